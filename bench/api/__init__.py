@@ -1,0 +1,36 @@
+"""What plugin authors import. Nothing here imports torch; `bench.training` holds what does."""
+
+from bench.api.context import AttackContext, DefenseContext, Queries, Reference, Shards, Target
+from bench.api.data import Array, Data, Samples, Spec, State
+from bench.api.errors import InputError, NotApplicable
+from bench.api.plugins import Attack, Dataset, Defense, Model, Oracle, Plugin, ReferenceAttack
+from bench.api.recipe import PAPER_AUGMENTATION, Augmentation, Recipe, RecipeChanges
+from bench.api.settings import Settings
+
+__all__ = [
+    "PAPER_AUGMENTATION",
+    "Array",
+    "Attack",
+    "AttackContext",
+    "Augmentation",
+    "Data",
+    "Dataset",
+    "Defense",
+    "DefenseContext",
+    "InputError",
+    "Model",
+    "NotApplicable",
+    "Oracle",
+    "Plugin",
+    "Queries",
+    "Recipe",
+    "RecipeChanges",
+    "Reference",
+    "ReferenceAttack",
+    "Samples",
+    "Settings",
+    "Shards",
+    "Spec",
+    "State",
+    "Target",
+]

@@ -1,0 +1,133 @@
+"""What the host hands to a plugin."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Protocol
+
+import numpy as np
+
+from bench.api.data import Array, Samples, Spec
+from bench.api.recipe import Recipe
+
+if TYPE_CHECKING:
+    from bench.training import Network, Objective
+
+
+class Target(Protocol):
+    """A deployed defense, as an attacker meets it."""
+
+    def probs(self, x: Array) -> Array:
+        """[N, classes] probabilities in float64."""
+
+    def labels(self, x: Array) -> Array:
+        """[N] predicted classes."""
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    """The attacker's own rerun of the defense, and which of the candidates it was trained on."""
+
+    model: Target
+    members: Array
+
+
+class AttackContext(Protocol):
+    """What an attacker has besides the target."""
+
+    @property
+    def spec(self) -> Spec: ...
+
+    @property
+    def rng(self) -> np.random.Generator:
+        """The same stream against every defense."""
+
+    @property
+    def budget(self) -> int | None:
+        """Queries allowed for each record, if the suite sets a limit."""
+
+    @property
+    def known(self) -> tuple[Samples, Array]:
+        """Rows other than the candidates, and whether each is a member. Needs `known`."""
+
+    @property
+    def references(self) -> Sequence[Reference]:
+        """Each candidate is a member of exactly half of these. Needs `references`."""
+
+
+class DefenseContext(Protocol):
+    """What a defender has: its rows, and cached training."""
+
+    @property
+    def spec(self) -> Spec: ...
+
+    @property
+    def rows(self) -> Samples:
+        """The training set."""
+
+    @property
+    def calibration(self) -> Array:
+        """Positions in `rows` of members that no attack is scored on."""
+
+    @property
+    def spare(self) -> Samples:
+        """Non-members that no attack is scored on."""
+
+    @property
+    def recipe(self) -> Recipe:
+        """The suite's recipe, with the defense's `training` changes."""
+
+    def rng(self, purpose: str) -> np.random.Generator:
+        """A stream fixed by the seed and the purpose, the same for every defense."""
+
+    def train(
+        self,
+        rows: Samples,
+        *,
+        name: str = "main",
+        recipe: Recipe | None = None,
+        objective: "Objective | None" = None,
+    ) -> "Network":
+        """Train the suite's model, or fetch it from the cache. `name` seeds it; `rows.y` may be soft."""
+
+    def train_each(
+        self,
+        parts: Mapping[str, Samples],
+        *,
+        recipe: Recipe | None = None,
+        objective: "Objective | None" = None,
+    ) -> "list[Network]":
+        """`train` for several named parts, which workers can share out among themselves."""
+
+    def report(self, **facts: float | str) -> None:
+        """Add columns to the results. Tables show `epsilon`."""
+
+    def note(self, text: str) -> None:
+        """Say something under the table."""
+
+
+@dataclass(frozen=True, eq=False)
+class Shards:
+    """An ensemble as an oracle is fitted to it."""
+
+    homes: Array
+    """[training rows, shards]: true where that shard's model was trained on that row."""
+    probs: Callable[[Array], Array]
+    """Inputs to [N, shards, classes] probabilities."""
+
+    @property
+    def count(self) -> int:
+        return int(self.homes.shape[1])
+
+
+class Queries:
+    """A batch that an oracle decides on. The shard models run only if it reads `probs`."""
+
+    def __init__(self, x: Array, shard_probs: Callable[[Array], Array]) -> None:
+        self.x = x
+        self._shard_probs = shard_probs
+
+    @cached_property
+    def probs(self) -> Array:
+        """[N, shards, classes]."""
+        return self._shard_probs(self.x)

@@ -1,0 +1,62 @@
+"""Rows of data, as plugins exchange them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+State = dict[str, Any]
+"""What fitting produced: arrays, networks, scikit-learn estimators and JSON values, in dicts and lists."""
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """Inputs and labels. Images are uint8, N×H×W×C; tables are float32, N×D; labels count from 0."""
+
+    x: Array
+    y: Array
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def __getitem__(self, rows: Array | slice) -> "Samples":
+        return Samples(self.x[rows], self.y[rows])
+
+    def __add__(self, other: "Samples") -> "Samples":
+        return Samples(np.concatenate([self.x, other.x]), np.concatenate([self.y, other.y]))
+
+
+@dataclass(frozen=True, eq=False)
+class Data:
+    """A whole dataset. `test` is its official test part, if it has one."""
+
+    train: Samples
+    test: Samples | None = None
+
+
+@dataclass(frozen=True)
+class Spec:
+    """The shape of one record, (H, W, C) or (D,), and the number of classes."""
+
+    shape: tuple[int, ...]
+    classes: int
+
+    @property
+    def is_image(self) -> bool:
+        return len(self.shape) == 3
+
+    def as_queries(self, x: Array) -> Array:
+        """A copy of x in the dataset's type: images rounded and clipped, as an image API would."""
+        x = np.asarray(x)
+        if x.shape[1:] != self.shape:
+            raise ValueError(f"queries must have shape (N, {', '.join(map(str, self.shape))}), not {x.shape}")
+        if x.dtype.kind == "f" and not np.isfinite(x).all():
+            raise ValueError("a query holds NaN or infinity")
+        if not self.is_image:
+            return x.astype(np.float32, order="C")
+        if x.dtype != np.uint8:
+            x = np.rint(x).clip(0, 255)
+        return x.astype(np.uint8, order="C")

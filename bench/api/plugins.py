@@ -1,0 +1,135 @@
+"""The five kinds of plugin."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Set
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+from pydantic import Field, PositiveInt
+
+from bench.api.context import AttackContext, DefenseContext, Queries, Shards, Target
+from bench.api.data import Array, Data, Samples, Spec, State
+from bench.api.recipe import RecipeChanges
+from bench.api.settings import Settings
+
+if TYPE_CHECKING:
+    from torch import nn
+
+
+class Plugin(Settings):
+    """A method and its parameters, which are its annotated fields."""
+
+    kind: ClassVar[str]
+    needs: ClassVar[Set[str]] = frozenset()
+    """`images` for any kind; `probs`, `labels`, `known` and `references` for attacks."""
+    paper: ClassVar[str] = ""
+    """Where the method was published."""
+    libraries: ClassVar[tuple[str, ...]] = ()
+    """Distributions, besides NumPy and torch, whose upgrade must invalidate cached results."""
+
+    def required(self) -> Set[str]:
+        """`needs`. Override this where they depend on a parameter."""
+        return self.needs
+
+
+class Dataset(Plugin):
+    """A source of labelled rows."""
+
+    kind = "dataset"
+
+    @abstractmethod
+    def load(self, data_dir: Path) -> Data:
+        """Read every row. Raise `InputError` if the data is missing or malformed."""
+
+
+class Model(Plugin):
+    """An architecture."""
+
+    kind = "model"
+
+    @abstractmethod
+    def build(self, spec: Spec) -> "nn.Module":
+        """A fresh network from N×C×H×W pixels in 0..1, or N×D standardised features, to logits."""
+
+
+class Oracle(Plugin):
+    """Decides which of an ensemble's models must not answer a query."""
+
+    kind = "oracle"
+
+    @abstractmethod
+    def fit(self, shards: Shards, ctx: DefenseContext) -> State:
+        """Build whatever `exclude` looks up."""
+
+    @abstractmethod
+    def exclude(self, state: State, queries: Queries) -> Array:
+        """A boolean [queries, shards] mask, true where a model is left out."""
+
+
+class Defense(Plugin):
+    """A way to train and to answer queries."""
+
+    kind = "defense"
+
+    training: RecipeChanges = RecipeChanges()
+    """Changes to the suite's training recipe."""
+
+    @abstractmethod
+    def fit(self, ctx: DefenseContext) -> State:
+        """Train on `ctx.rows`. The host stores the state, and may use it in another process."""
+
+    @abstractmethod
+    def probs(self, state: State, x: Array) -> Array:
+        """[N, classes] probabilities."""
+
+    def labels(self, state: State, x: Array) -> Array:
+        """[N] classes. Override this where it is cheaper than `probs`."""
+        return np.asarray(self.probs(state, x).argmax(axis=1))
+
+    def homes(self, state: State) -> Array | None:
+        """For a defense with an oracle: the [training rows, shards] mask of who trained on what."""
+        return None
+
+    def excluded(self, state: State, x: Array) -> Array | None:
+        """For a defense with an oracle: its [N, shards] mask, which the host grades against `homes`."""
+        return None
+
+    def trainings(self) -> int:
+        """How many networks `fit` asks for, for `bench plan`."""
+        return 1
+
+
+class Attack(Plugin):
+    """Scores records by how likely they are to be members."""
+
+    kind = "attack"
+    needs = frozenset({"probs"})
+    adaptive: ClassVar[bool] = False
+    """Whether it probes for the mechanism of a defense."""
+
+    subset: PositiveInt | None = None
+    """Score only this many members and as many non-members."""
+
+    @abstractmethod
+    def score(self, target: Target, candidates: Samples, ctx: AttackContext) -> Array:
+        """One finite number for each candidate. Higher means member."""
+
+    def queries_per_record(self) -> int:
+        """The most that `score` asks about one record, for `bench plan`."""
+        return 1
+
+    def variants(self, x: Array, rng: np.random.Generator) -> Iterable[Array]:
+        """The changed copies of x that it asks about, on which the host can measure the defense."""
+        return ()
+
+
+class ReferenceAttack(Attack):
+    """An attack that compares the target with the attacker's own models."""
+
+    needs = frozenset({"probs", "references"})
+
+    references: int | None = Field(default=None, ge=2, le=1024, multiple_of=2)
+    """How many, if not the suite's number."""
+    imitate: Defense | None = None
+    """Build references with this defense, not the target's: a weaker attacker."""

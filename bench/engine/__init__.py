@@ -1,0 +1,1 @@
+"""The job graph, its cache, and running it inline or on Dask."""

@@ -1,0 +1,99 @@
+"""Results by key: one checksummed file each, written under a lock and renamed into place."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+from filelock import FileLock
+
+from bench.api import State
+from bench.engine.codec import Restore, decode, encode
+
+FORMAT = 1
+_CHECKSUM_BYTES = 32
+
+
+class CacheError(Exception):
+    """The cache cannot be written, so the run cannot go on."""
+
+
+@dataclass(frozen=True)
+class Cache:
+    root: Path
+
+    @property
+    def folder(self) -> Path:
+        return self.root / f"entries-{FORMAT}"
+
+    def prepare(self) -> None:
+        self.root.mkdir(parents=True, exist_ok=True)
+        self.folder.mkdir(mode=0o700, exist_ok=True)  # its entries reveal who is a member
+
+    def has(self, key: str) -> bool:
+        return self._payload(key) is not None
+
+    def read(self, key: str, restore: Restore = dict) -> State | None:
+        """None if the entry is missing or damaged."""
+        if (payload := self._payload(key)) is None:
+            return None
+        arrays = safetensors.numpy.load(payload)
+        state: State = decode(json.loads(arrays["tree"].tobytes()), arrays, restore)
+        return state
+
+    def fetch(
+        self, key: str, compute: Callable[[], State], restore: Restore = dict, *, wait: bool = True
+    ) -> State:
+        """Read an entry, computing it if need be. Without `wait`, raise `filelock.Timeout` if another is."""
+        if (state := self.read(key, restore)) is not None:
+            return state
+        lock = FileLock(self.folder / f"{key}.lock", blocking=wait)
+        try:
+            lock.acquire()
+        except TimeoutError:
+            raise
+        except OSError as error:
+            raise self._unwritable(error) from error
+        try:
+            if not self.has(key):
+                self._write(key, compute())
+        finally:
+            lock.release()
+        # Always read back, so that a first run and a cached one see the very same values.
+        if (state := self.read(key, restore)) is None:
+            raise CacheError(f"an entry just written to {self.folder} could not be read back")
+        return state
+
+    def _payload(self, key: str) -> bytes | None:
+        try:
+            stored = (self.folder / key).read_bytes()
+        except FileNotFoundError:
+            return None
+        payload = stored[_CHECKSUM_BYTES:]
+        return payload if stored[:_CHECKSUM_BYTES] == _checksum(key, payload) else None
+
+    def _write(self, key: str, state: State) -> None:
+        tree, arrays = encode(state)
+        payload = safetensors.numpy.save(
+            arrays | {"tree": np.frombuffer(json.dumps(tree).encode(), np.uint8)}
+        )
+        draft = self.folder / f"{key}.draft"
+        try:
+            draft.write_bytes(_checksum(key, payload) + payload)
+            draft.replace(self.folder / key)
+        except OSError as error:
+            raise self._unwritable(error) from error
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def _unwritable(self, error: OSError) -> CacheError:
+        return CacheError(f"cannot write to the cache {self.root}: {error.strerror}")
+
+
+def _checksum(key: str, payload: bytes) -> bytes:
+    checksum = hashlib.sha256(key.encode())
+    checksum.update(payload)
+    return checksum.digest()

@@ -1,0 +1,76 @@
+"""A state as a JSON tree and named arrays. Nothing is pickled."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from bench.api import Array, State
+
+Restore = Callable[[State], Any]
+"""Makes a network from its `weights`, `group_norm` and `facts`."""
+
+
+def encode(state: State) -> tuple[Any, dict[str, Array]]:
+    arrays: dict[str, Array] = {}
+
+    def stored(array: Array) -> str:
+        arrays[name := str(len(arrays))] = np.asarray(array, order="C")
+        return name
+
+    def convert(value: Any, where: str) -> Any:
+        if isinstance(value, np.generic):
+            value = value.item()
+        if isinstance(value, float) and not math.isfinite(value):
+            return {"float": str(value)}
+        if value is None or isinstance(value, bool | int | float | str):
+            return value
+        if isinstance(value, np.ndarray) and value.dtype.kind in "buif":
+            return {"array": stored(value)}
+        if isinstance(value, list | tuple):
+            items = [convert(item, f"{where}[{index}]") for index, item in enumerate(value)]
+            return {"tuple": items} if isinstance(value, tuple) else items
+        if isinstance(value, dict) and all(isinstance(key, str) for key in value):
+            return {"dict": {key: convert(item, f"{where}[{key!r}]") for key, item in value.items()}}
+        if type(value).__module__.startswith("sklearn."):
+            import skops.io
+
+            return {"estimator": stored(np.frombuffer(skops.io.dumps(value), np.uint8))}
+        from bench.training import Network
+
+        if isinstance(value, Network):
+            parts = {"weights": dict(value.weights), "group_norm": value.group_norm, "facts": value.facts}
+            return {"network": convert(parts, where)}
+        raise TypeError(
+            f"{where} is a {type(value).__name__}. A state holds numeric arrays, networks from ctx.train, "
+            "scikit-learn estimators and JSON values, in lists and in dicts with text keys"
+        )
+
+    return convert(state, "state"), arrays
+
+
+def decode(tree: Any, arrays: Mapping[str, Array], restore: Restore) -> Any:
+    if isinstance(tree, list):
+        return [decode(item, arrays, restore) for item in tree]
+    if not isinstance(tree, dict):
+        return tree
+    ((tag, value),) = tree.items()
+    match tag:
+        case "float":
+            return float(value)
+        case "array":
+            return arrays[value]
+        case "tuple":
+            return tuple(decode(value, arrays, restore))
+        case "dict":
+            return {key: decode(item, arrays, restore) for key, item in value.items()}
+        case "network":
+            return restore(decode(value, arrays, restore))
+        case "estimator":
+            import skops.io
+
+            packed = arrays[value].tobytes()
+            untrusted = skops.io.get_untrusted_types(data=packed)
+            return skops.io.loads(packed, trusted=[name for name in untrusted if name.startswith("sklearn.")])
+    raise ValueError(f"unknown kind of stored value: {tag}")

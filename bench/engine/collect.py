@@ -1,0 +1,54 @@
+"""From finished jobs to the rows of a run's files."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from bench import metrics
+from bench.engine.cache import Cache
+from bench.engine.jobs import Job, Outcome
+from bench.engine.plan import Plan
+
+COLUMNS = [
+    *("dataset", "defense", "attack", "seed", "status", "reason", "profile", "train_rows", "members"),
+    *("test_accuracy", "member_accuracy", "generalization_gap", "oracle_accuracy", "auc", "advantage"),
+    *("tpr_at_1pct_fpr", "fpr_reached_1pct", "tpr_at_0.1pct_fpr", "fpr_reached_0.1pct", "queries"),
+    *("epsilon", "delta", "notes"),
+]
+_SCORE_TYPES = {"seed": "int64", "record": "int64", "member": "bool", "score": "float64"}
+
+
+def collect(plan: Plan, outcomes: Mapping[str, Outcome], cache: Cache) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The results, and the scores behind them."""
+
+    def verdict(job: Job) -> dict[str, str]:
+        outcome = outcomes.get(job.key, Outcome())
+        if outcome.status == "ok":
+            outcome = Outcome("failed", "it did not finish")
+        return {"status": outcome.status, "reason": " ".join(outcome.reason.split())}
+
+    rows, scores = [], []
+    for cell in plan.cells:
+        names = {"dataset": cell.dataset, "defense": cell.defense, "attack": cell.attack, "seed": cell.seed}
+        utility = cache.read(cell.measure.key) if cell.measure else None
+        scored = cache.read(cell.audit.key) if cell.audit else None
+        row: dict[str, Any] = dict(utility or {}) | names | {"profile": plan.suite.profile}
+        row["train_rows"] = plan.data[cell.dataset]["sizes"]["train"]
+        if cell.measure is None or cell.audit is None:
+            row |= {"status": "n/a", "reason": cell.reason}
+        elif utility is None or scored is None:
+            row |= verdict(cell.audit if utility else cell.measure)
+        else:
+            row |= {"status": "ok", "reason": "", "queries": scored["queries"]}
+            row |= metrics.figures(scored["score"], scored["member"])
+            scores.append(
+                pd.DataFrame(names | {name: scored[name] for name in ("record", "member", "score")})
+            )
+        rows.append(row)
+
+    results = pd.DataFrame(rows)
+    results = results.reindex(columns=[*COLUMNS, *sorted(set(results.columns) - set(COLUMNS))])
+    results = results.astype({"members": "Int64", "queries": "Int64", "notes": object}).fillna({"notes": ""})
+    nothing = pd.DataFrame(columns=["dataset", "defense", "attack", *_SCORE_TYPES]).astype(_SCORE_TYPES)
+    return results, pd.concat(scores, ignore_index=True) if scores else nothing

@@ -1,0 +1,102 @@
+"""The host's `DefenseContext`: a defense's rows, and networks trained through the cache."""
+
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from filelock import Timeout
+
+from bench.api import Array, Model, Recipe, Samples, Spec, State
+from bench.engine.cache import Cache
+from bench.engine.identity import code_identity, source_digest
+from bench.protocol.seeds import derived_seed, digest, stream
+from bench.training import Network, Objective, loop
+from bench.training.hardware import Hardware
+
+
+@dataclass(eq=False)
+class Defender:
+    spec: Spec
+    rows: Samples
+    calibration: Array
+    spare: Samples
+    recipe: Recipe
+    _model: Model
+    _hardware: Hardware
+    _cache: Cache
+    _seed: tuple[Any, ...]
+    facts: dict[str, float | str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    trained: int = 0
+    """Networks that were not in the cache."""
+    borrowed_seconds: float = 0
+    """What its networks took to train, less the time spent here on getting them."""
+
+    def rng(self, purpose: str) -> np.random.Generator:
+        return stream(*self._seed, "defense", purpose)
+
+    def report(self, **facts: float | str) -> None:
+        self.facts |= {
+            name: value if isinstance(value, str) else float(value) for name, value in facts.items()
+        }
+
+    def note(self, text: str) -> None:
+        self.notes.append(str(text))
+
+    def train(
+        self,
+        rows: Samples,
+        *,
+        name: str = "main",
+        recipe: Recipe | None = None,
+        objective: Objective | None = None,
+    ) -> Network:
+        return self.train_each({name: rows}, recipe=recipe, objective=objective)[0]
+
+    def train_each(
+        self,
+        parts: Mapping[str, Samples],
+        *,
+        recipe: Recipe | None = None,
+        objective: Objective | None = None,
+    ) -> list[Network]:
+        started = time.perf_counter()
+        entries: dict[str, State] = {}
+        # First take what no other worker is training, then wait for the rest.
+        for wait in (False, True):
+            for name in [name for name in parts if name not in entries]:
+                with suppress(Timeout):
+                    entries[name] = self._fetch(
+                        name, parts[name], recipe or self.recipe, objective or Objective(), wait
+                    )
+        self.borrowed_seconds += sum(entry["seconds"] for entry in entries.values()) - (
+            time.perf_counter() - started
+        )
+        return [entries[name]["network"] for name in parts]
+
+    def _fetch(self, name: str, rows: Samples, recipe: Recipe, objective: Objective, wait: bool) -> State:
+        # Private runs that shared their noise could be subtracted from one another.
+        seed = derived_seed(*self._seed, "network", name, objective.model_dump(mode="json"))
+        spare = self.spare if objective.uses_spare or not self.spec.is_image else self.spare[:0]
+        key = digest(
+            [source_digest(loop.__name__), self._hardware.device_type, self._hardware.precision, seed],
+            [
+                [code_identity(part), part.model_dump(mode="json")]
+                for part in (self._model, objective, recipe)
+            ],
+            [self.spec.classes, rows.x, rows.y, spare.x, spare.y],
+        )
+
+        def compute() -> State:
+            started = time.perf_counter()
+            network = loop.train(self._model, self.spec, rows, spare, recipe, objective, self._hardware, seed)
+            self.trained += 1
+            return {"network": network, "seconds": time.perf_counter() - started}
+
+        def restore(parts: State) -> Network:
+            return Network(self._model, self.spec, device=self._hardware.device, **parts)
+
+        return self._cache.fetch(key, compute, restore, wait=wait)

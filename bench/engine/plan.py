@@ -1,0 +1,172 @@
+"""From a suite to its jobs. Every fault of the suite or its data shows here, before any training."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from bench.api import Attack, Defense, InputError, Plugin, ReferenceAttack, Spec
+from bench.engine.identity import source_digest
+from bench.engine.jobs import Audit, Fit, Job, Measure
+from bench.engine.worker import Worker
+from bench.protocol import split as splitting
+from bench.protocol.pool import Pool
+from bench.protocol.seeds import digest
+from bench.registry import suggestion, with_inner
+from bench.suite import Entry, Experiment, Suite
+
+NEEDS = {"probs", "labels", "known", "references", "images"}
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One row of the results. A job that cannot apply is None, with the reason."""
+
+    dataset: str
+    defense: str
+    attack: str
+    seed: int
+    measure: Measure | None
+    audit: Audit | None
+    reason: str = ""
+
+
+@dataclass
+class Plan:
+    suite: Suite
+    cells: list[Cell] = field(default_factory=list)
+    data: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """For each dataset: its digest, shape and sizes."""
+    titles: dict[str, str] = field(default_factory=dict)
+    """For each job's key: what the progress display calls it."""
+
+    def results(self) -> list[Measure | Audit]:
+        return list(
+            {job.key: job for cell in self.cells for job in (cell.measure, cell.audit) if job}.values()
+        )
+
+
+def make_plan(suite: Suite, worker: Worker, data_dir: Path, *, store: bool) -> Plan:
+    """With `store`, also put each split in the cache, where any worker can read it."""
+    plan = Plan(suite)
+    for experiment in suite.experiments:
+        pool, asked = _load(experiment, data_dir), experiment.conditions.split
+        try:
+            sizes = splitting.resolve_sizes(asked, pool)
+        except InputError as error:
+            raise InputError(f"{experiment.split_place}: {experiment.dataset.label}: {error}") from error
+        _check_model(experiment, pool.spec, worker.registry.name_of(experiment.model))
+        plan.data[experiment.dataset.label] = {
+            "digest": pool.digest,
+            "shape": list(pool.spec.shape),
+            "classes": pool.spec.classes,
+            "repeats_dropped": len(pool.rows) - len(pool.distinct),
+            "sizes": sizes,
+        }
+        for seed in experiment.conditions.seeds:
+            key = digest(source_digest(splitting.__name__), pool.digest, asked.model_dump(), seed)
+            if store and not worker.cache.has(key):
+                worker.cache.fetch(key, splitting.draw(pool, asked, seed).as_state)
+            planner = _Planner(plan, worker, experiment, pool.spec, sizes, key, seed)
+            for defense in experiment.defenses:
+                planner.add(defense)
+    return plan
+
+
+def pending(plan: Plan, worker: Worker) -> list[Job]:
+    """The jobs that the cache cannot answer, fits first."""
+    results = [job for job in plan.results() if not worker.cache.has(job.key)]
+    fits = {fit.key: fit for job in results for fit in job.fits}
+    return [*(fit for key, fit in fits.items() if not worker.cache.has(key)), *results]
+
+
+@dataclass
+class _Planner:
+    plan: Plan
+    worker: Worker
+    experiment: Experiment
+    spec: Spec
+    sizes: dict[str, int]
+    split: str
+    seed: int
+
+    def add(self, defense: Entry[Defense]) -> None:
+        unfit = self._unmet(defense)
+        fit = self._fit(defense.plugin, None, defense.label)
+        measure = None if unfit else self.worker.keyed(Measure(fit))
+        if measure:
+            self.plan.titles[measure.key] = f"accuracy of {defense.label}"
+        for attack in self.experiment.attacks:
+            audit = None
+            if not (reason := unfit or self._unmet(attack)):
+                description = self.worker.registry.describe(attack.plugin)
+                audit = self.worker.keyed(Audit(fit, description, self._references(attack.plugin, defense)))
+                self.plan.titles[audit.key] = f"{attack.label} on {defense.label}"
+            dataset = self.experiment.dataset.label
+            self.plan.cells.append(
+                Cell(dataset, defense.label, attack.label, self.seed, measure, audit, reason)
+            )
+
+    def _fit(self, defense: Defense, reference: int | None, label: str) -> Fit:
+        describe, recipe = self.worker.registry.describe, self.experiment.conditions.training.model_dump()
+        fit = Fit(
+            self.split, self.seed, reference, describe(defense), describe(self.experiment.model), recipe
+        )
+        fit = self.worker.keyed(fit)
+        self.plan.titles[fit.key] = f"fitting {label}" + (
+            "" if reference is None else f", reference {reference + 1}"
+        )
+        return fit
+
+    def _references(self, attack: Attack, target: Entry[Defense]) -> tuple[Fit, ...]:
+        if "references" not in attack.required():
+            return ()
+        count, defense, label = self.experiment.conditions.references, target.plugin, target.label
+        if isinstance(attack, ReferenceAttack):
+            count = attack.references or count
+            if attack.imitate is not None:
+                defense, label = attack.imitate, self.worker.registry.name_of(attack.imitate)
+        return tuple(self._fit(defense, index, label) for index in range(count))
+
+    def _unmet(self, entry: Entry[Any]) -> str:
+        parts: list[Plugin] = with_inner(entry.plugin)
+        for part in parts:
+            name, needs = self.worker.registry.name_of(part), part.required()
+            for need in set(needs) - NEEDS:
+                raise InputError(
+                    f"{entry.place}: {name} declares the unknown need {need!r}. {suggestion(need, NEEDS)}"
+                )
+            if "images" in needs and not self.spec.is_image:
+                return f"{name} needs images, and the data is a table"
+            if "known" in needs and not self.sizes["known"]:
+                return f"{name} needs known rows, and the split has none"
+        return ""
+
+
+def _load(experiment: Experiment, data_dir: Path) -> Pool:
+    dataset = experiment.dataset
+    try:
+        return Pool.of(dataset.plugin.load(data_dir))
+    except InputError as error:
+        raise InputError(f"{dataset.place}: {error}") from error
+    except Exception as error:
+        raise InputError(
+            f"{dataset.place}: cannot load {dataset.label}: {type(error).__name__}: {error}"
+        ) from error
+
+
+def _check_model(experiment: Experiment, spec: Spec, name: str) -> None:
+    where = f"{experiment.dataset.place}: the model {name}"
+    if "images" in experiment.model.required() and not spec.is_image:
+        raise InputError(
+            f"{where} needs images, and {experiment.dataset.label} is a table; set another `model`"
+        )
+    probe = torch.zeros(2, *spec.shape)
+    try:
+        with torch.no_grad():
+            shape = tuple(experiment.model.build(spec).eval()(probe.movedim(-1, 1)).shape)
+    except Exception as error:
+        raise InputError(f"{where} cannot take records of shape {spec.shape}: {error}") from error
+    if shape != (2, spec.classes):
+        raise InputError(f"{where} must give [N, {spec.classes}] logits, not {list(shape)}")

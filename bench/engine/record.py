@@ -1,0 +1,56 @@
+"""What `run.json` says about how a run came to be."""
+
+import platform
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+from bench.engine.identity import library_version
+from bench.engine.jobs import Outcome
+from bench.engine.plan import Plan
+from bench.engine.worker import Worker
+from bench.registry import Registry, with_inner
+from bench.suite import Entry, Experiment
+
+_LIBRARIES = ("memberbench", "numpy", "opacus", "pandas", "pillow", "scikit-learn", "scipy", "timm", "torch")
+
+
+def describe_run(plan: Plan, worker: Worker, outcomes: Mapping[str, Outcome]) -> dict[str, Any]:
+    registry, suite = worker.registry, plan.suite
+    plugins: dict[str, dict[str, Any]] = {}
+    for experiment in suite.experiments:
+        entries: list[Entry[Any]] = [experiment.dataset, *experiment.defenses, *experiment.attacks]
+        for plugin in (experiment.model, *(part for entry in entries for part in with_inner(entry.plugin))):
+            offer = registry.offer(plugin.kind, name := registry.name_of(plugin))
+            plugins.setdefault(plugin.kind, {})[name] = {"package": offer.package, "version": offer.version}
+    return {
+        "suite": {
+            "name": suite.name,
+            "title": suite.title,
+            "profile": suite.profile,
+            "experiments": [_experiment(experiment, registry) for experiment in suite.experiments],
+        },
+        "data": plan.data,
+        "plugins": plugins,
+        "libraries": {"python": platform.python_version()}
+        | {name: library_version(name) for name in _LIBRARIES},
+        "device": worker.hardware.device,
+        "precision": worker.hardware.precision,
+        "finished": datetime.now(UTC).isoformat(timespec="seconds"),
+        "networks_trained": sum(outcome.trained for outcome in outcomes.values()),
+        "jobs": [{"job": plan.titles[key], **vars(outcome)} for key, outcome in outcomes.items()],
+    }
+
+
+def _experiment(experiment: Experiment, registry: Registry) -> dict[str, Any]:
+    def entry(entry: Entry[Any]) -> dict[str, Any]:
+        about = {"label": entry.label, "note": entry.note, "series": entry.series, "point": entry.point}
+        return about | {"plugin": registry.describe(entry.plugin), "needs": sorted(entry.plugin.required())}
+
+    return {
+        "dataset": entry(experiment.dataset),
+        "model": registry.describe(experiment.model),
+        **experiment.conditions.model_dump(mode="json"),
+        "defenses": [entry(defense) for defense in experiment.defenses],
+        "attacks": [entry(attack) | {"adaptive": attack.plugin.adaptive} for attack in experiment.attacks],
+    }

@@ -1,0 +1,36 @@
+"""The five hooks. Each maps names to plugin classes, or to lazy "module:Class" strings."""
+
+from collections.abc import Mapping
+
+import pluggy
+
+PROJECT = "memberbench"
+hookspec = pluggy.HookspecMarker(PROJECT)
+hookimpl = pluggy.HookimplMarker(PROJECT)
+
+Offered = Mapping[str, type | str] | None
+
+
+@hookspec
+def bench_datasets() -> Offered:
+    """Subclasses of `bench.api.Dataset`."""
+
+
+@hookspec
+def bench_models() -> Offered:
+    """Subclasses of `bench.api.Model`."""
+
+
+@hookspec
+def bench_oracles() -> Offered:
+    """Subclasses of `bench.api.Oracle`."""
+
+
+@hookspec
+def bench_defenses() -> Offered:
+    """Subclasses of `bench.api.Defense`."""
+
+
+@hookspec
+def bench_attacks() -> Offered:
+    """Subclasses of `bench.api.Attack`."""

@@ -1,0 +1,1 @@
+"""Who may see which rows: splits, references and the metered target."""

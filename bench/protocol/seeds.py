@@ -1,0 +1,27 @@
+"""Digests of values, and the random streams that derive from them."""
+
+import hashlib
+import json
+from typing import Any
+
+import numpy as np
+
+
+def _array_digest(value: Any) -> list[Any]:
+    if not isinstance(value, np.ndarray):
+        raise TypeError(f"cannot digest a {type(value).__name__}")
+    return [value.dtype.str, value.shape, hashlib.sha256(np.ascontiguousarray(value).ravel()).hexdigest()]
+
+
+def digest(*parts: Any) -> str:
+    """The SHA-256 of JSON values and arrays."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=_array_digest).encode()).hexdigest()
+
+
+def derived_seed(*identity: Any) -> int:
+    """Depends on what a job is, never on its position, its code or a library's version."""
+    return int(digest(*identity)[:15], 16)
+
+
+def stream(*identity: Any) -> np.random.Generator:
+    return np.random.default_rng(derived_seed(*identity))

@@ -1,0 +1,143 @@
+"""Drawing every part at random, so that members and non-members differ in nothing but membership."""
+
+from dataclasses import dataclass, fields, replace
+from fractions import Fraction
+
+import numpy as np
+
+from bench.api import Array, InputError, Samples, Spec, State
+from bench.api.sizes import SplitSizes
+from bench.protocol.pool import Pool
+from bench.protocol.seeds import stream
+
+_SHARES = {"train": 12, "calibration": 3, "spare": 8, "validation": 3, "known": 3, "candidates": 6}
+_INSIDE = ("candidates", "known", "calibration")
+_OUTSIDE = ("candidates", "known", "validation", "spare")
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """The rows in use. Each part holds positions in `x`."""
+
+    x: Array
+    y: Array
+    classes: int
+    record: Array
+    """Each row's number in the dataset."""
+    train: Array
+    calibration: Array
+    spare: Array
+    known: Array
+    candidates: Array
+    measured: Array
+    """The members and non-members that accuracy is measured on."""
+
+    @property
+    def spec(self) -> Spec:
+        return Spec(self.x.shape[1:], self.classes)
+
+    def samples(self, part: Array) -> Samples:
+        return Samples(self.x[part], self.y[part])
+
+    def is_member(self, part: Array) -> Array:
+        return np.isin(part, self.train)
+
+    def training_positions(self, members: Array) -> Array:
+        order = np.argsort(self.train)
+        return order[np.searchsorted(self.train, members, sorter=order)]
+
+    def balanced(self, part: Array, each: int | None) -> Array:
+        """The first `each` members and non-members of a part, in its shuffled order."""
+        member = self.is_member(part)
+        return part if each is None else part[np.where(member, member.cumsum(), (~member).cumsum()) <= each]
+
+    def reference(self, seed: int, index: int) -> "Split":
+        """The same split with a random half of the candidates as members. Pairs are complementary."""
+        rng = stream(seed, "reference pair", index // 2)
+        half = rng.permutation(self.candidates).reshape(2, -1)[index % 2]
+        others = self.train[~np.isin(self.train, self.candidates)]
+        return replace(self, train=rng.permutation(np.concatenate([others, half])))
+
+    def as_state(self) -> State:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+
+def resolve_sizes(asked: SplitSizes, pool: Pool) -> dict[str, int]:
+    """Fill in the sizes left out, and refuse those that the data cannot fill."""
+    given = {name: size for name in _SHARES if (size := getattr(asked, name)) is not None}
+    inside, outside = _sources(asked, pool)
+    limits: list[tuple[tuple[str, ...], int, str]]
+    if outside is None:
+        limits = [(("train", *_OUTSIDE), len(inside), "distinct rows")]
+    else:
+        limits = [
+            (("train",), len(inside), "distinct training rows"),
+            (_OUTSIDE, len(outside), "distinct test rows"),
+        ]
+        given.setdefault("train", len(inside))
+    if "train" in given:
+        limits.append((_INSIDE, given["train"], "rows in split.train"))
+
+    scales = [Fraction(given["train"], _SHARES["train"])] if "train" in given else []
+    for names, room, _ in limits:
+        if shares := sum(_SHARES[name] for name in names if name not in given):
+            scales.append(Fraction(max(0, room - sum(given.get(name, 0) for name in names)), shares))
+    sizes = {name: given.get(name, int(min(scales) * share)) for name, share in _SHARES.items()}
+
+    for names, room, what in [*limits, (_INSIDE, sizes["train"], "training rows")]:
+        if (needed := sum(sizes[name] for name in names)) > room:
+            terms = " + ".join(f"{name} {sizes[name]:,}" for name in names if sizes[name])
+            raise InputError(f"the split needs {needed:,} rows ({terms}), but there are {room:,} {what}")
+    scored = ("validation", "calibration") if asked.evaluate == "validation" else ("candidates",)
+    if sizes["train"] < 2 or not all(sizes[name] for name in scored):
+        raise InputError(
+            f"of {len(pool.distinct):,} distinct rows, the split leaves none to train on or to score"
+        )
+    return sizes
+
+
+def draw(pool: Pool, asked: SplitSizes, seed: int) -> Split:
+    sizes, rng = resolve_sizes(asked, pool), stream(seed, "split")
+    inside, outside = _sources(asked, pool)
+    drawn = rng.permutation(inside)
+    members = drawn[: sizes["train"]]
+    others = drawn[sizes["train"] :] if outside is None else rng.permutation(outside)
+    record = np.concatenate([members, others[: sum(sizes[name] for name in _OUTSIDE)]])
+
+    def parts(names: tuple[str, ...], start: int) -> dict[str, Array]:
+        ends = start + np.cumsum([sizes[name] for name in names])
+        return {name: np.arange(end - sizes[name], end) for name, end in zip(names, ends, strict=True)}
+
+    member, other = parts(_INSIDE, 0), parts(_OUTSIDE, len(members))
+    train = rng.permutation(len(members))
+    known, candidates = (
+        rng.permutation(np.r_[member[name], other[name]]) for name in ("known", "candidates")
+    )
+    measured = np.concatenate([known, candidates])
+    if asked.evaluate == "validation":
+        each = min(sizes["calibration"], sizes["validation"])
+        measured = candidates = rng.permutation(
+            np.r_[member["calibration"][:each], other["validation"][:each]]
+        )
+    rows = pool.rows[record]
+    return Split(
+        rows.x,
+        rows.y,
+        pool.spec.classes,
+        record,
+        train,
+        member["calibration"],
+        other["spare"],
+        known,
+        candidates,
+        measured,
+    )
+
+
+def _sources(asked: SplitSizes, pool: Pool) -> tuple[Array, Array | None]:
+    """Where members come from, and where non-members do if that is somewhere else."""
+    if asked.boundary == "pooled":
+        return pool.distinct, None
+    if pool.first_test is None:
+        raise InputError("split.boundary is official, but the data has no test part")
+    return pool.distinct[pool.distinct < pool.first_test], pool.distinct[pool.distinct >= pool.first_test]

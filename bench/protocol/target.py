@@ -1,0 +1,78 @@
+"""A fitted defense as others meet it. This prevents accidents; it is no sandbox."""
+
+from collections.abc import Callable, Set
+from dataclasses import dataclass
+
+import numpy as np
+
+from bench.api import Array, Defense, Spec, State
+
+_VALUES_AT_ONCE = 1 << 22
+
+
+class ContractError(Exception):
+    """A plugin broke its contract. The message says what to change."""
+
+
+@dataclass(frozen=True, eq=False)
+class Deployed:
+    """Takes queries in the dataset's type, a bounded batch at a time, and checks the answers."""
+
+    defense: Defense
+    state: State
+    spec: Spec
+
+    def probs(self, x: Array) -> Array:
+        probs = self._ask(self.defense.probs, x, (self.spec.classes,)).astype(np.float64)
+        if not ((probs >= 0).all() and (np.abs(probs.sum(axis=1) - 1) < 1e-3).all()):
+            raise ContractError(
+                "the defense's probs must be free of NaN, not negative, and sum to 1 in each row"
+            )
+        return probs
+
+    def labels(self, x: Array) -> Array:
+        if type(self.defense).labels is Defense.labels:
+            return np.asarray(self.probs(x).argmax(axis=1))  # the argmax would hide NaN
+        labels = self._ask(self.defense.labels, x, ())
+        if not np.isin(labels, np.arange(self.spec.classes)).all():
+            raise ContractError(
+                f"the defense's labels must be whole numbers from 0 to {self.spec.classes - 1}"
+            )
+        return labels.astype(np.int64)
+
+    def _ask(self, answer: Callable[[State, Array], Array], x: Array, shape: tuple[int, ...]) -> Array:
+        step = max(1, _VALUES_AT_ONCE // int(np.prod(self.spec.shape)))
+        answers = [np.empty((0, *shape))]
+        for start in range(0, len(x), step):
+            batch = self.spec.as_queries(x[start : start + step])
+            answers.append(np.asarray(answer(self.state, batch)))
+            if answers[-1].shape != (len(batch), *shape):
+                raise ContractError(
+                    f"the defense must return shape {(len(batch), *shape)}, not {answers[-1].shape}"
+                )
+        return np.concatenate(answers)
+
+
+class MeteredTarget:
+    """Counts an attack's queries and holds it to the needs that it declared."""
+
+    def __init__(self, deployed: Deployed, needs: Set[str]) -> None:
+        self._deployed = deployed
+        self._needs = needs
+        self.queries = 0
+
+    def probs(self, x: Array) -> Array:
+        require("probs", self._needs)
+        self.queries += len(x)
+        return self._deployed.probs(x)
+
+    def labels(self, x: Array) -> Array:
+        if "probs" not in self._needs:
+            require("labels", self._needs)
+        self.queries += len(x)
+        return self._deployed.labels(x)
+
+
+def require(need: str, declared: Set[str]) -> None:
+    if need not in declared:
+        raise ContractError(f'the attack uses {need} without declaring it; add "{need}" to its needs')

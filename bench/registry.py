@@ -1,0 +1,147 @@
+"""Finding plugins through entry points, and turning plain descriptions into plugins and back."""
+
+import difflib
+import inspect
+import pkgutil
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from importlib.metadata import entry_points
+from typing import Any, get_args
+
+import pluggy
+from pydantic_core import to_jsonable_python
+
+from bench import hookspecs
+from bench.api import Attack, Dataset, Defense, InputError, Model, Oracle, Plugin
+
+KINDS: dict[str, type[Plugin]] = {base.kind: base for base in (Dataset, Model, Oracle, Defense, Attack)}
+
+Description = dict[str, Any]
+"""`use`, and every parameter as JSON."""
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    choices = sorted(choices)
+    close = difflib.get_close_matches(word, choices, n=1)
+    return f"Did you mean {close[0]!r}?" if close else f"Choose from: {', '.join(choices) or 'nothing'}."
+
+
+@dataclass(frozen=True)
+class Offer:
+    """One package's plugin under one name."""
+
+    target: type | str
+    package: str
+    version: str
+
+    @property
+    def path(self) -> str:
+        if isinstance(self.target, str):
+            return self.target
+        return f"{self.target.__module__}:{self.target.__qualname__}"
+
+
+class Registry:
+    def __init__(self) -> None:
+        self.offers: dict[str, dict[str, list[Offer]]] = {kind: {} for kind in KINDS}
+        self.problems: list[str] = []
+
+    @classmethod
+    def discover(cls) -> "Registry":
+        """Load each entry point by itself, so that a broken one takes no other with it."""
+        registry = cls()
+        for point in entry_points(group=hookspecs.PROJECT):
+            package, version = (point.dist.name, point.dist.version) if point.dist else (point.name, "")
+            try:
+                registry.add(point.load(), package, version)
+            except (Exception, SystemExit) as error:
+                registry.problems.append(f"{package} failed to load: {type(error).__name__}: {error}")
+        return registry
+
+    def add(self, hooks: object, package: str, version: str = "") -> None:
+        manager = pluggy.PluginManager(hookspecs.PROJECT)
+        manager.add_hookspecs(hookspecs)
+        manager.register(hooks)
+        manager.check_pending()
+        for kind, by_name in self.offers.items():
+            for offered in getattr(manager.hook, f"bench_{kind}s")():
+                for name, target in offered.items():
+                    by_name.setdefault(name.lower(), []).append(Offer(target, package, version))
+
+    def names(self) -> set[str]:
+        return {name for by_name in self.offers.values() for name in by_name}
+
+    def offer(self, kind: str, name: str) -> Offer:
+        offers = self.offers[kind].get(name)
+        if not offers:
+            elsewhere = [other for other in KINDS if name in self.offers[other]]
+            hint = f"It is among the {elsewhere[0]}s." if elsewhere else suggestion(name, self.offers[kind])
+            raise InputError("\n".join([f"there is no {kind} {name!r}. {hint}", *self.problems]))
+        if len({offer.path for offer in offers}) > 1:
+            packages = " and ".join(offer.package for offer in offers)
+            raise InputError(f"the {kind} {name!r} is offered by both {packages}; remove or rename one")
+        return offers[0]
+
+    def load(self, kind: str, name: str) -> type[Plugin]:
+        offer = self.offer(kind, name)
+        what = f"the {kind} {name!r} from {offer.package}"
+        try:
+            found = pkgutil.resolve_name(offer.target) if isinstance(offer.target, str) else offer.target
+        except (Exception, SystemExit) as error:
+            raise InputError(f"{what} failed to load: {type(error).__name__}: {error}") from error
+        if not (isinstance(found, type) and issubclass(found, KINDS[kind])):
+            raise InputError(f"{what} must subclass bench.api.{KINDS[kind].__name__}")
+        if inspect.isabstract(found):
+            raise InputError(f"{what} must define {', '.join(sorted(found.__abstractmethods__))}")
+        return found
+
+    def name_of(self, plugin: Plugin) -> str:
+        """The name that a plugin's class is offered under."""
+        path = Offer(type(plugin), "", "").path
+        by_name = self.offers[plugin.kind]
+        for name, offers in by_name.items():
+            if any(offer.path == path for offer in offers):
+                return name
+        for name, offers in by_name.items():  # a lazy string may name a re-export
+            if offers[0].path.endswith(type(plugin).__name__) and self.load(plugin.kind, name) is type(
+                plugin
+            ):
+                return name
+        raise InputError(f"{path} is not offered by any bench_{plugin.kind}s hook")
+
+    def describe(self, plugin: Plugin) -> Description:
+        def plain(value: Any) -> Any:
+            if isinstance(value, Plugin):
+                return self.describe(value)
+            if isinstance(value, list | tuple):
+                return [plain(item) for item in value]
+            return to_jsonable_python(sorted(value) if isinstance(value, set | frozenset) else value)
+
+        return {"use": self.name_of(plugin)} | {name: plain(value) for name, value in plugin}
+
+    def create(self, kind: str, description: Mapping[str, Any]) -> Any:
+        """The inverse of `describe`."""
+        plugin_class = self.load(kind, description["use"])
+        parameters = {name: value for name, value in description.items() if name != "use"}
+        for name, inner in plugin_fields(plugin_class).items():
+            if isinstance(value := parameters.get(name), list):
+                parameters[name] = [self.create(inner, item) for item in value]
+            elif value is not None:
+                parameters[name] = self.create(inner, value)
+        return plugin_class.model_validate(parameters)
+
+
+def plugin_fields(plugin_class: type[Plugin]) -> dict[str, str]:
+    """The parameters that hold other plugins, and their kind."""
+    return {
+        name: option.kind
+        for name, field in plugin_class.model_fields.items()
+        for option in (field.annotation, *get_args(field.annotation))
+        if option in KINDS.values()
+    }
+
+
+def with_inner(plugin: Plugin) -> list[Plugin]:
+    """A plugin and every plugin among its parameters."""
+    values = [item for _, value in plugin for item in (value if isinstance(value, list | tuple) else [value])]
+    return [plugin, *(inner for value in values if isinstance(value, Plugin) for inner in with_inner(value))]

@@ -1,0 +1,1 @@
+"""From a run's figures to what people read. Nothing here imports torch."""

@@ -1,0 +1,65 @@
+"""A finished run, and its folder."""
+
+import json
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from bench.api import InputError
+
+FORMAT = 1
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    results: pd.DataFrame
+    scores: pd.DataFrame
+    about: dict[str, Any]
+
+    @property
+    def failed(self) -> bool:
+        return bool((self.results["status"] == "failed").any())
+
+    def write(self, folder: Path) -> None:
+        text = self.results.select_dtypes(exclude="number").map(_as_text)
+        self.results.assign(**{str(name): column for name, column in text.items()}).to_csv(
+            folder / "results.csv", index=False, encoding="utf-8"
+        )
+        self.scores.to_parquet(folder / "scores.parquet", index=False)
+        about = json.dumps({"format": FORMAT} | self.about, indent=1, allow_nan=False)
+        (folder / "run.json").write_text(about + "\n", encoding="utf-8")
+
+
+def _as_text(value: Any) -> Any:
+    """A spreadsheet would run a cell that starts like a formula."""
+    return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value
+
+
+def check_writable(folder: Path, option: str) -> None:
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise InputError(f"{option}: {nearest} is not a folder that can be written to")
+
+
+@contextmanager
+def replacing(folder: Path) -> Iterator[Path]:
+    """A draft folder whose files take their place once all are written. Those that they displace are kept."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".draft-", dir=folder) as draft:
+        yield Path(draft)
+        written = sorted(Path(draft).iterdir())
+        if displaced := [folder / path.name for path in written if (folder / path.name).exists()]:
+            earlier = folder / "earlier"
+            taken = [int(path.name) for path in earlier.glob("*") if path.name.isdecimal()]
+            (earlier := earlier / str(max(taken, default=0) + 1)).mkdir(parents=True)
+            for path in displaced:
+                path.rename(earlier / path.name)
+        for path in written:
+            path.rename(folder / path.name)

@@ -1,0 +1,130 @@
+"""A suite with its profile applied, its grids expanded and every value validated."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import Field, field_validator
+
+from bench.api import Attack, Dataset, Defense, Model, Recipe, Settings
+from bench.api.sizes import SplitSizes
+from bench.registry import Registry
+from bench.suite import layers
+from bench.suite.entries import Builder, Entry, drafts, validated
+from bench.suite.layers import Layer
+from bench.suite.nodes import Node, read_yaml
+
+__all__ = ["Entry", "Experiment", "Suite", "load_suite"]
+
+MAX_CELLS = 20_000
+
+
+class Conditions(Settings):
+    """A suite's values other than its plugins."""
+
+    training: Recipe = Recipe()
+    split: SplitSizes = SplitSizes()
+    references: int = Field(default=8, ge=2, le=1024, multiple_of=2)
+    """Reruns of each defense, trained only if an attack needs them."""
+    seeds: tuple[Annotated[int, Field(ge=0, lt=2**63)], ...] = (0,)
+
+    @field_validator("seeds")
+    @classmethod
+    def _distinct(cls, seeds: tuple[int, ...]) -> tuple[int, ...]:
+        if not seeds or len(set(seeds)) < len(seeds):
+            raise ValueError("expected one or more different seeds")
+        return seeds
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """Everything that runs on one dataset."""
+
+    dataset: Entry[Dataset]
+    model: Model
+    conditions: Conditions
+    defenses: list[Entry[Defense]]
+    attacks: list[Entry[Attack]]
+    split_place: str
+
+
+@dataclass(frozen=True)
+class Suite:
+    name: str
+    title: str
+    profile: str
+    experiments: list[Experiment]
+
+
+def load_suite(
+    source: str, registry: Registry, profile: str | None = None, overrides: Sequence[str] = ()
+) -> Suite:
+    path = layers.locate(source)
+    root = read_yaml(path)
+    profile = (profile or layers.DEFAULT_PROFILE).strip().lower()
+    files = layers.read_files(root, (path.resolve(),))
+    # Defaults are data, in a shipped file: the host knows no plugin by name.
+    defaults = layers.read_files(read_yaml(layers.DEFAULTS))
+    stack = [*defaults, *layers.with_profile(files, profile), *map(layers.override, overrides)]
+    everywhere = [*stack, *(layer for file in files for layer in layers.profiles_of(file).values())]
+    _check_names(everywhere, registry)
+
+    shared = layers.flattened(stack)
+    for key in ("defenses", "attacks"):
+        if key not in shared:
+            raise root.error(f"the suite needs a list of {key}; `bench list` shows them")
+    datasets = _builder(shared, registry).entries("dataset", shared["datasets"])
+    experiments, cells = [], 0
+    for dataset in datasets:
+        names = dict.fromkeys([registry.name_of(dataset.plugin), dataset.label.lower()])
+        experiment = _experiment(dataset, layers.flattened(stack, list(names)), root, registry)
+        cells += len(experiment.defenses) * len(experiment.attacks) * len(experiment.conditions.seeds)
+        if cells > MAX_CELLS:
+            raise root.error(f"the suite has more than {MAX_CELLS:,} cells; divide it")
+        experiments.append(experiment)
+    title = shared["title"].word("title") if "title" in shared else path.stem
+    return Suite(path.stem, title, profile, experiments)
+
+
+def _builder(flat: Layer, registry: Registry) -> Builder:
+    return Builder(registry, flat["settings"].mapping("settings") if "settings" in flat else {})
+
+
+def _experiment(dataset: Entry[Dataset], flat: Layer, root: Node, registry: Registry) -> Experiment:
+    given = {
+        key: node for key, node in flat.items() if key in Conditions.model_fields and node.value is not None
+    }
+    if "seeds" in given:
+        given["seeds"] = given["seeds"].holding(given["seeds"].items())
+    builder = _builder(flat, registry)
+    return Experiment(
+        dataset,
+        builder.single("model", flat["model"]),
+        validated(Conditions, root.holding(given), ""),
+        builder.entries("defense", flat["defenses"]),
+        builder.entries("attack", flat["attacks"]),
+        flat["split"].place if "split" in flat else dataset.place,
+    )
+
+
+def _check_names(everywhere: Sequence[Layer], registry: Registry) -> None:
+    """A misspelled key under `settings` or `per_dataset` would otherwise be ignored without a word."""
+
+    def labels(keys: Iterable[str]) -> set[str]:
+        nodes = (node for layer in everywhere for key in keys if key in layer for node in layer[key].items())
+        return {
+            name.lower() for node in nodes for draft in drafts(node) for name in (draft.label, draft.series)
+        }
+
+    datasets = labels(["datasets"]) | set(registry.offers["dataset"])
+    plugins = labels(["defenses", "attacks"]) | registry.names()
+    for layer in everywhere:
+        special = (
+            layers.checked(layer["per_dataset"], datasets, "per_dataset") if "per_dataset" in layer else {}
+        )
+        for part in (
+            layer,
+            *(layers.checked(node, layers.DATASET_KEYS, "per_dataset") for node in special.values()),
+        ):
+            if "settings" in part:
+                layers.checked(part["settings"], plugins, "settings")

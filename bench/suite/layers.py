@@ -1,0 +1,97 @@
+"""The layers of a suite, weakest first: the files that it extends, their profiles, and `--set`."""
+
+from collections.abc import Iterable, Sequence
+from importlib import resources
+from pathlib import Path
+
+from bench.api import InputError
+from bench.registry import suggestion
+from bench.suite.nodes import Node, parse_yaml, read_yaml
+
+_SHIPPED = Path(str(resources.files("bench.suites")))
+DEFAULTS = _SHIPPED / "_defaults.yaml"
+DEFAULT_PROFILE = "quick"
+DATASET_KEYS = {"model", "training", "split", "settings", "references"}
+PROFILE_KEYS = DATASET_KEYS | {"title", "datasets", "defenses", "attacks", "seeds", "per_dataset"}
+FILE_KEYS = PROFILE_KEYS | {"extends", "profiles"}
+
+Layer = dict[str, Node]
+
+
+def shipped_suites() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(_SHIPPED.glob("[!_]*.yaml"))}
+
+
+def locate(name: str, folder: Path = Path()) -> Path:
+    """A path, or the name of a shipped suite."""
+    path, shipped = folder / Path(name).expanduser(), shipped_suites()
+    if path.is_file():
+        return path
+    if name.lower() in shipped:
+        return shipped[name.lower()]
+    raise InputError(
+        f"there is no suite file {path}, nor such a shipped suite. {suggestion(path.stem, shipped)}"
+    )
+
+
+def checked(node: Node, keys: Iterable[str], what: str) -> Layer:
+    layer = node.mapping(what)
+    for key, value in layer.items():
+        if key not in keys:
+            raise value.error(f"unknown key {key!r} in {what}. {suggestion(key, keys)}")
+    return layer
+
+
+def read_files(root: Node, seen: tuple[Path, ...] = ()) -> list[Layer]:
+    """The suite, after the files that it extends."""
+    layer = checked(root, FILE_KEYS, "a suite")
+    if (parent := layer.get("extends")) is None:
+        return [layer]
+    name = parent.word("extends")
+    try:
+        path = locate(name, parent.folder)
+    except InputError as error:
+        raise parent.error(str(error)) from error
+    if path.resolve() in seen:
+        raise parent.error(f"{path} extends itself")
+    return [*read_files(read_yaml(path), (*seen, path.resolve())), layer]
+
+
+def profiles_of(file: Layer) -> dict[str, Layer]:
+    profiles = file["profiles"].mapping("profiles") if "profiles" in file else {}
+    return {name: checked(node, PROFILE_KEYS, f"the profile {name}") for name, node in profiles.items()}
+
+
+def with_profile(files: Sequence[Layer], profile: str) -> list[Layer]:
+    offered = {DEFAULT_PROFILE}.union(*(profiles_of(file) for file in files))
+    if profile not in offered:
+        raise InputError(f"--profile: the suite has no profile {profile!r}. {suggestion(profile, offered)}")
+    return [layer for file in files for layer in (file, profiles_of(file).get(profile, {}))]
+
+
+def override(assignment: str) -> Layer:
+    """`--set a.b=value` as a layer."""
+    path, equals, text = assignment.partition("=")
+    if not equals or not path.strip():
+        raise InputError(f"--set {assignment}: expected KEY=VALUE, such as training.epochs=5")
+    node = parse_yaml(text, f"--set {path}")
+    for key in reversed(path.split(".")):
+        node = node.holding({key.strip(): node})
+    return checked(node, PROFILE_KEYS, "a suite")
+
+
+def per_dataset(layer: Layer) -> dict[str, Node]:
+    return layer["per_dataset"].mapping("per_dataset") if "per_dataset" in layer else {}
+
+
+def flattened(layers: Iterable[Layer], dataset: Sequence[str] = ()) -> Layer:
+    """One value for each key. A layer's values for the dataset, by name and then label, beat its own."""
+    flat: Layer = {}
+    for layer in layers:
+        special = [per_dataset(layer)[name] for name in dataset if name in per_dataset(layer)]
+        for part in (layer, *(checked(node, DATASET_KEYS, "per_dataset") for node in special)):
+            for key, node in part.items():
+                if key == "model" and isinstance(node.value, str):
+                    node = node.holding({"use": node})  # so that a later layer can add a parameter
+                flat[key] = flat[key].merged(node) if key in flat else node
+    return flat

@@ -1,0 +1,137 @@
+"""YAML as a tree whose every value remembers where it was written."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from bench.api import InputError
+
+MAX_BYTES = 256 * 1024
+MAX_VALUES = 50_000
+MAX_DEPTH = 32
+
+_NUMBER = re.compile(r"[-+]?(\d[\d_]*\.?\d*|\.\d+)(e[-+]?\d+)?", re.ASCII)
+_WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
+
+
+@dataclass(frozen=True)
+class Node:
+    value: Any
+    """A scalar, a list of nodes, or a dict of nodes with lower-case keys."""
+    place: str
+    folder: Path = Path()
+    """What a relative path here is relative to."""
+    text: str = ""
+    """A scalar as it was typed."""
+
+    def error(self, message: str) -> InputError:
+        return InputError(f"{self.place}: {message}")
+
+    def holding(self, value: Any) -> "Node":
+        """Plain data, as if it were written here."""
+        if isinstance(value, Node):
+            return value
+        if isinstance(value, dict):
+            return replace(self, value={str(key).lower(): self.holding(item) for key, item in value.items()})
+        if isinstance(value, list | tuple):
+            return replace(self, value=[self.holding(item) for item in value])
+        return replace(self, value=value, text=str(value))
+
+    def plain(self) -> Any:
+        if isinstance(self.value, dict):
+            return {key: node.plain() for key, node in self.value.items()}
+        if isinstance(self.value, list):
+            return [node.plain() for node in self.value]
+        return self.value
+
+    def mapping(self, what: str) -> dict[str, "Node"]:
+        if not isinstance(self.value, dict | None):
+            raise self.error(f"{what} must be a mapping of keys to values")
+        return dict(self.value or {})
+
+    def items(self) -> list["Node"]:
+        """A list, where one value stands for a list of one."""
+        return list(self.value) if isinstance(self.value, list) else [] if self.value is None else [self]
+
+    def word(self, what: str) -> str:
+        if isinstance(self.value, dict | list) or not self.text.strip():
+            raise self.error(f"{what} must be a piece of text")
+        return " ".join(self.text.split())
+
+    def find(self, path: Iterable[str | int]) -> "Node":
+        """The deepest node along a path."""
+        node = self
+        for step in path:
+            if isinstance(node.value, dict):
+                node = node.value.get(str(step).lower(), node)
+            elif isinstance(node.value, list) and isinstance(step, int):
+                node = node.value[step]
+        return node
+
+    def merged(self, over: "Node") -> "Node":
+        """Mappings merge key by key, unless they name different plugins. Anything else is replaced."""
+        below = self.value
+        if not (isinstance(below, dict) and isinstance(over.value, dict)):
+            return over
+        if "use" in below and "use" in over.value and below["use"].text != over.value["use"].text:
+            return over
+        joined = {key: below[key].merged(node) if key in below else node for key, node in over.value.items()}
+        return replace(over, value=below | joined)
+
+
+def read_yaml(path: Path) -> Node:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"{path} is larger than a suite may be ({MAX_BYTES // 1024} KB)")
+        return parse_yaml(path.read_bytes(), str(path), path.parent)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+
+
+def parse_yaml(source: bytes | str, name: str, folder: Path = Path()) -> Node:
+    """Scalars follow YAML 1.2: `1e-5` is a number, `no` is text, and `010` is ten."""
+    values = 0
+
+    def convert(raw: yaml.Node, line: int, depth: int) -> Node:
+        nonlocal values
+        here = Node(None, f"{name}:{line + 1}" if isinstance(source, bytes) else name, folder)
+        if (values := values + 1) > MAX_VALUES or depth > MAX_DEPTH:
+            raise here.error(f"the suite expands past {MAX_VALUES:,} values or {MAX_DEPTH} levels")
+        if raw.tag not in ("tag:yaml.org,2002:str", "tag:yaml.org,2002:seq", "tag:yaml.org,2002:map"):
+            raise here.error(f"suites hold plain values, not the tag {raw.tag}")
+        if isinstance(raw, yaml.ScalarNode):
+            return replace(here, value=raw.value if raw.style else _scalar(raw.value), text=raw.value)
+        if isinstance(raw, yaml.SequenceNode):
+            return replace(here, value=[convert(item, item.start_mark.line, depth + 1) for item in raw.value])
+        entries: dict[str, Node] = {}
+        for raw_key, raw_value in raw.value:
+            key = convert(raw_key, raw_key.start_mark.line, depth + 1)
+            if (word := key.word("a key").lower()) in entries:
+                raise key.error(f"the key {word!r} is given twice; the first is at {entries[word].place}")
+            entries[word] = convert(raw_value, raw_key.start_mark.line, depth + 1)
+        for included in entries.pop("<<", here).items():
+            entries = included.mapping("what << merges") | entries
+        return replace(here, value=entries)
+
+    try:
+        root = yaml.compose(source, Loader=yaml.BaseLoader)
+    except yaml.MarkedYAMLError as error:
+        line = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"{name}{line}: not valid YAML: {error.context or ''} {error.problem}") from error
+    except yaml.YAMLError as error:
+        raise InputError(f"{name} is not UTF-8 text; save it as UTF-8") from error
+    except RecursionError as error:
+        raise InputError(f"{name} is nested deeper than {MAX_DEPTH} levels") from error
+    return Node(None, name, folder) if root is None else convert(root, root.start_mark.line, 0)
+
+
+def _scalar(text: str) -> Any:
+    lowered = text.lower()
+    if len(text) > 100 or not _NUMBER.fullmatch(lowered):
+        return _WORDS.get(lowered, text)
+    digits = lowered.replace("_", "")
+    return int(digits) if digits.lstrip("+-").isdigit() else float(digits)

@@ -1,0 +1,6 @@
+"""The one training loop, and the networks that it produces. Importing this imports torch."""
+
+from bench.training.loop import Objective, Training
+from bench.training.network import Network
+
+__all__ = ["Network", "Objective", "Training"]

@@ -1,0 +1,40 @@
+"""Augmentation of a whole batch by one affine resampling."""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from bench.api import Augmentation
+
+
+def augment(images: Tensor, how: Augmentation) -> Tensor:
+    """Flip, shift, rotate and zoom each N×C×H×W image at random. Edges are repeated, as Keras does."""
+    if images.ndim != 4 or not (how.flip or how.shift or how.rotation or how.zoom):
+        return images
+    count, _, height, width = images.shape
+    side, dx, dy, turn, zoom_x, zoom_y = torch.rand(6, count, device=images.device) * 2 - 1
+    if not (how.shift or how.rotation or how.zoom):
+        return torch.where(side.view(-1, 1, 1, 1) < 0, images.flip(3), images)
+
+    angle = turn * math.radians(how.rotation)
+    scale_x, scale_y = 1 + zoom_x * how.zoom, 1 + zoom_y * how.zoom
+    if how.flip:
+        scale_x = torch.where(side < 0, -scale_x, scale_x)
+    cos, sin = angle.cos(), angle.sin()
+    # Grid coordinates span 2 on each axis, so a true rotation needs the aspect ratio.
+    from_x = [cos * scale_x, sin * scale_x * width / height]
+    from_y = [-sin * scale_y * height / width, cos * scale_y]
+    offset = [2 * how.shift * dx, 2 * how.shift * dy]
+    matrices = torch.stack([*from_x, *from_y, *offset], dim=1).view(count, 3, 2)
+
+    grid = (_pixel_centres(height, width, images.device) @ matrices).view(count, height, width, 2)
+    moved = functional.grid_sample(images, grid, padding_mode="border", align_corners=False)
+    return moved.contiguous(memory_format=torch.channels_last)
+
+
+def _pixel_centres(height: int, width: int, device: torch.device) -> Tensor:
+    ys, xs = ((torch.arange(side, device=device) * 2 + 1) / side - 1 for side in (height, width))
+    y, x = torch.meshgrid(ys, xs, indexing="ij")
+    return torch.stack([x, y, torch.ones_like(x)], dim=-1).view(-1, 3)

@@ -1,0 +1,37 @@
+"""The device, and the precision that training uses on it."""
+
+from dataclasses import dataclass
+
+import torch
+
+from bench.api import InputError
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: str = "cpu"
+    precision: str = "float32"
+
+    @classmethod
+    def choose(cls, device: str = "auto") -> "Hardware":
+        """Use bfloat16 only where it is native: emulated, it is slower than float32."""
+        device = device.strip().lower()
+        if device == "auto":
+            device = "cuda" if torch.cuda.is_available() else "cpu"
+        available = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
+        if ("cuda:0" if device == "cuda" else device) not in available:
+            raise InputError(
+                f"--device: there is no {device!r} here. Choose from: auto, {', '.join(available)}"
+            )
+        if device == "cpu":
+            native = torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
+        else:
+            native = torch.cuda.is_bf16_supported(including_emulation=False)
+        return cls(device, "bfloat16" if native else "float32")
+
+    @property
+    def device_type(self) -> str:
+        return self.device.partition(":")[0]
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.device_type, torch.bfloat16, enabled=self.precision == "bfloat16")

@@ -1,0 +1,83 @@
+"""What the host does to a model's layers: scale its inputs, replace BatchNorm, fold BatchNorm."""
+
+import copy
+import math
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.utils import fuse_conv_bn_eval
+
+from bench.api import Array, Model, Spec
+
+
+class Standardise(nn.Module):
+    """Centres and scales the columns of a table."""
+
+    centre: Tensor
+    spread: Tensor
+
+    def __init__(self, columns: int) -> None:
+        super().__init__()
+        self.register_buffer("centre", torch.zeros(columns))
+        self.register_buffer("spread", torch.ones(columns))
+
+    def measure(self, x: Array) -> None:
+        spread = x.std(axis=0, dtype=np.float64)
+        self.centre.copy_(torch.tensor(x.mean(axis=0, dtype=np.float64)))
+        self.spread.copy_(torch.tensor(np.where(spread > 0, spread, 1)))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (x - self.centre) / self.spread
+
+
+class _Copy(nn.Module):
+    """Residual blocks add in place, which the hooks behind per-record gradients forbid."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x.clone()
+
+
+def assemble(model: Model, spec: Spec, group_norm: bool) -> nn.Sequential:
+    """A fresh network: the input scaling, then the model."""
+    body = model.build(spec)
+    if group_norm:
+        _separate_records(body)
+    return nn.Sequential(nn.Identity() if spec.is_image else Standardise(spec.shape[0]), body)
+
+
+def has_batch_norm(module: nn.Module) -> bool:
+    return any(isinstance(layer, nn.modules.batchnorm._BatchNorm) for layer in module.modules())
+
+
+def _separate_records(module: nn.Module) -> None:
+    for name, layer in module.named_children():
+        if isinstance(layer, nn.modules.batchnorm._BatchNorm):
+            channels = layer.num_features
+            # timm's BatchNormAct2d holds its dropout and activation as children.
+            norm = nn.GroupNorm(math.gcd(8, channels), channels)
+            layer = nn.Sequential(norm, _Copy(), *layer.children())
+            setattr(module, name, layer)
+        if getattr(layer, "inplace", False):
+            layer.inplace = False  # type: ignore[assignment]
+        _separate_records(layer)
+
+
+def for_inference(module: nn.Module) -> nn.Module:
+    """A copy with each BatchNorm folded into the convolution before it."""
+    module = copy.deepcopy(module).eval().requires_grad_(False)
+    for block in [block for block in module.modules() if type(block) is nn.Sequential]:
+        for index in range(len(block) - 1):
+            conv, norm = block[index], block[index + 1]
+            if type(conv) is nn.Conv2d and type(norm) is nn.BatchNorm2d and norm.track_running_stats:
+                block[index], block[index + 1] = fuse_conv_bn_eval(conv, norm), nn.Identity()
+    return module
+
+
+def place(module: nn.Module, device: str) -> nn.Module:
+    return module.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
+
+
+def as_inputs(rows: Tensor) -> Tensor:
+    """Stored rows as a model takes them. N×H×W×C memory is already channels-last."""
+    return rows.permute(0, 3, 1, 2).float().div_(255) if rows.ndim == 4 else rows

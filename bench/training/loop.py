@@ -1,0 +1,141 @@
+"""The training loop that every defense shares."""
+
+import math
+from collections.abc import Iterable
+from typing import ClassVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from bench.api import Model, Recipe, Samples, Settings, Spec
+from bench.training.augment import augment
+from bench.training.hardware import Hardware
+from bench.training.layers import Standardise, as_inputs, assemble, has_batch_norm, place
+from bench.training.network import Network
+
+_WARM_UP = 0.25
+
+
+class Training:
+    """A network in training, as an objective sees it. Its rows stay on the device."""
+
+    def __init__(
+        self, module: nn.Module, rows: Samples, spare: Samples, recipe: Recipe, hardware: Hardware
+    ) -> None:
+        self.module = module
+        self.recipe = recipe
+        self.hardware = hardware
+        self.x, self.y, self.spare_x, self.spare_y = (
+            torch.from_numpy(array.copy()).to(hardware.device) for array in (rows.x, rows.y, spare.x, spare.y)
+        )
+        if self.y.is_floating_point():
+            self.y = self.y.float()
+        self.steps_per_epoch = math.ceil(len(rows) / recipe.batch_size)
+        self.epochs = max(recipe.epochs, math.ceil(recipe.min_steps / self.steps_per_epoch))
+        self.epoch = 0
+        self.optimizer = _optimizer(module, recipe)
+        self.facts: dict[str, float | str] = {}
+
+    def inputs(self, x: Tensor, *, augmented: bool = True) -> Tensor:
+        """Stored rows, scaled and augmented for the model."""
+        return augment(as_inputs(x), self.recipe.augment) if augmented else as_inputs(x)
+
+    def logits(self, inputs: Tensor) -> Tensor:
+        with self.hardware.autocast():
+            logits: Tensor = self.module(inputs)
+        return logits.float()
+
+    def descend(self, loss: Tensor) -> None:
+        self.optimizer.zero_grad()
+        loss.backward()
+        self.optimizer.step()
+
+
+class Objective(Settings):
+    """Plain cross-entropy training. A defense overrides the steps that it does differently."""
+
+    group_norm: ClassVar[bool] = False
+    """Replace BatchNorm, so that a record's gradient depends on no other record."""
+    uses_spare: ClassVar[bool] = False
+    """Fill `spare_x` and `spare_y`, which are otherwise empty."""
+    libraries: ClassVar[tuple[str, ...]] = ()
+
+    def start(self, run: Training) -> None:
+        """Called before the first epoch. It may wrap `run.module` and `run.optimizer`."""
+
+    def batches(self, run: Training) -> Iterable[Tensor]:
+        """One epoch's row positions. Even sizes avoid a last batch too small for BatchNorm."""
+        return torch.randperm(len(run.y), device=run.y.device).tensor_split(run.steps_per_epoch)
+
+    def loss(self, run: Training, inputs: Tensor, y: Tensor) -> Tensor:
+        return functional.cross_entropy(run.logits(inputs), y)
+
+    def step(self, run: Training, batch: Tensor) -> None:
+        run.descend(self.loss(run, run.inputs(run.x[batch]), run.y[batch]))
+
+    def end_epoch(self, run: Training) -> None:
+        """Called after each epoch."""
+
+
+def train(
+    model: Model,
+    spec: Spec,
+    rows: Samples,
+    spare: Samples,
+    recipe: Recipe,
+    objective: Objective,
+    hardware: Hardware,
+    seed: int,
+) -> Network:
+    """Train a fresh network. The result depends on nothing but the arguments and the thread count."""
+    repeatable = torch.backends.cudnn.flags(enabled=True, deterministic=True)
+    with torch.random.fork_rng(devices=range(torch.cuda.device_count())), repeatable:
+        torch.manual_seed(seed)
+        converted = objective.group_norm and has_batch_norm(model.build(spec))
+        module = assemble(model, spec, objective.group_norm)
+        if isinstance(module[0], Standardise) and len(spare):
+            module[0].measure(spare.x)  # statistics of the training rows would leak past any guarantee
+        run = Training(
+            place(module, hardware.device),
+            rows,
+            spare if objective.uses_spare else spare[:0],
+            recipe,
+            hardware,
+        )
+        if converted:
+            run.facts["normalization"] = "GroupNorm"
+        objective.start(run)
+        for run.epoch in range(run.epochs):
+            run.module.train()
+            for step, batch in enumerate(objective.batches(run)):
+                progress = (run.epoch + (step + 0.5) / run.steps_per_epoch) / run.epochs
+                for group in run.optimizer.param_groups:
+                    group["lr"] = learning_rate(recipe, progress)
+                objective.step(run, batch)
+            objective.end_epoch(run)
+
+    weights = {name: value.cpu().contiguous() for name, value in module.state_dict().items()}
+    if not all(value.isfinite().all() for value in weights.values()):
+        raise FloatingPointError(f"training diverged at lr {recipe.lr}; lower training.lr")
+    arrays = {name: value.numpy() for name, value in weights.items()}
+    return Network(model, spec, arrays, objective.group_norm, hardware.device, run.facts)
+
+
+def learning_rate(recipe: Recipe, progress: float) -> float:
+    """One cycle rises in a line for the first quarter, then falls to zero on a cosine."""
+    if recipe.schedule == "constant":
+        return recipe.lr
+    if progress < _WARM_UP:
+        return recipe.lr * (0.04 + 0.96 * progress / _WARM_UP)
+    return recipe.lr * (1 + math.cos(math.pi * (progress - _WARM_UP) / (1 - _WARM_UP))) / 2
+
+
+def _optimizer(module: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
+    parameters = list(module.parameters())
+    if recipe.optimizer == "adam":
+        betas = (recipe.momentum, 0.999)
+        return torch.optim.AdamW(parameters, recipe.lr, betas, weight_decay=recipe.weight_decay, fused=True)
+    return torch.optim.SGD(
+        parameters, recipe.lr, recipe.momentum, weight_decay=recipe.weight_decay, fused=True
+    )

@@ -1,0 +1,60 @@
+"""A trained network."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import nn
+
+from bench.api import Array, Model, Spec
+from bench.training.layers import as_inputs, assemble, for_inference, place
+
+# A CPU is fastest while a batch's activations stay in its cache; a GPU wants far more at once.
+_PIXELS_PER_BATCH = {"cpu": 128 * 32 * 32, "cuda": 2048 * 32 * 32}
+
+
+@dataclass(eq=False)
+class Network:
+    """Answers in float32 with the softmax in float64: saturated outputs tie, and ties hide leaks."""
+
+    model: Model
+    spec: Spec
+    weights: Mapping[str, Array]
+    group_norm: bool = False
+    device: str = "cpu"
+    facts: dict[str, float | str] = field(default_factory=dict)
+    """What its objective reported, such as the ε spent."""
+
+    def module(self) -> nn.Module:
+        """A fresh torch module with these weights."""
+        with torch.random.fork_rng(devices=[]):  # loading must not shift the caller's random stream
+            module = assemble(self.model, self.spec, self.group_norm)
+        module.load_state_dict({name: torch.tensor(value) for name, value in self.weights.items()})
+        return place(module, self.device).eval()
+
+    @cached_property
+    def _folded(self) -> nn.Module:
+        return place(for_inference(self.module()), self.device)
+
+    def logits(self, x: Array) -> Array:
+        module = self._folded
+        pixels = self.spec.shape[0] * self.spec.shape[1] if self.spec.is_image else 64
+        size = max(8, _PIXELS_PER_BATCH[self.device.partition(":")[0]] // pixels)
+        logits = np.empty((len(x), self.spec.classes), dtype=np.float32)
+        # cuDNN would otherwise round convolutions to TF32.
+        exact = torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)
+        with torch.inference_mode(), exact:
+            for start in range(0, len(x), size):
+                batch = torch.from_numpy(x[start : start + size].copy()).to(self.device)
+                logits[start : start + size] = module(as_inputs(batch)).cpu().numpy()
+        return logits
+
+    def probs(self, x: Array) -> Array:
+        logits = self.logits(x).astype(np.float64)
+        odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+        return np.asarray(odds / odds.sum(axis=1, keepdims=True))
+
+    def labels(self, x: Array) -> Array:
+        return np.asarray(self.logits(x).argmax(axis=1))

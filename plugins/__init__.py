@@ -1,0 +1,1 @@
+"""The built-in plugins. They are ordinary entry points, and use only what an outsider can."""

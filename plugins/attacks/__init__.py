@@ -1,0 +1,16 @@
+"""The built-in attacks."""
+
+from bench import hookimpl
+
+
+@hookimpl
+def bench_attacks() -> dict[str, str]:
+    return {
+        "threshold": f"{__name__}.threshold:Threshold",
+        "logistic": f"{__name__}.logistic:Logistic",
+        "mlp-attack": f"{__name__}.mlp_attack:MlpAttack",
+        "gap": f"{__name__}.gap:Gap",
+        "rotation": f"{__name__}.rotation:Rotation",
+        "translation": f"{__name__}.translation:Translation",
+        "noise": f"{__name__}.noise:Noise",
+    }

@@ -1,0 +1,86 @@
+"""Attacks that learn from the known rows, queried through the defended target."""
+
+import warnings
+from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from bench.api import Array, Attack, AttackContext, NotApplicable, Samples, Target
+from bench.plugins.attacks._signals import log, log_odds, one_hot, true_class
+
+FOLDS = 3
+_AVERAGED = 3
+
+
+class LearnedAttack(Attack):
+    libraries = ("scikit-learn",)
+
+    @abstractmethod
+    def features(self, target: Target, rows: Samples, ctx: AttackContext) -> Array:
+        """[rows, features], from the target's answers."""
+
+    @abstractmethod
+    def learn(self, known: Array, member: Array, unknown: Array, rng: np.random.Generator) -> Array:
+        """Fit on the known rows' standardised features, and score the others."""
+
+    def score(self, target: Target, candidates: Samples, ctx: AttackContext) -> Array:
+        rows, member = ctx.known
+        if min(member.sum(), (~member).sum()) < FOLDS:
+            raise NotApplicable(f"it needs at least {FOLDS} known members and non-members")
+        known, unknown = self.features(target, rows, ctx), self.features(target, candidates, ctx)
+        centre, spread = known.mean(axis=0), known.std(axis=0)
+        spread[spread < 1e-12] = 1
+        with few_iterations_allowed():
+            return self.learn((known - centre) / spread, member, (unknown - centre) / spread, ctx.rng)
+
+
+class LearnedFromProbs(LearnedAttack):
+    needs = {"probs", "known"}
+
+    def features(self, target: Target, rows: Samples, ctx: AttackContext) -> Array:
+        """The unsorted probabilities and the loss; and the true class's log-odds, which do not saturate."""
+        probs = target.probs(rows.x)
+        right = true_class(probs, rows.y)
+        return np.column_stack([log_odds(probs, rows.y), -log(right), right, probs])
+
+
+class LearnedFromLabels(LearnedAttack):
+    """One bit for the record and for each of its `variants`: was it classified correctly?"""
+
+    needs = {"labels", "known", "images"}
+
+    def features(self, target: Target, rows: Samples, ctx: AttackContext) -> Array:
+        right = np.column_stack(
+            [target.labels(x) == rows.y for x in (rows.x, *self.variants(rows.x, ctx.rng))]
+        )
+        return np.column_stack([right.mean(axis=1), right, one_hot(rows.y, ctx.spec.classes)])
+
+    def learn(self, known: Array, member: Array, unknown: Array, rng: np.random.Generator) -> Array:
+        return best_network([(10, 10)], known, member, unknown, rng)
+
+
+@contextmanager
+def few_iterations_allowed() -> Iterator[None]:
+    from sklearn.exceptions import ConvergenceWarning
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        yield
+
+
+def best_network(
+    shapes: list[tuple[int, ...]], known: Array, member: Array, unknown: Array, rng: np.random.Generator
+) -> Array:
+    """Scores from the shape and L2 penalty that cross-validate best on the known rows."""
+    from sklearn.model_selection import GridSearchCV
+    from sklearn.neural_network import MLPClassifier
+
+    network = MLPClassifier(learning_rate_init=0.01, max_iter=30, random_state=int(rng.integers(2**31)))
+    grid = {"hidden_layer_sizes": shapes, "alpha": [0.01, 1]}
+    search = GridSearchCV(network, grid, scoring="roc_auc", cv=FOLDS, error_score="raise").fit(known, member)
+    # One fit on so few rows is noisy, and noise would pass for privacy.
+    seeds = rng.integers(2**31, size=_AVERAGED).tolist()
+    fits = (search.best_estimator_.set_params(random_state=seed).fit(known, member) for seed in seeds)
+    return np.asarray(np.mean([fit.predict_proba(unknown)[:, 1] for fit in fits], axis=0))

@@ -1,0 +1,25 @@
+"""What attacks read from a vector of probabilities."""
+
+import numpy as np
+
+from bench.api import Array
+
+_FLOOR = 1e-45
+
+
+def log(probs: Array) -> Array:
+    return np.log(probs + _FLOOR)
+
+
+def true_class(values: Array, y: Array) -> Array:
+    return values[np.arange(len(y)), y]
+
+
+def log_odds(probs: Array, y: Array) -> Array:
+    """log p/(1 − p) of the true class. Summing the other classes keeps apart answers that round to 1."""
+    others = np.where(np.arange(probs.shape[1]) == y[:, None], 0, probs).sum(axis=1)
+    return np.asarray(log(true_class(probs, y)) - log(others))
+
+
+def one_hot(y: Array, classes: int) -> Array:
+    return (y[:, None] == np.arange(classes)).astype(np.float64)

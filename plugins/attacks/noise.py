@@ -1,0 +1,31 @@
+from collections.abc import Iterator
+
+import numpy as np
+from pydantic import PositiveFloat, PositiveInt
+
+from bench.api import Array, Attack, AttackContext, Samples, Target
+from bench.plugins._papers import LABEL_ONLY
+
+
+class Noise(Attack):
+    """Members lie further from the decision boundary, so more of their noisy copies keep the right label."""
+
+    needs = {"labels", "images"}
+    paper = LABEL_ONLY
+
+    copies: PositiveInt = 16
+    sigma: PositiveFloat = 0.025
+    """The Gaussian noise's deviation, as a share of the pixel range."""
+
+    def variants(self, x: Array, rng: np.random.Generator) -> Iterator[Array]:
+        # Records share each copy's noise: a score depends on no other record, and drawing is cheap.
+        for _ in range(self.copies):
+            noise = np.rint(rng.normal(0, 255 * self.sigma, x.shape[1:])).clip(-255, 255).astype(np.int16)
+            yield (x + noise).clip(0, 255).astype(np.uint8)
+
+    def score(self, target: Target, candidates: Samples, ctx: AttackContext) -> Array:
+        right = sum(target.labels(x) == candidates.y for x in self.variants(candidates.x, ctx.rng))
+        return np.asarray(right / self.copies)
+
+    def queries_per_record(self) -> int:
+        return self.copies

@@ -1,0 +1,12 @@
+"""The built-in datasets."""
+
+from bench import hookimpl
+
+
+@hookimpl
+def bench_datasets() -> dict[str, str]:
+    return {
+        "fashion-sample": f"{__name__}.fashion_sample:FashionSample",
+        "cifar10": f"{__name__}.cifar:Cifar10",
+        "npz": f"{__name__}.npz:Npz",
+    }

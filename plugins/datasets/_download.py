@@ -1,0 +1,61 @@
+"""Named datasets: read from DATA_DIR/NAME.npz, or else downloaded, checked and converted to it."""
+
+import sys
+import tempfile
+from abc import abstractmethod
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+
+from bench.api import Data, Dataset, InputError
+from bench.plugins.datasets.npz import read_npz
+
+
+class Downloaded(Dataset):
+    stem: ClassVar[str]
+    base_url: ClassVar[str]
+    checksums: ClassVar[dict[str, str]]
+    """File name to "algorithm:digest"."""
+
+    @abstractmethod
+    def unpack(self, files: list[Path]) -> Data:
+        """Read the checked files, given in the order of `checksums`."""
+
+    def load(self, data_dir: Path) -> Data:
+        converted = data_dir / f"{self.stem}.npz"
+        if not converted.exists():
+            data = self.unpack([self._fetch(name, data_dir) for name in self.checksums])
+            _write_npz(data, converted)
+        return read_npz(converted)
+
+    def _fetch(self, name: str, data_dir: Path) -> Path:
+        import pooch
+
+        url, checksum, path = self.base_url + name, self.checksums[name], data_dir / name
+        algorithm, digest = checksum.split(":")
+        if path.exists():
+            # pooch would overwrite a file that the user put there.
+            if pooch.file_hash(str(path), algorithm) != digest:
+                raise InputError(
+                    f"{path} fails its {algorithm} checksum. Replace it with {url}, or delete it"
+                )
+            return path
+        try:
+            pooch.retrieve(url, checksum, name, data_dir, progressbar=sys.stderr.isatty())
+        except (OSError, ValueError) as error:
+            cause = "it failed its checksum" if "hash of downloaded" in str(error) else type(error).__name__
+            raise InputError(
+                f"could not download {url} ({cause}).\n"
+                f"Fetch it yourself and put it at {path}, or point --data-dir at a folder with {self.stem}.npz"
+            ) from error
+        return path
+
+
+def _write_npz(data: Data, path: Path) -> None:
+    parts = {"train": data.train} | ({} if data.test is None else {"test": data.test})
+    arrays = {f"{axis}_{name}": getattr(part, axis) for name, part in parts.items() for axis in "xy"}
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        draft = Path(folder) / path.name
+        np.savez(draft, **arrays)
+        draft.replace(path)

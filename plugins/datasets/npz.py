@@ -1,0 +1,58 @@
+import zipfile
+import zlib
+from pathlib import Path
+
+import numpy as np
+
+from bench.api import Array, Data, Dataset, InputError, Samples
+from bench.plugins.datasets._arrays import as_inputs, as_labels, numbered
+
+
+class Npz(Dataset):
+    """Your arrays: `x` and `y`, or `x_train` and `y_train` with optional `x_test` and `y_test`."""
+
+    path: Path
+    """The .npz file."""
+
+    def load(self, data_dir: Path) -> Data:
+        return read_npz(self.path)
+
+
+def read_npz(path: Path) -> Data:
+    arrays = _read_arrays(path)
+
+    def part(suffix: str) -> Samples:
+        x, y = f"x{suffix}", f"y{suffix}"
+        if x not in arrays or y not in arrays:
+            raise InputError(f"{path} needs arrays {x} and {y}, but holds: {', '.join(arrays) or 'nothing'}")
+        inputs = as_inputs(arrays[x], f"{path}: {x}")
+        return Samples(inputs, as_labels(arrays[y], len(inputs), f"{path}: {y}"))
+
+    if "x" in arrays and "x_train" in arrays:
+        raise InputError(f"{path} holds both x and x_train; keep the one to use")
+    train = part("_train" if "x_train" in arrays else "")
+    if not {"x_test", "y_test"} & arrays.keys():
+        return numbered(train)
+    test = part("_test")
+    if train.x.shape[1:] != test.x.shape[1:]:
+        raise InputError(f"{path}: training rows are {train.x.shape[1:]}, test rows {test.x.shape[1:]}")
+    if (train.y.dtype.kind in "SU") != (test.y.dtype.kind in "SU"):
+        raise InputError(f"{path}: one part's labels are text and the other's are numbers")
+    return numbered(train, test)
+
+
+def _read_arrays(path: Path) -> dict[str, Array]:
+    if not path.is_file():
+        raise InputError(f"there is no file {path}")
+    if not zipfile.is_zipfile(path):
+        raise InputError(f"{path} is not an .npz archive; write one with numpy.savez(path, x=x, y=y)")
+    try:
+        with np.load(path, allow_pickle=False) as archive:
+            return {name.lower(): archive[name] for name in archive.files}
+    except ValueError as error:
+        raise InputError(
+            f"{path} holds Python objects or a damaged array. Objects are never unpickled: "
+            "save plain arrays, with text labels as y.astype(str)"
+        ) from error
+    except (OSError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"cannot read {path}: {error}") from error

@@ -1,0 +1,36 @@
+from typing import Literal
+
+from pydantic import Field, PositiveFloat
+
+from bench.api import DefenseContext, RecipeChanges, State
+from bench.plugins.defenses.undefended import SingleNetwork
+
+
+class DpSgd(SingleNetwork):
+    """DP-SGD on Opacus: Poisson batches, clipped per-record gradients and Gaussian noise."""
+
+    paper = "Abadi et al., Deep Learning with Differential Privacy, CCS 2016"
+    libraries = ("opacus",)
+
+    training: RecipeChanges = RecipeChanges(epochs=15, batch_size=256, optimizer="sgd", lr=0.2, momentum=0.9)
+    """Changes to the suite's recipe. Noise favours large batches; `batch_size` is the expected size."""
+    epsilon: PositiveFloat = 8
+    """The privacy budget; the noise is set to spend at most this."""
+    delta: float = Field(default=1e-5, gt=0, lt=1)
+    clip: PositiveFloat = 1
+    """The largest norm of one record's gradient."""
+    accountant: Literal["prv", "rdp"] = "prv"
+    """`prv` is tighter. `rdp` also copes with budgets in the hundreds."""
+
+    def fit(self, ctx: DefenseContext) -> State:
+        from bench.plugins.defenses._private_training import PrivateTraining
+
+        objective = PrivateTraining(
+            epsilon=self.epsilon, delta=self.delta, clip=self.clip, accountant=self.accountant
+        )
+        network = ctx.train(ctx.rows, objective=objective)
+        ctx.report(**network.facts)
+        ctx.note(f"δ = {self.delta:g}, {network.facts['accountant'].upper()} accountant")  # type: ignore[union-attr]
+        if "normalization" in network.facts:
+            ctx.note("GroupNorm in place of BatchNorm")
+        return {"network": network}

@@ -1,0 +1,47 @@
+import numpy as np
+from pydantic import Field, PositiveInt
+from scipy.special import softmax
+
+from bench.api import Array, Defense, DefenseContext, NotApplicable, State
+from bench.plugins._records import record_rngs
+from bench.plugins.defenses._memguard_search import fit_classifier, membership_logit, mislead
+
+
+class MemGuard(Defense):
+    """MemGuard: add label-preserving noise that makes the defender's own attack classifier guess."""
+
+    paper = "Jia et al., MemGuard, CCS 2019"
+
+    budget: float = Field(default=1, ge=0, le=2)
+    """The largest expected L1 change of an answer."""
+    classifier_epochs: PositiveInt = 30
+
+    def fit(self, ctx: DefenseContext) -> State:
+        count = min(len(ctx.calibration), len(ctx.spare))
+        if not count:
+            raise NotApplicable("MemGuard needs calibration members and spare non-members")
+        network = ctx.train(ctx.rows)
+        members, others = (
+            network.probs(ctx.rows.x[ctx.calibration[:count]]),
+            network.probs(ctx.spare.x[:count]),
+        )
+        rng = ctx.rng("memguard")
+        classifier = fit_classifier(members, others, self.classifier_epochs, rng)
+        return {"network": network, "classifier": classifier, "secret": int(rng.integers(2**63))}
+
+    def probs(self, state: State, x: Array) -> Array:
+        logits = state["network"].logits(x).astype(np.float64)
+        plain: Array = softmax(logits, axis=1)
+        if not self.budget:
+            return plain
+        noisy = softmax(mislead(state["classifier"], logits), axis=1)
+
+        # Phase II: use the noise where it helps, as often as the budget allows.
+        before, after = (np.abs(membership_logit(state["classifier"], probs)) for probs in (plain, noisy))
+        coin = np.array([rng.random() for rng in record_rngs(x, state["secret"])])
+        affordable = coin * np.abs(noisy - plain).sum(axis=1) < self.budget
+        return np.where(((after < before) & affordable)[:, None], noisy, plain)
+
+    def labels(self, state: State, x: Array) -> Array:
+        labels: Array = state["network"].labels(x)
+        return labels

@@ -1,0 +1,42 @@
+from functools import partial
+
+import numpy as np
+
+from bench.api import Array, DefenseContext, Oracle, Queries, Shards, State
+from bench.plugins.defenses.ensemble import Ensemble
+from bench.plugins.oracles.ase import ApproximateSignature
+
+
+class MiaShield(Ensemble):
+    """An ensemble on disjoint shards that leaves out the model which saw the query."""
+
+    oracle: Oracle = ApproximateSignature()
+    """Decides which models to leave out."""
+
+    def fit(self, ctx: DefenseContext) -> State:
+        state = super().fit(ctx)
+        return state | {
+            "oracle": self.oracle.fit(Shards(state["homes"], partial(self.shard_probs, state)), ctx)
+        }
+
+    def probs(self, state: State, x: Array) -> Array:
+        # Every model runs on every query, so that the time taken does not tell who was left out.
+        queries = Queries(x, partial(self.shard_probs, state))
+        excluded = self._ask_oracle(state, queries)
+        # Where every shard matches none is more innocent, and a refusal would announce the match.
+        return self.combine(queries.probs, ~excluded | excluded.all(axis=1, keepdims=True))
+
+    def homes(self, state: State) -> Array:
+        return np.asarray(state["homes"])
+
+    def excluded(self, state: State, x: Array) -> Array:
+        return self._ask_oracle(state, Queries(x, partial(self.shard_probs, state)))
+
+    def _ask_oracle(self, state: State, queries: Queries) -> Array:
+        mask = np.asarray(self.oracle.exclude(state["oracle"], queries))
+        expected = (len(queries.x), self.shards)
+        if mask.dtype != bool or mask.shape != expected:
+            raise ValueError(
+                f"the oracle must return a bool mask of shape {expected}, not {mask.dtype} {mask.shape}"
+            )
+        return mask

@@ -1,0 +1,16 @@
+from bench.api import Array, Defense, DefenseContext, State
+
+
+class SingleNetwork(Defense):
+    """A defense that releases one network's answers as they are."""
+
+    def probs(self, state: State, x: Array) -> Array:
+        probs: Array = state["network"].probs(x)
+        return probs
+
+
+class Undefended(SingleNetwork):
+    """No defense: one network trained on every row."""
+
+    def fit(self, ctx: DefenseContext) -> State:
+        return {"network": ctx.train(ctx.rows)}

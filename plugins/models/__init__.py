@@ -1,0 +1,12 @@
+"""The built-in models."""
+
+from bench import hookimpl
+
+
+@hookimpl
+def bench_models() -> dict[str, str]:
+    return {
+        "small-cnn": f"{__name__}.small_cnn:SmallCnn",
+        "alexnet": f"{__name__}.alexnet:AlexNet",
+        "timm": f"{__name__}.timm_model:Timm",
+    }

@@ -1,0 +1,11 @@
+"""The built-in oracles."""
+
+from bench import hookimpl
+
+
+@hookimpl
+def bench_oracles() -> dict[str, str]:
+    return {
+        "ese": f"{__name__}.ese:ExactSignature",
+        "ase": f"{__name__}.ase:ApproximateSignature",
+    }

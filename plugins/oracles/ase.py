@@ -1,0 +1,48 @@
+from functools import cache
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+
+from bench.api import Array, DefenseContext, InputError, Oracle, Queries, Shards, State
+from bench.plugins._papers import MIASHIELD
+from bench.plugins._phash import distances, phash
+
+
+class ApproximateSignature(Oracle):
+    """ASE: exclude the shard of the nearest training image by perceptual hash, if it is near enough."""
+
+    needs = {"images"}
+    paper = MIASHIELD
+    libraries = ("pillow", "scipy")
+
+    radius: int = Field(default=13, ge=0, le=64)
+    """The largest Hamming distance, of 64 bits, that counts as a match."""
+    rule: Literal["nearest", "first"] = "nearest"
+    """`nearest` excludes every shard tied for the nearest match; `first` is the authors' first shard with any."""
+
+    def fit(self, shards: Shards, ctx: DefenseContext) -> State:
+        shard, row = np.nonzero(shards.homes.T)
+        return {
+            "hashes": phash(ctx.rows.x)[row],
+            "starts": np.searchsorted(shard, np.arange(shards.count)),
+            "probe": _probe(ctx.spec.shape),
+        }
+
+    def exclude(self, state: State, queries: Queries) -> Array:
+        if not np.array_equal(state["probe"], _probe(queries.x.shape[1:])):
+            raise InputError("this Pillow or SciPy hashes images differently from the index; fit it again")
+        # Always a full scan: a hit and a miss do the same work.
+        blocks = distances(phash(queries.x), state["hashes"])
+        nearest = np.concatenate([np.minimum.reduceat(block, state["starts"], axis=1) for block in blocks])
+        within = nearest <= self.radius
+        if self.rule == "first":
+            return np.asarray(within & (within.cumsum(axis=1) == 1))
+        return np.asarray(within & (nearest == nearest.min(axis=1, keepdims=True)))
+
+
+@cache
+def _probe(shape: tuple[int, ...]) -> Array:
+    """Hashes of fixed images. If they drift, members would be missed without a sign."""
+    counter = np.arange(64 * np.prod(shape), dtype=np.uint64)
+    return phash((counter * counter % 65521).astype(np.uint8).reshape(64, *shape))

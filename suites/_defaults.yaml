@@ -1,0 +1,3 @@
+# What a suite gets for the plugins that it does not name.
+datasets: [fashion-sample]
+model: small-cnn
