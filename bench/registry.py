@@ -134,10 +134,10 @@ class Registry:
 def plugin_fields(plugin_class: type[Plugin]) -> dict[str, str]:
     """The parameters that hold other plugins, and their kind."""
     return {
-        name: option.kind
+        name: kind
         for name, field in plugin_class.model_fields.items()
-        for option in (field.annotation, *get_args(field.annotation))
-        if option in KINDS.values()
+        for kind, base in KINDS.items()
+        if base in (field.annotation, *get_args(field.annotation))
     }
 
 

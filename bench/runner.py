@@ -89,6 +89,7 @@ def _execute(jobs: Sequence[Job], plan: Plan, worker: Worker, options: Options) 
             waiting = next((plan.titles[job.key] for job in jobs if job.key not in outcomes), "")
             display.update(bar, advance=1, description=printable(waiting))
             if not console.is_terminal:
-                line = f"[{len(outcomes)}/{len(jobs)}] {plan.titles[job.key]}: {outcome.status}, {outcome.seconds:.1f} s"
+                count = f"[{len(outcomes)}/{len(jobs)}]"
+                line = f"{count} {plan.titles[job.key]}: {outcome.status}, {outcome.seconds:.1f} s"
                 console.print(printable(line), markup=False, soft_wrap=True)
     return outcomes

@@ -104,7 +104,7 @@ class Attack(Plugin):
     """Scores records by how likely they are to be members."""
 
     kind = "attack"
-    needs = frozenset({"probs"})
+    needs: ClassVar[Set[str]] = frozenset({"probs"})
     adaptive: ClassVar[bool] = False
     """Whether it probes for the mechanism of a defense."""
 
@@ -127,7 +127,7 @@ class Attack(Plugin):
 class ReferenceAttack(Attack):
     """An attack that compares the target with the attacker's own models."""
 
-    needs = frozenset({"probs", "references"})
+    needs: ClassVar[Set[str]] = frozenset({"probs", "references"})
 
     references: int | None = Field(default=None, ge=2, le=1024, multiple_of=2)
     """How many, if not the suite's number."""

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator, Sequence
 from functools import cache
 from importlib.util import find_spec
+from typing import Any
 
 import torch
 
@@ -55,7 +56,7 @@ def run_on_workers(jobs: Sequence[Job], worker: Worker, count: int) -> Iterator[
         ) as cluster,
         Client(cluster) as client,
     ):
-        futures = {}
+        futures: dict[str, Any] = {}
         for position, job in enumerate(jobs):
             before = [futures[fit.key] for fit in job.fits if fit.key in futures]
             futures[job.key] = client.submit(

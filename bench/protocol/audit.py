@@ -55,7 +55,8 @@ def audit(
     score = np.asarray(attack.score(target, split.samples(candidates), ctx))
     if score.shape != candidates.shape or score.dtype.kind not in "buif":
         raise ContractError(
-            f"score must return one number for each of {len(candidates)} candidates, not {score.dtype} {score.shape}"
+            f"score must return one number for each of {len(candidates)} candidates, "
+            f"not {score.dtype} {score.shape}"
         )
     if not np.isfinite(score).all():
         raise ContractError(f"score returned NaN or infinity for {(~np.isfinite(score)).sum()} candidates")

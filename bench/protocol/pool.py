@@ -25,7 +25,7 @@ class Pool:
             raise InputError(f"the dataset must return bench.api.Data, not {type(data).__name__}")
         rows = data.train if data.test is None else data.train + data.test
         x, y = rows.x, rows.y
-        if (x.ndim, x.dtype) not in ((4, np.uint8), (2, np.float32)):
+        if (x.ndim, x.dtype.name) not in ((4, "uint8"), (2, "float32")):
             raise InputError(f"inputs must be uint8 N×H×W×C or float32 N×D, not {x.dtype} {x.shape}")
         if x.ndim == 2 and not np.isfinite(x).all():
             raise InputError("the inputs hold NaN or infinity")

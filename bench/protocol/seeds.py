@@ -10,7 +10,11 @@ import numpy as np
 def _array_digest(value: Any) -> list[Any]:
     if not isinstance(value, np.ndarray):
         raise TypeError(f"cannot digest a {type(value).__name__}")
-    return [value.dtype.str, value.shape, hashlib.sha256(np.ascontiguousarray(value).ravel()).hexdigest()]
+    return [
+        value.dtype.str,
+        value.shape,
+        hashlib.sha256(np.ascontiguousarray(value).ravel().data).hexdigest(),
+    ]
 
 
 def digest(*parts: Any) -> str:

@@ -148,7 +148,8 @@ def _chance(section: Section) -> Iterator[str]:
     for each in sorted(section.results["members"].dropna().unique(), reverse=True):
         yield (
             f"{LEAK} leaks. On {each:,} + {each:,} records, chance keeps {attacks} "
-            f"{'attacks' if attacks > 1 else 'attack'} within AUC 0.5 ± {metrics.chance_auc(each, attacks, seeds):.3f} "
+            f"{'attacks' if attacks > 1 else 'attack'} within AUC 0.5 ± "
+            f"{metrics.chance_auc(each, attacks, seeds):.3f} "
             f"and advantage (adv) {metrics.chance_advantage(each, attacks):.3f}, 95% of the time."
         )
 
@@ -164,7 +165,7 @@ def _notes(section: Section) -> Iterator[str]:
         "adaptive": any(attack["adaptive"] for attack in ran),
     }
     if missing := [kind for kind, present in kinds.items() if not present]:
-        yield f"Kinds of attack that did not run: {', '.join(missing)}. A defense at chance here may still leak."
+        yield f"Kinds of attack that did not run: {', '.join(missing)}. They may find more."
     if settings := [f"{attack['label']} {text}" for attack in attacks if (text := _settings(attack))]:
         yield f"Attack settings: {'; '.join(settings)}."
     for note, cells in results[results["notes"] != ""].groupby("notes", sort=False):

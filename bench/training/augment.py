@@ -27,9 +27,10 @@ def augment(images: Tensor, how: Augmentation) -> Tensor:
     from_x = [cos * scale_x, sin * scale_x * width / height]
     from_y = [-sin * scale_y * height / width, cos * scale_y]
     offset = [2 * how.shift * dx, 2 * how.shift * dy]
-    matrices = torch.stack([*from_x, *from_y, *offset], dim=1).view(count, 3, 2)
+    matrices = torch.stack([*from_x, *from_y, *offset], dim=1).view(count, 3, 2).mT.reshape(-1, 3)
 
-    grid = (_pixel_centres(height, width, images.device) @ matrices).view(count, height, width, 2)
+    grid = (matrices @ _pixel_centres(height, width, images.device)).view(count, 2, height, width)
+    grid = grid.permute(0, 2, 3, 1)
     moved = functional.grid_sample(images, grid, padding_mode="border", align_corners=False)
     return moved.contiguous(memory_format=torch.channels_last)
 
@@ -37,4 +38,4 @@ def augment(images: Tensor, how: Augmentation) -> Tensor:
 def _pixel_centres(height: int, width: int, device: torch.device) -> Tensor:
     ys, xs = ((torch.arange(side, device=device) * 2 + 1) / side - 1 for side in (height, width))
     y, x = torch.meshgrid(ys, xs, indexing="ij")
-    return torch.stack([x, y, torch.ones_like(x)], dim=-1).view(-1, 3)
+    return torch.stack([x, y, torch.ones_like(x)], dim=0).view(3, -1)

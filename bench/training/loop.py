@@ -106,7 +106,8 @@ def train(
         if converted:
             run.facts["normalization"] = "GroupNorm"
         objective.start(run)
-        for run.epoch in range(run.epochs):
+        for epoch in range(run.epochs):
+            run.epoch = epoch
             run.module.train()
             for step, batch in enumerate(objective.batches(run)):
                 progress = (run.epoch + (step + 0.5) / run.steps_per_epoch) / run.epochs

@@ -4,6 +4,7 @@ import warnings
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 
@@ -58,7 +59,7 @@ class LearnedFromLabels(LearnedAttack):
         return np.column_stack([right.mean(axis=1), right, one_hot(rows.y, ctx.spec.classes)])
 
     def learn(self, known: Array, member: Array, unknown: Array, rng: np.random.Generator) -> Array:
-        return best_network([(10, 10)], known, member, unknown, rng)
+        return network_scores({"hidden_layer_sizes": [(10, 10)], "alpha": [0.5]}, known, member, unknown, rng)
 
 
 @contextmanager
@@ -70,17 +71,19 @@ def few_iterations_allowed() -> Iterator[None]:
         yield
 
 
-def best_network(
-    shapes: list[tuple[int, ...]], known: Array, member: Array, unknown: Array, rng: np.random.Generator
+def network_scores(
+    options: dict[str, list[Any]], known: Array, member: Array, unknown: Array, rng: np.random.Generator
 ) -> Array:
-    """Scores from the shape and L2 penalty that cross-validate best on the known rows."""
-    from sklearn.model_selection import GridSearchCV
+    """Scores from small networks, with the options that cross-validate best on the known rows."""
+    from sklearn.model_selection import GridSearchCV, ParameterGrid
     from sklearn.neural_network import MLPClassifier
 
-    network = MLPClassifier(learning_rate_init=0.01, max_iter=30, random_state=int(rng.integers(2**31)))
-    grid = {"hidden_layer_sizes": shapes, "alpha": [0.01, 1]}
-    search = GridSearchCV(network, grid, scoring="roc_auc", cv=FOLDS, error_score="raise").fit(known, member)
+    first, *seeds = rng.integers(2**31, size=1 + _AVERAGED).tolist()
+    network = MLPClassifier(learning_rate_init=0.01, max_iter=25, random_state=first)
+    best, *others = ParameterGrid(options)
+    if others:
+        search = GridSearchCV(network, options, scoring="roc_auc", cv=FOLDS, refit=False, error_score="raise")
+        best = search.fit(known, member).best_params_
     # One fit on so few rows is noisy, and noise would pass for privacy.
-    seeds = rng.integers(2**31, size=_AVERAGED).tolist()
-    fits = (search.best_estimator_.set_params(random_state=seed).fit(known, member) for seed in seeds)
+    fits = (network.set_params(**best, random_state=seed).fit(known, member) for seed in seeds)
     return np.asarray(np.mean([fit.predict_proba(unknown)[:, 1] for fit in fits], axis=0))

@@ -22,4 +22,4 @@ def log_odds(probs: Array, y: Array) -> Array:
 
 
 def one_hot(y: Array, classes: int) -> Array:
-    return (y[:, None] == np.arange(classes)).astype(np.float64)
+    return np.asarray(y[:, None] == np.arange(classes), dtype=np.float64)

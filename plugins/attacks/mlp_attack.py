@@ -1,8 +1,10 @@
+from typing import Any
+
 import numpy as np
 
 from bench.api import Array
 from bench.plugins._papers import ML_LEAKS
-from bench.plugins.attacks._learned import LearnedFromProbs, best_network
+from bench.plugins.attacks._learned import LearnedFromProbs, network_scores
 
 
 class MlpAttack(LearnedFromProbs):
@@ -11,4 +13,5 @@ class MlpAttack(LearnedFromProbs):
     paper = ML_LEAKS
 
     def learn(self, known: Array, member: Array, unknown: Array, rng: np.random.Generator) -> Array:
-        return best_network([(64,), (32, 32)], known, member, unknown, rng)
+        options: dict[str, list[Any]] = {"hidden_layer_sizes": [(64,), (32, 32)], "alpha": [0.01, 1]}
+        return network_scores(options, known, member, unknown, rng)

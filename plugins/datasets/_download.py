@@ -47,7 +47,8 @@ class Downloaded(Dataset):
             cause = "it failed its checksum" if "hash of downloaded" in str(error) else type(error).__name__
             raise InputError(
                 f"could not download {url} ({cause}).\n"
-                f"Fetch it yourself and put it at {path}, or point --data-dir at a folder with {self.stem}.npz"
+                f"Fetch it yourself and put it at {path}, or point --data-dir at a folder with "
+                f"{self.stem}.npz"
             ) from error
         return path
 

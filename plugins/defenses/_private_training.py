@@ -101,10 +101,10 @@ def conv_gradient_norms(
     patches = windows.reshape(*errors.shape[:2], -1)
     positions, inputs, outputs = *patches.shape[1:], errors.shape[2]
     if positions * (inputs + outputs) < inputs * outputs:
-        squares = ((patches @ patches.mT) * (errors @ errors.mT)).sum(dim=(1, 2)).clamp(min=0)
+        norm = ((patches @ patches.mT) * (errors @ errors.mT)).sum(dim=(1, 2)).clamp(min=0).sqrt()
     else:
-        squares = (errors.mT @ patches).square().sum(dim=(1, 2))
-    norms = {layer.weight: squares.sqrt()}
+        norm = (errors.mT @ patches).flatten(1).norm(dim=1)
+    norms = {layer.weight: norm}
     if layer.bias is not None:
         norms[layer.bias] = errors.sum(dim=1).norm(dim=1)
     return norms

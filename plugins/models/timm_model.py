@@ -41,15 +41,16 @@ class Timm(Model):
     def build(self, spec: Spec) -> nn.Module:
         height, width, channels = spec.shape
         config = timm.get_pretrained_cfg(self.architecture)
-        arguments = {"in_chans": channels, "num_classes": spec.classes}
+        arguments: dict[str, Any] = {"in_chans": channels, "num_classes": spec.classes}
         if config is not None and config.fixed_input_size:
             return self._tokenised(max(height, width), config.input_size[-1], arguments)
-        network = timm.create_model(self.architecture, **arguments, **self.options)
+        network = timm.create_model(self.architecture, **(arguments | self.options))
         if max(height, width) <= _SMALL_SIDE and isinstance(network, timm.models.ResNet):
             # The ImageNet stem would shrink a small image fourfold before the first block.
             if isinstance(network.conv1, nn.Conv2d):
-                network.conv1 = nn.Conv2d(channels, network.conv1.out_channels, 3, padding=1, bias=False)
-            network.maxpool = nn.Identity()
+                stem = nn.Conv2d(channels, network.conv1.out_channels, 3, padding=1, bias=False)
+                network.set_submodule("conv1", stem)
+            network.set_submodule("maxpool", nn.Identity())
             return network
         least = config.min_input_size[-1] if config and config.min_input_size else _SMALLEST_CONVOLVED
         if min(height, width) < least:

@@ -19,7 +19,7 @@ class ApproximateSignature(Oracle):
     radius: int = Field(default=13, ge=0, le=64)
     """The largest Hamming distance, of 64 bits, that counts as a match."""
     rule: Literal["nearest", "first"] = "nearest"
-    """`nearest` excludes every shard tied for the nearest match; `first` is the authors' first shard with any."""
+    """Every shard tied for the `nearest` match or, as in the authors' code, the `first` with any match."""
 
     def fit(self, shards: Shards, ctx: DefenseContext) -> State:
         shard, row = np.nonzero(shards.homes.T)
