@@ -17,14 +17,12 @@ def phash(images: Array) -> Array:
     """One uint64 for each uint8 N×H×W×C image."""
     hashes = np.empty(len(images), dtype=np.uint64)
     for start in range(0, len(images), _IMAGES_AT_ONCE):
-        grey = _grey(images[start : start + _IMAGES_AT_ONCE])
-        # Pillow resizes rows first and rounds, then columns.
-        small = _resize_rows(_resize_rows(grey).transpose(0, 2, 1)).transpose(0, 2, 1)
+        small = _resized(_grey(images[start : start + _IMAGES_AT_ONCE]))
         # The same transform as imagehash: on flat images its rounding errors decide the bits.
-        low = fftpack.dct(fftpack.dct(small, axis=1)[:, :_KEPT], axis=2)[:, :, :_KEPT].reshape(len(grey), -1)
+        low = fftpack.dct(fftpack.dct(small, axis=1)[:, :_KEPT], axis=2)[:, :, :_KEPT].reshape(len(small), -1)
         middle = np.sort(low, axis=1)[:, 31:33]
         bits = low > (middle[:, :1] + middle[:, 1:]) / 2
-        hashes[start : start + len(grey)] = np.packbits(bits, axis=1).view(">u8")[:, 0]
+        hashes[start : start + len(small)] = np.packbits(bits, axis=1).view(">u8")[:, 0]
     return hashes
 
 
@@ -42,10 +40,10 @@ def _grey(images: Array) -> Array:
     return np.asarray(tall.convert("L")).reshape(images.shape[:3])
 
 
-def _resize_rows(grey: Array) -> Array:
-    count, height, width = grey.shape
-    if width == _SIDE:
+def _resized(grey: Array) -> Array:
+    if grey.shape[1:] == (_SIDE, _SIDE):
         return grey
-    tall = Image.fromarray(np.ascontiguousarray(grey).reshape(count * height, width))
-    resized = tall.resize((_SIDE, count * height), Image.Resampling.LANCZOS)
-    return np.asarray(resized).reshape(count, height, _SIDE)
+    # One at a time: Pillow rounds between its two passes, and chooses their order by the image's shape.
+    images = (Image.frombytes("L", image.shape[::-1], image.tobytes()) for image in grey)
+    pixels = b"".join(image.resize((_SIDE, _SIDE), Image.Resampling.LANCZOS).tobytes() for image in images)
+    return np.frombuffer(pixels, np.uint8).reshape(len(grey), _SIDE, _SIDE)

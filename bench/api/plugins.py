@@ -42,6 +42,10 @@ class Dataset(Plugin):
     def load(self, data_dir: Path) -> Data:
         """Read every row. Raise `InputError` if the data is missing or malformed."""
 
+    def is_local(self, data_dir: Path) -> bool:
+        """False while `load` would download, which `bench plan` does not do."""
+        return True
+
 
 class Model(Plugin):
     """An architecture."""

@@ -47,7 +47,7 @@ def encode(state: State) -> tuple[Any, dict[str, Array]]:
             "scikit-learn estimators and JSON values, in lists and in dicts with text keys"
         )
 
-    return convert(state, "state"), arrays
+    return {"dict": {key: convert(value, key) for key, value in state.items()}}, arrays
 
 
 def decode(tree: Any, arrays: Mapping[str, Array], restore: Restore) -> Any:

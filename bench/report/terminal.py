@@ -1,11 +1,11 @@
 """Tables for the terminal. What does not fit the width continues in a further panel."""
 
+import textwrap
 from collections.abc import Iterator
 
 from rich import box
 from rich.cells import cell_len
 from rich.console import Console
-from rich.padding import Padding
 from rich.table import Table as Grid
 from rich.text import Text
 
@@ -23,7 +23,7 @@ def printable(text: str) -> str:
 def show(table: Table, console: Console) -> None:
     console.print(Text(f"\n{printable(table.title)}", style="bold"))
     console.print(Text(printable(table.caption)))
-    label_width = min(max(map(cell_len, ["defense", *table.rows])), console.width // 3)
+    label_width = min(max(map(_length, ["defense", *table.rows])), console.width // 3)
     for panel in _panels(table, console.width - label_width):
         grid = Grid(box=box.SIMPLE_HEAD, padding=0, show_edge=False)
         grid.add_column("defense", width=label_width, overflow="fold")
@@ -37,12 +37,17 @@ def show(table: Table, console: Console) -> None:
         console.print(grid)
     console.print()
     for note in table.notes:
-        console.print(Padding(Text(printable(note), style="dim"), (0, 0, 0, 1), expand=False))
+        lines = textwrap.wrap(printable(note), console.width, subsequent_indent="  ", break_on_hyphens=False)
+        console.print(Text("\n".join(lines), style="dim"))
+
+
+def _length(text: str) -> int:
+    return cell_len(printable(text))
 
 
 def _width(heading: str, cells: list[str]) -> int:
-    longest_word = max(map(cell_len, heading.split() or [""]))
-    return min(_WIDEST_CELL, max(longest_word, *map(cell_len, cells)))
+    longest_word = max(map(_length, heading.split() or [""]))
+    return min(_WIDEST_CELL, max(longest_word, *map(_length, cells)))
 
 
 def _panels(table: Table, room: int) -> Iterator[list[_Column]]:

@@ -1,0 +1,300 @@
+"""Each defense against its own paper's invariant."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+from opacus.accountants import RDPAccountant
+from scipy.special import softmax
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
+from sklearn.metrics.pairwise import rbf_kernel
+from torch.nn.functional import cross_entropy
+
+from bench.api import Recipe, Samples, Spec
+from bench.plugins._forest import fit_forest, forest_probs
+from bench.plugins.defenses import _memguard_search, stacking
+from bench.plugins.defenses._private_training import PrivateTraining
+from bench.plugins.defenses._shards import stratified_parts
+from bench.plugins.defenses.dp_sgd import DpSgd
+from bench.plugins.defenses.ensemble import Ensemble
+from bench.plugins.defenses.memguard import MemGuard
+from bench.plugins.defenses.miashield import MiaShield
+from bench.plugins.defenses.mmd_mixup import MixupThenMmd, MmdMixup, squared_mmd
+from bench.plugins.defenses.pate import Pate
+from bench.plugins.defenses.stacking import Stacking
+from bench.plugins.defenses.undefended import Undefended
+from bench.plugins.models.alexnet import AlexNet
+from bench.plugins.models.small_cnn import SmallCnn
+from bench.plugins.oracles.ase import ApproximateSignature
+from bench.plugins.oracles.ese import ExactSignature
+from bench.training import Training
+from bench.training.hardware import Hardware
+from bench.training.layers import as_inputs, assemble, has_batch_norm
+
+SHARDS = {"shards": 3, "training": {"epochs": 15, "augment": "none"}}
+SMALL_PATE = {"teachers": 5, "queries": 200, "student": {"min_steps": 100}}
+
+
+def accuracy(defense, state, rows):
+    return (defense.labels(state, rows.x) == rows.y).mean()
+
+
+def threshold_auc(defense, state, fashion):
+    rows = fashion[:600] + fashion[2000:2600]
+    return roc_auc_score(np.arange(1200) < 600, defense.probs(state, rows.x)[np.arange(1200), rows.y])
+
+
+def spy_on_training(ctx):
+    """Every set of rows that the defense trains a network on, by name."""
+    seen, real = {}, ctx.train_each
+    ctx.train_each = lambda parts, **options: seen.update(parts) or real(parts, **options)
+    return seen
+
+
+def contents(x):
+    return {row.tobytes() for row in x}
+
+
+@pytest.mark.parametrize(
+    "defense",
+    [
+        *(Undefended(), Ensemble(**SHARDS), MiaShield(**SHARDS), MemGuard(), Stacking(), MmdMixup()),
+        Pate(epsilon=None, **SMALL_PATE),
+        DpSgd(accountant="rdp", training={"epochs": 10, "batch_size": 100, "lr": 0.1}),
+    ],
+    ids=lambda defense: type(defense).__name__,
+)
+def test_every_defense_learns_the_task(defense, context, fashion):
+    assert accuracy(defense, defense.fit(context(defense)), fashion[2000:2500]) > 0.6
+
+
+def test_shards_are_stratified(fashion):
+    shard = stratified_parts(fashion.y[:997], 5, np.random.default_rng(0))
+    counts = np.array([np.bincount(fashion.y[:997][shard == index]) for index in range(5)])
+    assert np.ptp(counts, axis=0).max() == np.ptp(counts.sum(axis=1)) == 1
+
+
+@pytest.mark.parametrize("aggregate", ["mean", "vote"])
+@pytest.mark.parametrize("oracle", [ExactSignature(), ApproximateSignature()], ids=["ese", "ase"])
+def test_a_members_answer_does_not_depend_on_the_model_that_saw_it(oracle, aggregate, context, fashion):
+    shield = MiaShield(oracle=oracle, aggregate=aggregate, **SHARDS)
+    seen = spy_on_training(ctx := context(shield))
+    state = shield.fit(ctx)
+    assert (
+        sum(map(len, seen.values())) == len(set().union(*(contents(part.x) for part in seen.values()))) == 600
+    )
+    for index, part in enumerate(seen.values()):
+        networks = list(state["networks"])
+        networks[index] = networks[index - 1]
+        swapped = state | {"networks": networks}
+        assert np.array_equal(shield.probs(swapped, part.x), shield.probs(state, part.x))
+        assert not np.array_equal(
+            shield.probs(swapped, fashion.x[2000:2200]), shield.probs(state, fashion.x[2000:2200])
+        )
+
+
+def test_aggregation_by_mean_and_by_vote():
+    probs = np.array([[[0.6, 0.4], [0.6, 0.4], [0.0, 1.0]]] * 2)
+    answering = np.array([[True, True, True], [False, True, True]])
+    assert Ensemble(shards=3).combine(probs, answering) == pytest.approx(np.array([[0.4, 0.6], [0.3, 0.7]]))
+    votes = Ensemble(shards=3, aggregate="vote").combine(probs, answering)
+    assert votes == pytest.approx(np.array([[2 / 3, 1 / 3], [0.5, 0.5]]))
+    assert votes.argmax(axis=1).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("epsilon", [1, 8, 50])
+def test_dp_sgd_keeps_its_budget_over_the_steps_really_taken(epsilon, context, monkeypatch):
+    sizes, real = [], PrivateTraining.step
+    monkeypatch.setattr(
+        PrivateTraining, "step", lambda self, run, rows: sizes.append(len(rows)) or real(self, run, rows)
+    )
+    defense = DpSgd(epsilon=epsilon, accountant="rdp", training={"epochs": 2, "batch_size": 60})
+    network = defense.fit(ctx := context(defense))["network"]
+    accountant = RDPAccountant()
+    accountant.history = [(ctx.facts["noise_multiplier"], 0.1, len(sizes))]
+    assert 0.98 * epsilon < accountant.get_epsilon(1e-5) == ctx.facts["epsilon"] <= epsilon
+    assert (ctx.facts["delta"], ctx.facts["accountant"]) == (1e-5, "rdp")
+    assert np.mean(sizes) == pytest.approx(60, abs=6)
+    assert np.std(sizes) > 3  # Poisson sampling
+    assert not has_batch_norm(network.module())
+    assert "GroupNorm in place of BatchNorm" in ctx.notes
+
+
+def private_run(model, rows, clip):
+    torch.manual_seed(0)
+    module = assemble(model, Spec((28, 28, 1), 10), group_norm=True)
+    for layer in module.modules():
+        if isinstance(layer, torch.nn.Dropout):
+            layer.p = 0
+    run = Training(module, rows, rows[:0], Recipe(lr=1, momentum=0, batch_size=len(rows) // 2), Hardware())
+    return module, run, PrivateTraining(epsilon=8, delta=1e-5, clip=clip, accountant="rdp")
+
+
+def descent(module, take_step):
+    before = torch.nn.utils.parameters_to_vector(module.parameters()).detach()
+    take_step()
+    return before - torch.nn.utils.parameters_to_vector(module.parameters()).detach()
+
+
+@pytest.mark.parametrize(
+    ("model", "count"), [(SmallCnn(width=8), 150), (AlexNet(), 8)], ids=["small-cnn", "alexnet"]
+)
+def test_a_private_step_is_the_sum_of_clipped_gradients_of_every_parameter(model, count, fashion):
+    module, run, _ = private_run(model, fashion[:count], 1)
+    losses = (cross_entropy(module(as_inputs(run.x[[row]])), run.y[[row]]) for row in range(count))
+    gradients = torch.stack(
+        [
+            torch.cat([part.flatten() for part in torch.autograd.grad(loss, list(module.parameters()))])
+            for loss in losses
+        ]
+    )
+    norms = gradients.norm(dim=1, keepdim=True)
+    clip = float(norms.median())
+    expected = (gradients * (clip / norms).clamp(max=1)).sum(dim=0) / (count / 2)
+
+    module, run, objective = private_run(model, fashion[:count], clip)
+    objective.start(run)
+    run.optimizer.noise_multiplier = 0
+    found = descent(module, lambda: objective.step(run, torch.arange(count)))
+    assert (found - expected).norm() < 2e-3 * expected.norm()
+
+
+def test_even_an_empty_batch_gets_the_accounted_noise(fashion):
+    module, run, objective = private_run(SmallCnn(), fashion[:40], clip=3)
+    objective.start(run)
+    for _ in range(2):
+        noise = descent(module, lambda: objective.step(run, torch.arange(0)))
+        assert float(noise.std()) == pytest.approx(3 * run.facts["noise_multiplier"] / 20, rel=0.02)
+
+
+@pytest.mark.parametrize("noise", ["gaussian", "laplace"])
+def test_pate_noise_and_accounting(noise):
+    pate, rng = Pate(noise=noise, epsilon=2), np.random.default_rng(0)
+    votes = np.tile([3, 20, 2], (500, 1))
+    assert (pate.noisy_vote(votes, 0, rng) == 1).all()
+    assert (pate.noisy_vote(votes, 500, rng) == 1).mean() < 0.45
+    assert pate.spent(40, 10) < pate.spent(40, 100) < pate.spent(40, 1000)
+    assert 1.999 < pate.spent(pate.noise_scale(100), 100) <= 2
+
+
+def test_pate_epsilon_equals_independent_calculations():
+    accountant = RDPAccountant()
+    accountant.history = [(40 / np.sqrt(2), 1, 1000)]
+    assert Pate().spent(40, 1000) == pytest.approx(accountant.get_epsilon(1e-5), rel=1e-3)
+    assert Pate(noise="laplace").spent(2, 3) == pytest.approx(3 * 2 / 2, rel=0.01)  # plain composition
+
+
+def test_the_student_sees_only_public_rows_with_the_teachers_labels(context, fashion):
+    agreement = {}
+    for epsilon in (None, 0.1):
+        pate = Pate(epsilon=epsilon, **SMALL_PATE)
+        ctx = context(pate)
+        ctx.spare = Samples(ctx.spare.x, np.zeros_like(ctx.spare.y))  # public rows come unlabelled
+        seen = spy_on_training(ctx)
+        assert list(pate.fit(ctx)) == ["network"]
+        assert contents(seen["second student"].x) <= contents(ctx.spare.x)
+        assert len(set().union(*(contents(seen[f"teacher {index}"].x) for index in range(5)))) == 600
+        truth = {x.tobytes(): y for x, y in zip(fashion.x, fashion.y, strict=True)}
+        agreement[epsilon] = np.mean(seen["student"].y == [truth[x.tobytes()] for x in seen["student"].x])
+    assert agreement[None] > 0.65
+    assert agreement[0.1] < 0.2
+
+
+def test_memguard_keeps_labels_and_budget_and_blinds_its_classifier(context, fashion):
+    state, x = MemGuard().fit(context()), fashion.x[300:900]
+    plain = state["network"].probs(x)
+    np.testing.assert_allclose(MemGuard(budget=0).probs(state, x), plain)
+    for budget in (0.05, 2):
+        guarded = MemGuard(budget=budget).probs(state, x)
+        assert np.array_equal(guarded.argmax(axis=1), plain.argmax(axis=1))
+        assert np.array_equal(MemGuard(budget=budget).labels(state, x), plain.argmax(axis=1))
+        assert guarded.sum(axis=1) == pytest.approx(1)
+        assert 0.01 < np.abs(guarded - plain).sum(axis=1).mean() <= budget * 1.2
+        np.testing.assert_array_equal(MemGuard(budget=budget).probs(state, x), guarded)
+    before, after = (
+        np.abs(_memguard_search.membership_logit(state["classifier"], p)) for p in (plain, guarded)
+    )
+    assert np.median(after) < np.median(before) / 5
+    assert threshold_auc(MemGuard(), state, fashion) < threshold_auc(Undefended(), state, fashion) - 0.02
+
+
+def test_memguards_gradient_equals_autograd(context):
+    layers = _memguard_search._as_tensors(MemGuard().fit(context())["classifier"])
+    hidden = probs = torch.tensor(
+        np.sort(softmax(np.random.default_rng(0).normal(size=(8, 10)), axis=1))
+    ).float()
+    logit, gradient = _memguard_search._logit_and_gradient(layers, probs)
+    probs.requires_grad_()
+    for weight, bias in layers:
+        hidden = (output := hidden @ weight.T + bias).relu()
+    torch.testing.assert_close(logit, output[:, 0].detach())
+    torch.testing.assert_close(gradient, torch.autograd.grad(output.sum(), probs)[0])
+
+
+def test_the_stored_forest_answers_as_scikit_learn_does(fashion):
+    rows, queries = fashion[:300][fashion.y[:300] != 4], fashion.x[300:400]
+    forest = fit_forest(rows.x, rows.y, 10, np.random.default_rng(0), trees=8, depth=6)
+    original = RandomForestClassifier(
+        8, max_depth=6, random_state=int(np.random.default_rng(0).integers(2**31))
+    )
+    expected = original.fit(rows.x.reshape(len(rows), -1), rows.y).predict_proba(queries.reshape(100, -1))
+    np.testing.assert_allclose(forest_probs(forest, queries), np.insert(expected, 4, 0, axis=1), atol=1e-6)
+
+
+@pytest.mark.parametrize("classes", [2, 10])
+def test_stacking_fits_three_disjoint_parts_of_the_training_set(classes, context, fashion, monkeypatch):
+    parts, real_forest, real_base = [], stacking.fit_forest, stacking._base_probs
+    monkeypatch.setattr(
+        stacking, "fit_forest", lambda x, *rest, **more: parts.append(x) or real_forest(x, *rest, **more)
+    )
+    monkeypatch.setattr(stacking, "_base_probs", lambda state, x: parts.append(x) or real_base(state, x))
+    defense = Stacking(trees=10)
+    seen = spy_on_training(ctx := context(rows=Samples(fashion.x[:600], fashion.y[:600] % classes)))
+    state = defense.fit(ctx)
+    second, third = parts
+    assert [len(part) for part in (seen["first part"], second, third)] == [200] * 3
+    assert contents(seen["first part"].x) | contents(second) | contents(third) == contents(ctx.rows.x)
+
+    y = ctx.rows.y[[row.tobytes() in contents(third) for row in ctx.rows.x]]
+    top = LogisticRegression(C=defense.inverse_penalty, max_iter=1000).fit(real_base(state, third), y)
+    expected = top.predict_proba(real_base(state, ctx.spare.x))
+    np.testing.assert_allclose(defense.probs(state, ctx.spare.x)[:, :classes], expected, atol=1e-6)
+
+
+def test_mmd_is_a_squared_distance_with_no_gradient_through_non_members():
+    torch.manual_seed(0)
+    members, others = (torch.rand(size, 5, dtype=torch.float64, requires_grad=True) for size in (7, 9))
+    a, b = members.detach().numpy(), others.detach().numpy()
+    expected = sum(
+        weight * rbf_kernel(*pair, gamma=0.5).mean() for weight, *pair in ((1, a, a), (1, b, b), (-2, a, b))
+    )
+    assert squared_mmd(members, members).item() == pytest.approx(0)
+    assert squared_mmd(members, others).item() == pytest.approx(expected)
+    squared_mmd(members, others).backward()
+    assert members.grad.any()
+    assert others.grad is None
+
+
+def test_mixup_blends_labels_as_it_blends_inputs():
+    torch.manual_seed(0)
+    seen, logits = [], torch.randn(6, 6)
+    run = SimpleNamespace(logits=lambda inputs: seen.append(inputs) or logits)
+    loss = MixupThenMmd().loss(run, torch.eye(6), torch.arange(6))
+    assert not torch.equal(seen[0], torch.eye(6))
+    torch.testing.assert_close(loss, cross_entropy(logits, seen[0]))
+
+
+def test_the_mmd_pass_reduces_the_leak_and_waits_for_a_gap(context, fashion):
+    leaks, passes = [], []
+    for defense in (
+        MmdMixup(alpha=0, weight=0),
+        MmdMixup(alpha=0, weight=30),
+        MmdMixup(alpha=0, weight=30, gap=1),
+    ):
+        leaks.append(threshold_auc(defense, defense.fit(ctx := context(defense)), fashion))
+        passes.append(ctx.facts["mmd_passes"])
+    assert leaks[1] < leaks[0] - 0.02
+    assert passes[0] == passes[2] == 0 < passes[1] < 20

@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import ks_2samp
+from sklearn.metrics import roc_auc_score
+
+from bench import metrics
+
+
+def roc(members, others):
+    return metrics.Roc.of(
+        np.r_[members, others].astype(float), np.arange(len(members) + len(others)) < len(members)
+    )
+
+
+def test_members_are_the_positive_class():
+    curve = roc([-0.1, -0.2, -0.7], [-0.5, -0.6, -0.9])
+    assert curve.auc == pytest.approx(7 / 9)
+    assert curve.at(0) == pytest.approx((2 / 3, 0))
+
+
+def test_equal_scores_are_chance():
+    curve = roc([1] * 200, [1] * 200)
+    assert (curve.auc, curve.advantage, curve.at(0.01)) == (0.5, 0, (0, 0))
+
+
+def test_no_roc_point_is_dropped():
+    assert roc(np.arange(1000), np.arange(1000)).at(0.01) == (0.01, 0.01)
+
+
+def test_a_binary_attack_shows_its_advantage_and_that_low_rates_were_not_reached():
+    curve = roc(np.arange(100) < 95, np.arange(100) < 70)
+    assert curve.advantage == pytest.approx(0.25)
+    assert curve.at(0.01) == (0, 0)
+
+
+def test_a_tenth_of_a_percent_allows_ten_false_positives_in_ten_thousand():
+    found = metrics.figures(np.r_[np.arange(10_000) + 5.5, np.arange(10_000)], np.arange(20_000) < 10_000)
+    assert found["fpr_reached_0.1pct"] == 10 / 10_000
+    assert found["tpr_at_0.1pct_fpr"] == 16 / 10_000
+
+
+def test_a_rate_is_withheld_without_enough_non_members():
+    found = metrics.figures(np.arange(1000.0), np.arange(1000) % 2 == 0)
+    assert "tpr_at_1pct_fpr" in found
+    assert "tpr_at_0.1pct_fpr" not in found
+
+
+@given(*[st.lists(st.integers(0, 8), min_size=2, max_size=40)] * 2)
+def test_figures_equal_independent_ones(members, others):
+    curve = roc(members, others)
+    assert curve.auc == pytest.approx(roc_auc_score([1] * len(members) + [0] * len(others), members + others))
+    assert curve.advantage == pytest.approx(ks_2samp(members, others, method="asymp").statistic)
+
+
+def test_chance_passes_the_band_about_one_time_in_twenty():
+    rng = np.random.default_rng(0)
+    runs = [[roc(*rng.normal(size=(2, 300))) for _ in range(4)] for _ in range(1000)]
+    by_auc = np.mean(
+        [max(abs(curve.auc - 0.5) for curve in run) > metrics.chance_auc(300, 4) for run in runs]
+    )
+    by_advantage = np.mean([max(c.advantage for c in run) > metrics.chance_advantage(300, 4) for run in runs])
+    assert 0.03 < by_auc < 0.07
+    assert 0.02 < by_advantage < 0.07

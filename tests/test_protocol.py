@@ -1,0 +1,103 @@
+import itertools
+
+import numpy as np
+import pytest
+
+from bench.api import Attack, Data, Defense, InputError, Samples, Spec
+from bench.api.sizes import SplitSizes
+from bench.protocol.audit import audit
+from bench.protocol.pool import Pool
+from bench.protocol.split import draw, resolve_sizes
+from bench.protocol.target import ContractError, Deployed, MeteredTarget
+
+
+def numbered(count, start=0):
+    return Samples(np.arange(start, start + count, dtype=np.float32)[:, None], np.arange(count) % 4)
+
+
+def test_the_embedded_sample_gets_the_quick_sizes(fashion):
+    sizes = resolve_sizes(SplitSizes(), Pool.of(Data(fashion)))
+    assert list(sizes.values()) == [3000, 750, 2000, 750, 750, 1500]
+
+
+def test_parts_overlap_neither_by_index_nor_by_content():
+    split = draw(Pool.of(Data(numbered(320) + numbered(200))), SplitSizes(), seed=0)
+    assert len(np.unique(split.x)) == len(split.x) == 320
+    for first, second in itertools.combinations(
+        [split.calibration, split.spare, split.known, split.candidates], 2
+    ):
+        assert not set(first) & set(second)
+    assert split.is_member(split.calibration).all()
+    assert not split.is_member(split.spare).any()
+    assert split.is_member(split.known).mean() == split.is_member(split.candidates).mean() == 0.5
+
+
+def test_order_and_origin_say_nothing_about_membership():
+    split = draw(Pool.of(Data(numbered(6000), numbered(2000, 6000))), SplitSizes(), seed=0)
+    member = split.is_member(split.candidates)
+    for clue in (np.arange(len(member)), split.record[split.candidates]):
+        assert abs(np.corrcoef(clue, member)[0, 1]) < 0.06
+
+
+def test_the_official_boundary_is_kept_and_a_repeat_across_it_is_no_non_member():
+    split = draw(Pool.of(Data(numbered(500), numbered(110, 490))), SplitSizes(boundary="official"), seed=0)
+    assert sorted(split.x[split.train, 0]) == list(range(500))
+    assert (split.x[~split.is_member(np.arange(len(split.x)))] >= 500).all()
+
+
+def test_tuning_sees_the_same_training_set_and_no_evaluated_row():
+    pool = Pool.of(Data(numbered(800)))
+    real, tuning = (draw(pool, SplitSizes(evaluate=rows), seed=0) for rows in ("candidates", "validation"))
+    assert np.array_equal(real.train, tuning.train)
+    assert not set(tuning.measured) & set(real.measured)
+    assert not set(tuning.candidates) & set(real.spare)
+
+
+@pytest.mark.parametrize("sizes", [{"train": 900}, {"train": 100, "candidates": 101}, {"spare": 800}])
+def test_sizes_that_cannot_be_filled_are_refused(sizes):
+    with pytest.raises(InputError, match="split"):
+        resolve_sizes(SplitSizes(**sizes), Pool.of(Data(numbered(800))))
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_each_candidate_is_in_half_of_the_references(seed):
+    split = draw(Pool.of(Data(numbered(800))), SplitSizes(), seed)
+    worlds = [split.reference(seed, index) for index in range(6)]
+    inside = np.array([world.is_member(split.candidates) for world in worlds])
+    assert (inside.sum(axis=0) == 3).all()
+    assert len(np.unique(inside, axis=0)) == 6
+    assert {len(world.train) for world in worlds} == {len(split.train)}
+
+
+class Echo(Defense):
+    def fit(self, ctx):
+        return {}
+
+    def probs(self, state, x):
+        state["seen"] = x.copy()
+        x[:] = 0
+        return np.full((len(x), 4), 0.25)
+
+
+def test_the_target_rounds_clips_counts_and_copies():
+    state = {}
+    target = MeteredTarget(Deployed(Echo(), state, Spec((1, 4, 1), 4)), {"probs"})
+    target.probs(np.array([-3, 0.4, 7.6, 300]).reshape(1, 1, 4, 1))
+    assert state["seen"].dtype == np.uint8
+    assert state["seen"].ravel().tolist() == [0, 0, 8, 255]
+    target.labels(ones := np.ones((5, 1, 4, 1), np.uint8))
+    assert ones.all()
+    assert target.queries == 6
+
+
+@pytest.mark.parametrize("need", ["probs", "known", "references"])
+def test_an_undeclared_need_is_refused(need):
+    class Greedy(Attack):
+        needs = {"labels"}
+
+        def score(self, target, candidates, ctx):
+            return target.probs(candidates.x) if need == "probs" else getattr(ctx, need)
+
+    split = draw(Pool.of(Data(numbered(80))), SplitSizes(), seed=0)
+    with pytest.raises(ContractError, match=f'add "{need}"'):
+        audit(Greedy(), Deployed(Echo(), {}, split.spec), split, np.random.default_rng(0))
