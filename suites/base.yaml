@@ -5,15 +5,20 @@ defenses:
   - {use: none, label: none+aug}
 attacks: [threshold, logistic, mlp-attack, gap, rotation, translation, noise]
 
+settings:
+  mmd-mixup: {weight: 30}
+
 profiles:
   quick:
     datasets: [fashion-sample]
     model: {use: small-cnn, width: 16}
     settings:
-      none+aug: &quick-shards {training: {epochs: 40, augment: paper}}
+      # The paper's augmentation underfits shards this small, by 5 points.
+      none+aug: &quick-shards {training: {epochs: 40, batch_size: 32, augment: {flip: true, shift: 0.04}}}
       ensemble: *quick-shards
       miashield: *quick-shards
       ase: {radius: 4}  # 13 matches most non-members among these plain images
+      dp-sgd: {training: {lr: 4}}
       noise: {copies: 16}
 
   cpu:
@@ -24,4 +29,6 @@ profiles:
       none+aug: &cpu-shards {training: {epochs: 40, augment: paper}}
       ensemble: *cpu-shards
       miashield: *cpu-shards
+      dp-sgd: {training: {batch_size: 512, lr: 0.15, momentum: 0.9}}
+      pate: {teachers: 100, training: {min_steps: 50}}
       noise: {copies: 32}

@@ -14,3 +14,15 @@ defenses:
   - memguard
   - stacking
   - mmd-mixup
+
+profiles:
+  quick:
+    settings:
+      dp-sgd-1: {training: {epochs: 10, lr: 1.4}}
+      pate-1: {teachers: 100, queries: 40, training: {min_steps: 30}}
+      pate-no-noise: {queries: 2000}
+  cpu:
+    settings:
+      dp-sgd-1: {training: {epochs: 10, lr: 1, momentum: 0}}
+      pate-1: {queries: 20}
+      pate-no-noise: {queries: 3000}

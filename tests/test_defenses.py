@@ -63,7 +63,7 @@ def contents(x):
     [
         *(Undefended(), Ensemble(**SHARDS), MiaShield(**SHARDS), MemGuard(), Stacking(), MmdMixup()),
         Pate(epsilon=None, **SMALL_PATE),
-        DpSgd(accountant="rdp", training={"epochs": 10, "batch_size": 100, "lr": 0.1}),
+        DpSgd(accountant="rdp", training={"epochs": 10, "batch_size": 100, "lr": 1}),
     ],
     ids=lambda defense: type(defense).__name__,
 )

@@ -36,7 +36,8 @@ seeds: [0, 1]
 
 def test_yaml_scalars_hold_no_surprises(load):
     (experiment,) = load(
-        "defenses: [{use: dp-sgd, delta: 1e-5, label: no}, {use: none, label: 1.10}]\nattacks: gap\nseeds: 010"
+        "defenses: [{use: dp-sgd, delta: 1e-5, label: no}, {use: none, label: 1.10}]\n"
+        "attacks: gap\nseeds: 010"
     )
     assert experiment.defenses[0].plugin.delta == 1e-5
     assert [entry.label for entry in experiment.defenses] == ["no", "1.10"]

@@ -12,7 +12,9 @@ class DpSgd(SingleNetwork):
     paper = "Abadi et al., Deep Learning with Differential Privacy, CCS 2016"
     libraries = ("opacus",)
 
-    training: RecipeChanges = RecipeChanges(epochs=15, batch_size=256, optimizer="sgd", lr=0.2, momentum=0.9)
+    training: RecipeChanges = RecipeChanges(
+        epochs=15, batch_size=256, optimizer="sgd", lr=2, momentum=0, schedule="one-cycle"
+    )
     """Changes to the suite's recipe. Noise favours large batches; `batch_size` is the expected size."""
     epsilon: PositiveFloat = 8
     """The privacy budget; the noise is set to spend at most this."""

@@ -14,7 +14,8 @@ class MemGuard(Defense):
 
     budget: float = Field(default=1, ge=0, le=2)
     """The largest expected L1 change of an answer."""
-    classifier_epochs: PositiveInt = 30
+    classifier_epochs: PositiveInt = 400
+    """For the defender's own attack classifier."""
 
     def fit(self, ctx: DefenseContext) -> State:
         count = min(len(ctx.calibration), len(ctx.spare))

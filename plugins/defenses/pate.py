@@ -16,14 +16,14 @@ class Pate(SingleNetwork):
     paper = "Papernot et al., PATE, ICLR 2017, and Scalable Private Learning with PATE, ICLR 2018"
     libraries = ("opacus",)
 
-    training: RecipeChanges = RecipeChanges(min_steps=60, batch_size=32)
+    training: RecipeChanges = RecipeChanges(min_steps=40, batch_size=32)
     """Changes to the suite's recipe, for the teachers."""
-    student: RecipeChanges = RecipeChanges(min_steps=400, batch_size=64)
+    student: RecipeChanges = RecipeChanges(min_steps=200, batch_size=64)
     """Further changes, for the student."""
     epsilon: PositiveFloat | None = 8
     """The privacy budget, by the data-independent bound. `null` turns the noise off."""
     delta: float = Field(default=1e-5, gt=0, lt=1)
-    teachers: int = Field(default=25, ge=2, le=1000)
+    teachers: int = Field(default=50, ge=2, le=1000)
     queries: int = Field(default=100, ge=2)
     """Public rows that the teachers label. More of them means more noise on each."""
     noise: Literal["gaussian", "laplace"] = "gaussian"
