@@ -22,9 +22,7 @@ class MiaShield(Ensemble):
     def probs(self, state: State, x: Array) -> Array:
         # Every model runs on every query, so that the time taken does not tell who was left out.
         queries = Queries(x, partial(self.shard_probs, state))
-        excluded = self._ask_oracle(state, queries)
-        # Where every shard matches none is more innocent, and a refusal would announce the match.
-        return self.combine(queries.probs, ~excluded | excluded.all(axis=1, keepdims=True))
+        return self.combine(queries.probs, ~self._ask_oracle(state, queries))
 
     def homes(self, state: State) -> Array:
         return np.asarray(state["homes"])
@@ -39,4 +37,5 @@ class MiaShield(Ensemble):
             raise ValueError(
                 f"the oracle must return a bool mask of shape {expected}, not {mask.dtype} {mask.shape}"
             )
-        return mask
+        # Where every shard matches, all answer: none is more innocent, and a refusal would give it away.
+        return np.asarray(mask & ~mask.all(axis=1, keepdims=True))
