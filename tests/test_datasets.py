@@ -1,16 +1,22 @@
+import gzip
 import hashlib
 import io
 import pickle
 import tarfile
 import threading
+import zipfile
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from bench.api import InputError
-from bench.plugins.datasets.cifar import Cifar10
+from bench.plugins.datasets._csv import read_csv
+from bench.plugins.datasets.ch_mnist import ChMnist
+from bench.plugins.datasets.cifar import Cifar10, Cifar100
+from bench.plugins.datasets.fashion_mnist import FashionMnist
 from bench.plugins.datasets.npz import read_npz
 
 IMAGES = np.random.default_rng(0).integers(256, size=(12, 32, 32, 3), dtype=np.uint8)
@@ -130,3 +136,66 @@ def test_a_wrong_archive_is_neither_opened_nor_overwritten(serve):
     with pytest.raises(InputError, match="checksum"):
         Cifar10().load(Path("data"))
     assert Path("data/cifar.tar.gz").read_text() == "mine"
+
+
+def test_cifar100_takes_the_fine_labels(serve):
+    serve(Cifar100, cifar_archive(["train", "test"], "fine_labels"))
+    data = Cifar100().load(Path("data"))
+    assert np.array_equal(data.test.x, IMAGES[6:])
+    assert np.array_equal(data.train.y, LABELS[:6])
+
+
+def test_fashion_mnist_reads_its_four_files(serve):
+    x, y = IMAGES[:, :28, :28, :1], LABELS.astype(np.uint8)
+    parts = [(16, x[:9]), (8, y[:9]), (16, x[9:]), (8, y[9:])]
+    bodies = [gzip.compress(bytes(header) + array.tobytes()) for header, array in parts]
+    serve(FashionMnist, dict(zip(FashionMnist.checksums, bodies, strict=True)))
+    data = FashionMnist().load(Path("data"))
+    assert np.array_equal((data.train + data.test).x, x)
+    assert np.array_equal(data.test.y, y[9:])
+
+
+def test_ch_mnist_reads_the_archive_and_the_kaggle_file_alike(serve):
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        for folder, level in (("02_STROMA", 200), ("01_TUMOR", 50)):
+            with archive.open(f"tiles/{folder}/tile.tif", "w") as file:
+                Image.new("RGB", (150, 150), (level,) * 3).save(tile := io.BytesIO(), "TIFF")
+                file.write(tile.getvalue())
+    serve(ChMnist, {"tiles.zip": packed.getvalue()})
+    header = ",".join([*(f"pixel{index:04}" for index in range(4096)), "label"])
+    Path("kaggle.csv").write_text(f"{header}\n{'50,' * 4096}1\n{'200,' * 4096}2\n")
+    for dataset in (ChMnist(), ChMnist(path="kaggle.csv")):
+        rows = dataset.load(Path("data")).train
+        assert np.array_equal(rows.x, np.repeat([50, 200], 4096).reshape(2, 64, 64, 1))
+        assert rows.y.tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a,b,label\n1.5,2,1\n3,4,2\n",
+        '\ufeffMy label, mine\r\n\r\nA ; B; Label\r\n1,5; 2 ;1\r\n;;\r\n"3";4;2,0',
+        "\tlabel\ta\tb\t\n0\t1\t1.5\t2\t\n1\t2\t3\t4\t\n",
+    ],
+)
+def test_csv_forms_give_the_same_rows(text):
+    Path("rows.csv").write_bytes(text.encode())
+    rows = read_csv(Path("rows.csv"), "label")
+    assert (rows.x.tolist(), rows.y.tolist()) == ([[1.5, 2], [3, 4]], [1, 2])
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("a,class\n1,2", "no header with a column 'label'"),
+        ("a,label\n1,x\n\n1,5,x", "rows.csv:4: this row has 3 cells"),
+        ("a,label\nn/a,x", "rows.csv:2: column 'a' holds 'n/a'"),
+        ("a,label\n1,", "label is missing"),
+        ("a;label\n1.234;x", "thousands"),
+        ("a;label\n1.234;x\n0,5;y", "rows.csv:2: '1.234'"),
+    ],
+)
+def test_an_unclear_csv_names_the_cause(text, cause):
+    Path("rows.csv").write_text(text)
+    with pytest.raises(InputError, match=cause):
+        read_csv(Path("rows.csv"), "label")

@@ -9,4 +9,7 @@ def bench_datasets() -> dict[str, str]:
         "fashion-sample": f"{__name__}.fashion_sample:FashionSample",
         "cifar10": f"{__name__}.cifar:Cifar10",
         "npz": f"{__name__}.npz:Npz",
+        "cifar100": f"{__name__}.cifar:Cifar100",
+        "ch-mnist": f"{__name__}.ch_mnist:ChMnist",
+        "fashion-mnist": f"{__name__}.fashion_mnist:FashionMnist",
     }

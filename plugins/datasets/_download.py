@@ -22,6 +22,11 @@ class Downloaded(Dataset):
     def unpack(self, files: list[Path]) -> Data:
         """Read the checked files, given in the order of `checksums`."""
 
+    def is_local(self, data_dir: Path) -> bool:
+        return (data_dir / f"{self.stem}.npz").exists() or all(
+            (data_dir / name).exists() for name in self.checksums
+        )
+
     def load(self, data_dir: Path) -> Data:
         converted = data_dir / f"{self.stem}.npz"
         if not converted.exists():

@@ -44,3 +44,15 @@ class Cifar10(_Cifar):
     train_members = tuple(f"data_batch_{number}" for number in range(1, 6))
     test_member = "test_batch"
     label_key = "labels"
+
+
+class Cifar100(_Cifar):
+    """CIFAR-100: 50,000 + 10,000 colour images of 32×32, in 100 classes."""
+
+    stem = "cifar100"
+    checksums = {
+        "cifar-100-python.tar.gz": "sha256:85cd44d02ba6437773c5bbd22e183051d648de2e7d6b014e1ef29b855ba677a7"
+    }
+    train_members = ("train",)
+    test_member = "test"
+    label_key = "fine_labels"
