@@ -2,13 +2,16 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test lint
+.PHONY: run test benchmarks lint
 
 run: $(VENV)/installed
 	$(BIN)/bench run suites/rq3.yaml --workers 2
 
 test: $(VENV)/installed
 	$(BIN)/pytest
+
+benchmarks: $(VENV)/installed
+	$(BIN)/pytest tests/benchmarks --benchmark-enable --benchmark-columns=median,iqr,rounds
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .

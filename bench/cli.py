@@ -12,6 +12,7 @@ from rich.text import Text
 
 if TYPE_CHECKING:
     from bench.registry import Registry
+    from bench.report.run import Run
 
 app = typer.Typer(
     help="Does this defense really stop membership inference, and at what cost?",
@@ -75,6 +76,13 @@ def _print_pairs(pairs: Iterable[tuple[str, str]]) -> None:
     out.print(grid)
 
 
+def _show(finished: "Run") -> None:
+    from bench.report import tables, terminal
+
+    for table in tables.tables(finished):
+        terminal.show(table, out)
+
+
 @app.command()
 def run(
     suite: SuiteArgument,
@@ -91,7 +99,6 @@ def run(
 ) -> None:
     """Run a suite and print the comparison."""
     with _clear_errors():
-        from bench.report import tables, terminal
         from bench.report.run import check_writable
         from bench.suite import load_suite
 
@@ -104,9 +111,10 @@ def run(
         finished = runner.run_suite(
             loaded, registry, runner.Options(data_dir, cache_dir, device, workers, err)
         )
-        for table in tables.tables(finished):
-            terminal.show(table, out)
-        runner.write_run(finished, folder)
+        _show(finished)
+        from bench.report.files import write_run
+
+        write_run(finished, folder)
     about = finished.about
     out.print(
         f"\nTrained {about['networks_trained']} networks; {about['seconds']:.0f} s. Results: {folder}",
@@ -137,6 +145,20 @@ def plan(
             loaded, registry, runner.Options(data_dir, cache_dir, device), store=False
         )
         _print_pairs(listing.planned(planned, pending(planned, worker)))
+
+
+@app.command()
+def report(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run's folder.")]) -> None:
+    """Rebuild every table and plot of a finished run."""
+    with _clear_errors():
+        from bench.report.files import rewrite_report
+        from bench.report.run import Run
+
+        finished = Run.read(folder)
+        _show(finished)
+        rewrite_report(finished, folder)
+    out.print(f"\nReport: {folder / 'report.html'}", soft_wrap=True)
+    raise typer.Exit(int(finished.failed))
 
 
 @app.command("list")

@@ -67,4 +67,10 @@ def planned(plan: "Plan", pending: "Sequence[Job]") -> Iterator[tuple[str, str]]
                 "n/a": len(own) - len(audits),
             }
             yield f"  {defense}", ", ".join(f"{count} {what}" for what, count in counts.items() if count)
+    for experiment in plan.absent:
+        count = len(experiment.defenses) * len(experiment.attacks) * len(experiment.conditions.seeds)
+        yield (
+            experiment.dataset.label,
+            f"not downloaded yet, so its {count} cells are unchecked and not counted",
+        )
     yield "total", f"{len(plan.cells)} cells, {len(pending)} jobs to run"

@@ -17,10 +17,8 @@ from bench.engine.plan import Plan, make_plan, pending
 from bench.engine.record import describe_run
 from bench.engine.worker import Worker
 from bench.registry import Registry
-from bench.report import markdown
-from bench.report.run import Run, check_writable, replacing
-from bench.report.tables import tables
-from bench.report.terminal import printable
+from bench.report.layout import printable
+from bench.report.run import Run, check_writable
 from bench.suite import Suite
 from bench.training.hardware import Hardware
 
@@ -56,12 +54,6 @@ def run_suite(suite: Suite, registry: Registry, options: Options) -> Run:
         "seconds": time.perf_counter() - started,
     }
     return Run(*collect(plan, outcomes, worker.cache), timing | describe_run(plan, worker, outcomes))
-
-
-def write_run(run: Run, folder: Path) -> None:
-    with replacing(folder) as draft:
-        run.write(draft)
-        (draft / "tables.md").write_text(markdown.render(tables(run)), encoding="utf-8")
 
 
 def _execute(jobs: Sequence[Job], plan: Plan, worker: Worker, options: Options) -> dict[str, Outcome]:

@@ -22,7 +22,7 @@ profiles:
       noise: {copies: 16}
 
   cpu:
-    datasets: [cifar10]
+    datasets: [cifar10, cifar100]
     model: {use: small-cnn, width: 32}
     split: {train: 10000, calibration: 2500, spare: 3000, validation: 1000, known: 1000, candidates: 2500}
     settings:
@@ -32,3 +32,40 @@ profiles:
       dp-sgd: {training: {batch_size: 512, lr: 0.15, momentum: 0.9}}
       pate: {teachers: 100, training: {min_steps: 50}}
       noise: {copies: 32}
+    per_dataset:
+      cifar100:
+        settings: {ensemble: {shards: 4}, miashield: {shards: 4}, rotation: {angle: 5}}
+
+  paper:
+    datasets: [cifar10, cifar100, ch-mnist]
+    model: alexnet
+    training: {epochs: 60, batch_size: 128, lr: 0.01, momentum: 0, schedule: constant}
+    # `spare` takes the rest: 3,000 rows, less the repeats in CIFAR-100.
+    split: {boundary: official, calibration: 12500, validation: 1000, known: 1000, candidates: 5000}
+    settings:
+      none+aug: &paper-shards {training: {epochs: 90, augment: paper}}
+      ensemble: *paper-shards
+      miashield: *paper-shards
+      # Not tuned at this scale. Teachers need steps enough for AlexNet's slow BatchNorm averages.
+      dp-sgd: {training: {epochs: 30, batch_size: 1024, lr: 0.15, momentum: 0.9}}
+      pate: {teachers: 100, queries: 250, training: {epochs: 1, min_steps: 800, momentum: 0.9}, student: {min_steps: 1500}}
+      mmd-mixup: {weight: 3}
+      noise: {copies: 250}
+    per_dataset:
+      cifar100:
+        training: {epochs: 130}
+        settings:
+          none+aug: {training: {epochs: 160}}
+          ensemble: &cifar100-shards {shards: 4, training: {epochs: 160}}
+          miashield: *cifar100-shards
+          rotation: {angle: 5}
+      ch-mnist:
+        training: {epochs: 200}
+        split: {boundary: pooled, train: 4000, calibration: 1000, validation: 100, known: 150, candidates: 500}
+        settings:
+          none+aug: {training: {epochs: 230}}
+          ensemble: &ch-mnist-shards {shards: 4, training: {epochs: 230}}
+          miashield: *ch-mnist-shards
+          dp-sgd: {training: {batch_size: 256}}
+          pate: {teachers: 40}
+          rotation: {angle: 6}

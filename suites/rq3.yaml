@@ -26,3 +26,8 @@ profiles:
       dp-sgd-1: {training: {epochs: 10, lr: 1, momentum: 0}}
       pate-1: {queries: 20}
       pate-no-noise: {queries: 3000}
+  paper:
+    settings:
+      dp-sgd-1: {training: {epochs: 15, lr: 0.1}}
+      pate-1: {queries: 20}
+      pate-no-noise: {queries: 3000}

@@ -30,3 +30,8 @@ profiles:
       - {use: pate, epsilon: 8, grid: {teachers: [50, 100], queries: [100, 300]}}
       - {use: stacking, grid: {inverse_penalty: [1, 10]}}
       - {use: mmd-mixup, grid: {weight: [3, 12, 30]}}
+  paper:
+    defenses:
+      - {use: dp-sgd, grid: {epsilon: [1, 8], training.lr: [0.05, 0.15, 0.4]}}
+      - {use: pate, grid: {epsilon: [1, 8], queries: [20, 100, 250]}}
+      - {use: mmd-mixup, grid: {weight: [3, 12, 30]}}

@@ -17,7 +17,7 @@ from bench.protocol.pool import Pool
 from bench.protocol.split import draw
 from bench.protocol.target import Deployed
 
-PAPERS_SEVEN = ["threshold", "logistic", "mlp-attack", "gap", "rotation", "translation", "noise"]
+ATTACKS = ["threshold", "logistic", "mlp-attack", "gap", "rotation", "translation", "noise", "retouch"]
 
 
 @pytest.fixture(scope="module")
@@ -57,13 +57,13 @@ def auc(scores):
     return metrics.Roc.of(scores.score, scores.member).auc
 
 
-@pytest.mark.parametrize("name", PAPERS_SEVEN)
+@pytest.mark.parametrize("name", ATTACKS)
 def test_it_catches_a_memoriser_and_not_a_stranger(name, attack, memoriser, stranger):
     assert auc(attack(name, memoriser)) > 0.75
-    assert abs(auc(attack(name, stranger)) - 0.5) < metrics.chance_auc(350, len(PAPERS_SEVEN))
+    assert abs(auc(attack(name, stranger)) - 0.5) < metrics.chance_auc(350, len(ATTACKS))
 
 
-@pytest.mark.parametrize("name", PAPERS_SEVEN)
+@pytest.mark.parametrize("name", ATTACKS)
 def test_each_record_keeps_its_score_when_the_order_is_reversed(name, attack, memoriser, split):
     forward, backward = (
         attack(name, memoriser, replace(split, candidates=split.candidates[:10][::step])) for step in (1, -1)

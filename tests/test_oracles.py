@@ -6,11 +6,21 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from sklearn.decomposition import PCA
 
-from bench.api import InputError, Queries, Samples, Shards, Spec
+from bench.api import Data, Defense, InputError, Oracle, Queries, Samples, Shards, Spec
+from bench.api.sizes import SplitSizes
 from bench.plugins._phash import phash
+from bench.plugins.defenses.miashield import MiaShield
 from bench.plugins.oracles.ase import ApproximateSignature
+from bench.plugins.oracles.cbe import ClassifierBased, principal_directions
+from bench.plugins.oracles.coe import Chain
 from bench.plugins.oracles.ese import ExactSignature
+from bench.plugins.oracles.mce import MostConfident
+from bench.protocol.pool import Pool
+from bench.protocol.split import draw
+from bench.protocol.target import Deployed
+from bench.protocol.utility import measure
 
 
 def reference_hash(image):
@@ -78,3 +88,105 @@ def test_an_index_from_another_hash_function_is_refused(fashion):
     state = fit(ApproximateSignature(), fashion.x[:20], np.arange(20) % 2)
     with pytest.raises(InputError, match="Pillow"):
         ApproximateSignature().exclude(state | {"probe": state["probe"] ^ 1}, Queries(fashion.x[:1], never))
+
+
+def test_mce_drops_the_most_confident_of_the_most_voted_label():
+    # The third model is the most confident of all, but not in the label that wins the vote.
+    probs = np.array([[[0.6, 0.4], [0.7, 0.3], [0.01, 0.99]]])
+    assert MostConfident().exclude({}, Queries(np.zeros((1, 1)), lambda _: probs)).tolist() == [
+        [False, True, False]
+    ]
+
+
+def test_cbes_directions_are_each_images_own_pca():
+    images = np.random.default_rng(0).integers(256, size=(4, 32, 32, 3), dtype=np.uint8)
+    images[3] = 9
+    found = principal_directions(images, 3)
+    expected = [PCA(3).fit(image.reshape(32, 96)).components_.ravel() for image in images[:3]]
+    np.testing.assert_allclose(found[:3], expected, atol=1e-6)
+    assert found.shape == (4, 288)
+    assert not found[3].any()
+
+
+@pytest.mark.parametrize(
+    ("confidences", "telling"), [("shards", True), ("shards", False), ("full-model", True)]
+)
+def test_cbe_finds_unseen_members_only_where_confidence_gives_the_shard_away(confidences, telling, context):
+    ctx = context(epochs=1)
+    shard = np.arange(600) % 3
+    home = {row.tobytes(): index for row, index in zip(ctx.rows.x, shard, strict=True)}
+
+    def probs(x):
+        own = np.array([home.get(row.tobytes(), -1) for row in x])[:, None] == np.arange(3)
+        confidence = np.where(own & telling, 0.99, 0.6)
+        return np.stack([confidence, 1 - confidence], axis=2)
+
+    oracle = ClassifierBased(confidences=confidences, trees=40)
+    state = oracle.fit(Shards(shard[:, None] == np.arange(3), probs), ctx)
+    unseen, others = (oracle.exclude(state, Queries(x, probs)) for x in (ctx.rows.x[300:], ctx.spare.x[100:]))
+    right = unseen[np.arange(300), shard[300:]].mean()
+    assert right > 0.8 if telling and confidences == "shards" else right < 0.1
+    assert others.any(axis=1).mean() < 0.15  # a threshold tuned on the forest's own rows would flag far more
+
+
+class Fixed(Oracle):
+    rows: list[list[bool]]
+
+    def fit(self, shards, ctx):
+        return {}
+
+    def exclude(self, state, queries):
+        return np.array(self.rows)
+
+
+def test_the_first_link_with_a_hit_decides():
+    chain = Chain(oracles=[Fixed(rows=[[1, 0], [0, 0], [0, 0]]), Fixed(rows=[[0, 1], [0, 1], [0, 0]])])
+    mask = chain.exclude(chain.fit(None, None), Queries(np.zeros((3, 1)), never))
+    assert mask.tolist() == [[True, False], [False, True], [False, False]]
+
+
+@pytest.mark.parametrize(
+    "oracle", [ExactSignature(), ApproximateSignature(radius=2), Chain()], ids=["ese", "ase", "coe"]
+)
+def test_a_record_in_several_shards_excludes_them_all_unless_that_is_every_shard(oracle, context, fashion):
+    shield = MiaShield(oracle=oracle, shards=3, training={"epochs": 1})
+    # Stratification deals a class out in turn, so these copies land in two shards, and in all three.
+    copies = Samples(fashion.x[[5000] * 2 + [5001] * 3], np.array([8] * 2 + [9] * 3))
+    state = shield.fit(context(shield, rows=fashion[:200][fashion.y[:200] < 8] + copies))
+    twice, everywhere = state["homes"][-5:-3].any(axis=0), state["homes"][-3:].any(axis=0)
+    assert (twice.sum(), everywhere.sum()) == (2, 3)
+    each = shield.shard_probs(state, x := fashion.x[5000:5002])
+    np.testing.assert_allclose(shield.probs(state, x), [each[0, ~twice][0], each[1].mean(axis=0)])
+
+
+def test_the_oracles_mistakes_are_told_apart():
+    class Scripted(Defense):
+        def fit(self, ctx):
+            return {}
+
+        def probs(self, state, x):
+            return np.full((len(x), 2), 0.5)
+
+        def homes(self, state):
+            return np.tile([True, False], (len(split.train), 1))
+
+        def excluded(self, state, x):
+            return np.array([script.get(value, [True, False]) for value in x[:, 0]])
+
+    pool = Pool.of(Data(Samples(np.arange(200, dtype=np.float32)[:, None], np.arange(200) % 2)))
+    split = draw(pool, SplitSizes(train=50, known=0, candidates=10), seed=0)
+    members, others = (
+        split.x[split.candidates[split.is_member(split.candidates) == side], 0] for side in (1, 0)
+    )
+    script = dict.fromkeys([*members[:3], *others[4:]], (False, False)) | dict.fromkeys(
+        members[3:5], (False, True)
+    )
+    figures = measure(Deployed(Scripted(), {}, split.spec), split)
+    assert {name: value for name, value in figures.items() if name.startswith("oracle")} == {
+        "oracle_accuracy": (5 + 6) / 20,
+        "oracle_member_right": 0.5,
+        "oracle_member_wrong": 0.2,
+        "oracle_member_missed": 0.3,
+        "oracle_false_exclusion": 0.4,
+        "oracle_calibration_right": 1,
+    }

@@ -220,6 +220,37 @@ def test_one_name_from_two_packages_names_both(run, install):
     assert "memberbench" in finished.stderr
 
 
+def test_an_outsiders_oracle_joins_a_chain(run, install):
+    source = """
+        class First(Oracle):
+            def fit(self, shards, ctx):
+                return {"count": shards.count}
+
+            def exclude(self, state, queries):
+                return np.tile(np.arange(state["count"]) == 0, (len(queries.x), 1))
+
+        @hookimpl
+        def bench_oracles():
+            return {"first": First}
+    """
+    install("chained", source)
+    row = run(
+        "defenses: [{use: miashield, oracle: {use: coe, oracles: [ese, first]}, training: {epochs: 1}}]"
+    ).results
+    assert (row.oracle_member_right[0], row.oracle_false_exclusion[0]) == (1, 1)
+
+
+def test_changed_queries_are_measured_apart(run):
+    row = run("""
+        measure_changed_queries: true
+        defenses: [{use: miashield, grid: {oracle: [ese, ase]}, training: {epochs: 1}}]
+        attacks: [retouch]
+    """).results
+    assert list(row.oracle_member_right) == [1, 1]
+    assert row.changed_oracle_member_missed[0] == 1
+    assert row.changed_oracle_member_right[1] > 0.95
+
+
 def test_labels_stay_text(run):
     finished = run('defenses: [{use: none, label: "=A1|<b>[red]\\e[2J"}]')
     assert finished.results.defense[0].startswith("'=A1")

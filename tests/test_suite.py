@@ -83,7 +83,7 @@ def test_a_path_is_relative_to_the_file_that_gives_it(load, tmp_path):
 
 
 @pytest.mark.parametrize("name", shipped_suites())
-@pytest.mark.parametrize("profile", ["quick", "cpu"])
+@pytest.mark.parametrize("profile", ["quick", "cpu", "paper"])
 def test_shipped_suites_load_and_survive_description(name, profile, registry):
     for experiment in load_suite(name, registry, profile).experiments:
         for entry in (*experiment.defenses, *experiment.attacks):
@@ -162,3 +162,10 @@ def test_a_missing_suite_is_named(cli):
     finished = cli("run", "rq33")
     assert finished.status == 2
     assert "Did you mean 'rq3'" in finished.stderr
+
+
+def test_plan_downloads_nothing(cli):
+    finished = cli("plan", "rq1", "--profile", "paper")
+    assert finished.status == 0
+    assert finished.stdout.count("not downloaded yet") == 3
+    assert not Path("data").exists()

@@ -41,7 +41,7 @@ def collect(plan: Plan, outcomes: Mapping[str, Outcome], cache: Cache) -> tuple[
             row |= verdict(cell.audit if utility else cell.measure)
         else:
             row |= {"status": "ok", "reason": "", "queries": scored["queries"]}
-            row |= metrics.figures(scored["score"], scored["member"])
+            row |= metrics.figures(scored["score"], scored["member"]) | scored["figures"]
             scores.append(
                 pd.DataFrame(names | {name: scored[name] for name in ("record", "member", "score")})
             )

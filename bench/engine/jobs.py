@@ -43,6 +43,7 @@ class Audit:
     fit: Fit
     attack: Description
     references: tuple[Fit, ...]
+    measure_changed: bool
     key: str = ""
 
     @property

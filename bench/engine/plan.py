@@ -1,6 +1,7 @@
 """From a suite to its jobs. Every fault of the suite or its data shows here, before any training."""
 
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +39,8 @@ class Plan:
     cells: list[Cell] = field(default_factory=list)
     data: dict[str, dict[str, Any]] = field(default_factory=dict)
     """For each dataset: its digest, shape and sizes."""
+    absent: list[Experiment] = field(default_factory=list)
+    """Those whose data a run would first download."""
     titles: dict[str, str] = field(default_factory=dict)
     """For each job's key: what the progress display calls it."""
 
@@ -48,9 +51,12 @@ class Plan:
 
 
 def make_plan(suite: Suite, worker: Worker, data_dir: Path, *, store: bool) -> Plan:
-    """With `store`, also put each split in the cache, where any worker can read it."""
+    """With `store`, also download missing data, and put each split in the cache for the workers."""
     plan = Plan(suite)
     for experiment in suite.experiments:
+        if not store and not experiment.dataset.plugin.is_local(data_dir):
+            plan.absent.append(experiment)
+            continue
         pool, asked = _load(experiment, data_dir), experiment.conditions.split
         try:
             sizes = splitting.resolve_sizes(asked, pool)
@@ -78,7 +84,11 @@ def pending(plan: Plan, worker: Worker) -> list[Job]:
     """The jobs that the cache cannot answer, fits first."""
     results = [job for job in plan.results() if not worker.cache.has(job.key)]
     fits = {fit.key: fit for job in results for fit in job.fits}
-    return [*(fit for key, fit in fits.items() if not worker.cache.has(key)), *results]
+    # An attack meets every defense in turn, while shared networks still remember its queries.
+    turns: dict[tuple[str, str], list[Job]] = {}
+    for job in results:
+        turns.setdefault((job.fit.split, str(job.attack) if isinstance(job, Audit) else ""), []).append(job)
+    return [*(fit for key, fit in fits.items() if not worker.cache.has(key)), *chain(*turns.values())]
 
 
 @dataclass
@@ -101,7 +111,9 @@ class _Planner:
             audit = None
             if not (reason := unfit or self._unmet(attack)):
                 description = self.worker.registry.describe(attack.plugin)
-                audit = self.worker.keyed(Audit(fit, description, self._references(attack.plugin, defense)))
+                references = self._references(attack.plugin, defense)
+                changed = self.experiment.conditions.measure_changed_queries
+                audit = self.worker.keyed(Audit(fit, description, references, changed))
                 self.plan.titles[audit.key] = f"{attack.label} on {defense.label}"
             dataset = self.experiment.dataset.label
             self.plan.cells.append(

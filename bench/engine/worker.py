@@ -15,11 +15,12 @@ from bench.engine.cache import FORMAT, Cache, CacheError
 from bench.engine.defender import Defender
 from bench.engine.identity import plugin_identity, source_digest
 from bench.engine.jobs import Audit, Fit, Job, Measure, Outcome
+from bench.engine.memo import RememberingNetwork
 from bench.protocol.audit import audit
 from bench.protocol.seeds import derived_seed, digest, stream
 from bench.protocol.split import Split
 from bench.protocol.target import ContractError, Deployed
-from bench.protocol.utility import measure
+from bench.protocol.utility import measure, measure_variants
 from bench.registry import Description, Registry
 from bench.training import Network
 from bench.training.hardware import Hardware
@@ -57,7 +58,7 @@ class Worker:
                 identity("model", job.model),
             ]
         elif isinstance(job, Audit):
-            inputs += [identity("attack", job.attack)]
+            inputs += [identity("attack", job.attack), job.measure_changed]
         return replace(job, key=digest(*inputs))
 
     def run(self, job: Job) -> Outcome:
@@ -125,7 +126,7 @@ class Worker:
         model, spec = self.registry.create("model", job.model), self._split(job.split).spec
 
         def restore(parts: State) -> Network:
-            return Network(model, spec, device=self.hardware.device, **parts)
+            return RememberingNetwork(model, spec, device=self.hardware.device, **parts)
 
         entry = self.cache.fetch(job.key, lambda: self._fit(job), restore)
         return Deployed(self.registry.create("defense", job.defense), entry["state"], spec), entry["about"]
@@ -141,7 +142,10 @@ class Worker:
         identity = (job.fit.seed, "attack", job.attack["use"])
         _seed_globals(*identity)
         attack = self.registry.create("attack", job.attack)
-        return vars(audit(attack, deployed, self._world(job.fit), stream(*identity), references))
+        split = self._world(job.fit)
+        scores = audit(attack, deployed, split, stream(*identity), references)
+        changed = measure_variants(attack, deployed, split, stream(*identity)) if job.measure_changed else {}
+        return vars(scores) | {"figures": changed}
 
 
 def _seed_globals(*identity: object) -> None:

@@ -40,7 +40,12 @@ class Deployed:
             )
         return labels.astype(np.int64)
 
-    def _ask(self, answer: Callable[[State, Array], Array], x: Array, shape: tuple[int, ...]) -> Array:
+    def excluded(self, x: Array) -> Array:
+        """The oracle's mask, for the host to grade. Attacks never see it."""
+        shards = np.shape(self.defense.homes(self.state))[1:]  # type: ignore[arg-type]
+        return self._ask(self.defense.excluded, x, shards).astype(bool)
+
+    def _ask(self, answer: Callable[[State, Array], Array | None], x: Array, shape: tuple[int, ...]) -> Array:
         step = max(1, _VALUES_AT_ONCE // int(np.prod(self.spec.shape)))
         answers = [np.empty((0, *shape))]
         for start in range(0, len(x), step):

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterable
 
-from bench.report.tables import Table
+from bench.report.layout import Table, grouped, printable
 
 _MARKUP = re.compile(r"[\\`*_\[\]<>|&~$#@]|^[-+]|(?<=^\d)[.)](?= )|:(?=//)")
 
 
 def escape(text: str) -> str:
-    return _MARKUP.sub(lambda found: "\\" + found[0], " ".join(text.split()))
+    return _MARKUP.sub(lambda found: "\\" + found[0], printable(" ".join(text.split())))
 
 
 def render(tables: Iterable[Table]) -> str:
@@ -17,17 +17,17 @@ def render(tables: Iterable[Table]) -> str:
 
 
 def _render(table: Table) -> str:
-    headings = [heading for group in table.groups for heading in group.cells]
-    columns = [cells for group in table.groups for cells in group.cells.values()]
-    legend = "; ".join(f"{group.heading}: {', '.join(group.cells)}" for group in table.groups)
+    spans = []
+    for name, group in grouped(table.columns).items():
+        spans.append(f"{name}: {group[0].heading}" + (f" to {group[-1].heading}" if len(group) > 1 else ""))
     lines = [
         f"## {escape(table.title)}\n",
         f"{escape(table.caption)}\n",
-        _line(["defense", *headings]),
-        "|:--" + "|--:" * len(headings) + "|",
-        *map(_line, zip(table.rows, *columns, strict=True)),
+        _line([table.row_heading, *(column.heading for column in table.columns)]),
+        "|:--" + "|--:" * len(table.columns) + "|",
+        *map(_line, table.lines(table.columns)),
         "",
-        *(f"- {escape(note)}" for note in [f"{legend}.", *table.notes]),
+        *(f"- {escape(note)}" for note in [f"{'. '.join(spans)}.", *table.notes]),
     ]
     return "\n".join(lines) + "\n"
 

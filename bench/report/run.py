@@ -14,6 +14,7 @@ import pandas as pd
 from bench.api import InputError
 
 FORMAT = 1
+_TEXT_COLUMNS = ("dataset", "defense", "attack", "status", "reason", "profile", "notes")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 
 
@@ -26,6 +27,28 @@ class Run:
     @property
     def failed(self) -> bool:
         return bool((self.results["status"] == "failed").any())
+
+    @classmethod
+    def read(cls, folder: Path) -> "Run":
+        try:
+            about = json.loads((folder / "run.json").read_bytes())
+            if (version := about.pop("format")) > FORMAT:
+                raise InputError(
+                    f"its format is {version}, and this MemberBench reads up to {FORMAT}; upgrade it"
+                )
+            results = pd.read_csv(
+                folder / "results.csv",
+                dtype=dict.fromkeys(_TEXT_COLUMNS, str),
+                keep_default_na=False,
+                na_values=[""],
+                float_precision="round_trip",
+            )
+            for name in _TEXT_COLUMNS:
+                results[name] = results[name].fillna("").str.removeprefix("'")
+            return cls(results, pd.read_parquet(folder / "scores.parquet"), about)
+        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+            cause = f"{error} is missing" if isinstance(error, KeyError) else error
+            raise InputError(f"cannot read the run in {folder}: {cause}") from error
 
     def write(self, folder: Path) -> None:
         text = self.results.select_dtypes(exclude="number").map(_as_text)

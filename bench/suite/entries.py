@@ -127,7 +127,8 @@ class Builder:
             raise draft.node.error(str(error)) from error
         node = draft.node.holding({})
         for key in dict.fromkeys(name.lower() for name in (draft.name, draft.series, draft.label)):
-            if key in self.settings:
+            # A label may happen to be another plugin's name, whose settings are not for it.
+            if key in self.settings and (key == draft.name or key not in self.registry.names()):
                 node = node.merged(node.holding(self.settings[key].mapping(f"the settings of {key}")))
         node = node.merged(draft.parameters)
 

@@ -26,6 +26,8 @@ class Conditions(Settings):
     split: SplitSizes = SplitSizes()
     references: int = Field(default=8, ge=2, le=1024, multiple_of=2)
     """Reruns of each defense, trained only if an attack needs them."""
+    measure_changed_queries: bool = False
+    """Also measure accuracy and oracles on the changed copies that attacks ask about."""
     seeds: tuple[Annotated[int, Field(ge=0, lt=2**63)], ...] = (0,)
 
     @field_validator("seeds")

@@ -11,7 +11,7 @@ from bench.suite.nodes import Node, parse_yaml, read_yaml
 _SHIPPED = Path(str(resources.files("bench.suites")))
 DEFAULTS = _SHIPPED / "_defaults.yaml"
 DEFAULT_PROFILE = "quick"
-DATASET_KEYS = {"model", "training", "split", "settings", "references"}
+DATASET_KEYS = {"model", "training", "split", "settings", "references", "measure_changed_queries"}
 PROFILE_KEYS = DATASET_KEYS | {"title", "datasets", "defenses", "attacks", "seeds", "per_dataset"}
 FILE_KEYS = PROFILE_KEYS | {"extends", "profiles"}
 

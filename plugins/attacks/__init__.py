@@ -13,4 +13,5 @@ def bench_attacks() -> dict[str, str]:
         "rotation": f"{__name__}.rotation:Rotation",
         "translation": f"{__name__}.translation:Translation",
         "noise": f"{__name__}.noise:Noise",
+        "retouch": f"{__name__}.retouch:Retouch",
     }

@@ -1,0 +1,64 @@
+"""A table as text cells, and its division into panels that fit a page."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from rich.cells import cell_len
+
+_WIDEST_CELL = 20
+
+
+def printable(text: str) -> str:
+    """A label must not be able to send escape codes to a terminal."""
+    return "".join(letter if letter.isprintable() or letter == "\n" else "?" for letter in text)
+
+
+def length(text: str) -> int:
+    return cell_len(printable(text))
+
+
+@dataclass(frozen=True)
+class Column:
+    group: str
+    heading: str
+    cells: list[str]
+
+    @property
+    def width(self) -> int:
+        """A heading may break between words."""
+        return min(_WIDEST_CELL, max(map(length, [*self.heading.split(), *self.cells])))
+
+
+@dataclass
+class Table:
+    title: str
+    caption: str
+    rows: list[str]
+    columns: list[Column]
+    notes: list[str] = field(default_factory=list)
+    row_heading: str = "defense"
+
+    @property
+    def label_width(self) -> int:
+        return max(map(length, [self.row_heading, *self.rows]))
+
+    def lines(self, columns: list[Column]) -> list[tuple[str, ...]]:
+        return list(zip(self.rows, *(column.cells for column in columns), strict=True))
+
+    def panels(self, room: int) -> Iterator[list[Column]]:
+        """A group of columns starts a new panel unless it fits whole."""
+        panel: list[Column] = []
+        for group in grouped(self.columns).values():
+            for index, column in enumerate(group):
+                if panel and sum(other.width + 1 for other in panel + ([column] if index else group)) > room:
+                    yield panel
+                    panel = []
+                panel.append(column)
+        yield panel
+
+
+def grouped(columns: list[Column]) -> dict[str, list[Column]]:
+    groups: dict[str, list[Column]] = {}
+    for column in columns:
+        groups.setdefault(column.group, []).append(column)
+    return groups

@@ -1,0 +1,74 @@
+"""One dataset's part of a run."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from bench import metrics
+from bench.report.run import Run
+
+
+@dataclass(frozen=True, eq=False)
+class Section:
+    run: Run
+    experiment: dict[str, Any]
+
+    @classmethod
+    def all_of(cls, run: Run) -> list["Section"]:
+        return [cls(run, experiment) for experiment in run.about["suite"]["experiments"]]
+
+    @property
+    def dataset(self) -> str:
+        return str(self.experiment["dataset"]["label"])
+
+    @cached_property
+    def results(self) -> pd.DataFrame:
+        return self.run.results[self.run.results["dataset"] == self.dataset]
+
+    def labels(self, kind: str) -> list[str]:
+        return [entry["label"] for entry in self.experiment[kind]]
+
+    def has(self, column: str) -> bool:
+        return column in self.results and bool(self.results[column].notna().any())
+
+    def cells(self, defense: str, attack: str | None = None) -> pd.DataFrame:
+        row = self.results[self.results["defense"] == defense]
+        return row if attack is None else row[row["attack"] == attack]
+
+    def chance_auc(self, each: int) -> float:
+        return metrics.chance_auc(each, len(self.experiment["attacks"]), len(self.experiment["seeds"]))
+
+    @property
+    def caption(self) -> str:
+        data, experiment = self.run.about["data"][self.dataset], self.experiment
+        sizes, seeds = data["sizes"], experiment["seeds"]
+        scored = f"{sizes['candidates']:,} + {sizes['candidates']:,} candidates"
+        if experiment["split"]["evaluate"] == "validation":
+            each = min(sizes["validation"], sizes["calibration"])
+            scored = f"FOR TUNING: {each:,} + {each:,} validation rows"
+        repeats = [f"{data['repeats_dropped']:,} repeated rows dropped"] if data["repeats_dropped"] else []
+        return ", ".join(
+            [
+                f"{self.dataset}: profile {self.run.about['suite']['profile']}",
+                experiment["model"]["use"],
+                f"{sizes['train']:,} training rows",
+                scored,
+                f"seed {seeds[0]}" if len(seeds) == 1 else f"mean of {len(seeds)} seeds",
+                *repeats,
+            ]
+        )
+
+
+def mean_of(cells: pd.DataFrame, column: str) -> float:
+    """The mean over seeds, or NaN if a seed lacks the figure."""
+    if column not in cells or cells.empty:
+        return float("nan")
+    return float(cells[column].astype(float).groupby(cells["seed"]).mean().mean(skipna=False))
+
+
+def strongest(row: pd.DataFrame) -> pd.DataFrame:
+    """The cells of the attack furthest from 0.5: an AUC far below it is a leak too."""
+    complete = [cells for _, cells in row.groupby("attack", sort=False) if (cells["status"] == "ok").all()]
+    return max(complete, key=lambda cells: abs(cells["auc"].mean() - 0.5), default=row[:0])

@@ -1,0 +1,134 @@
+"""Oracle latency. Times are for a call; `per_query_us` in the JSON output divides by the batch."""
+
+import time
+import tracemalloc
+
+import imagehash
+import numpy as np
+import pytest
+from PIL import Image
+
+from bench import metrics
+from bench.api import Queries, Samples, Shards
+from bench.plugins.defenses.miashield import MiaShield
+from bench.plugins.models.small_cnn import SmallCnn
+from bench.registry import Registry
+
+SHARDS, BATCH = 5, 256
+ORACLES = list(Registry.discover().offers["oracle"])
+HASH_ORACLES = ["ese", "ase"]
+
+
+@pytest.fixture(scope="module")
+def shield(context, registry, images):
+    """Fits MIAShield with any oracle, on one shared ensemble."""
+    fitted = {}
+
+    def fit(name, records):
+        if (name, records) not in fitted:
+            oracle = registry.create("oracle", {"use": name})
+            defense = MiaShield(oracle=oracle, shards=SHARDS, training={"epochs": 1})
+            rows = Samples(images(records, 0), np.arange(records) % 10)
+            ctx = context(defense, rows=rows, model=SmallCnn(width=32))
+            ctx.spare = Samples(images(200, 2), np.arange(200) % 10)
+            fitted[name, records] = defense, defense.fit(ctx), rows.x
+        return fitted[name, records]
+
+    return fit
+
+
+@pytest.fixture(scope="module")
+def index(context, registry, images):
+    """Fits a hash oracle alone, and keeps only a batch of its records."""
+    fitted = {}
+
+    def fit(name, records):
+        if (name, records) not in fitted:
+            oracle, shard = registry.create("oracle", {"use": name}), np.arange(records) % SHARDS
+            ctx = context(rows=Samples(images(records, 0), shard))
+            state = oracle.fit(Shards(shard[:, None] == np.arange(SHARDS), None), ctx)
+            fitted[name, records] = oracle, state, ctx.rows.x[:BATCH].copy()
+        return fitted[name, records]
+
+    return fit
+
+
+def per_query(benchmark, count):
+    if benchmark.stats:
+        benchmark.extra_info["per_query_us"] = benchmark.stats["median"] / count * 1e6
+
+
+@pytest.mark.parametrize("outcome", ["hit", "miss"])
+@pytest.mark.parametrize("batch", [1, BATCH], ids=["single", "batch"])
+@pytest.mark.parametrize("name", ORACLES)
+def test_oracle(benchmark, timing, shield, images, name, batch, outcome):
+    """The oracle's own work. MIAShield needs the models' answers anyway, so they are given."""
+    defense, state, members = shield(name, 5000 if timing else 300)
+    x = members[:batch] if outcome == "hit" else images(batch, 1)
+    probs = defense.shard_probs(state, x)
+    benchmark.group = f"every oracle, {batch} a call"
+    mask = benchmark(lambda: defense.oracle.exclude(state["oracle"], Queries(x, lambda _: probs)))
+    per_query(benchmark, batch)
+    assert mask.shape == (batch, SHARDS)
+
+
+@pytest.mark.parametrize("outcome", ["hit", "miss"])
+@pytest.mark.parametrize("batch", [1, BATCH], ids=["single", "batch"])
+@pytest.mark.parametrize("records", [5000, 50_000, 500_000])
+@pytest.mark.parametrize("name", HASH_ORACLES)
+def test_oracle_index(benchmark, timing, index, images, name, records, batch, outcome):
+    oracle, state, members = index(name, records if timing else 300)
+    queries = Queries(members[:batch] if outcome == "hit" else images(batch, 1), None)
+    benchmark.group = f"{records:,} records, {batch} a call"
+    mask = benchmark(oracle.exclude, state, queries)
+    per_query(benchmark, batch)
+
+    tracemalloc.start()
+    oracle.exclude(state, queries)
+    benchmark.extra_info["peak_bytes"] = peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 32 << 20
+    if outcome == "hit":
+        assert mask[np.arange(batch), np.arange(batch) % SHARDS].all()
+    else:
+        assert mask.any(axis=1).mean() < 0.05
+
+
+def test_oracle_ase_by_scanning_image_hash_objects(benchmark, timing, images):
+    """The baseline: one query against 50,000 `ImageHash` objects, as the authors' notebook does it."""
+    records = images(50_000 if timing else 300, 0)
+    stored = [imagehash.phash(Image.fromarray(image)) for image in records]
+
+    def scan():
+        query = imagehash.phash(Image.fromarray(records[-1]))
+        return [position for position, other in enumerate(stored) if query - other < 14]
+
+    benchmark.group = f"50,000 records, {BATCH} a call"
+    assert len(records) - 1 in benchmark(scan)
+    per_query(benchmark, 1)
+
+
+@pytest.mark.parametrize("name", HASH_ORACLES)
+def test_oracle_timing_channel(benchmark, timing, shield, images, capsys, name):
+    """The AUC of response time alone, over interleaved single queries to the whole defense."""
+    each = 2000 if timing else 20
+    defense, state, members = shield(name, 5000 if timing else 300)
+    order = np.random.default_rng(0).permutation(2 * each)
+    queries = np.concatenate([members[:each], images(each, 1)])[order]
+
+    def response_times():
+        defense.probs(state, queries[:1])
+        ticks = [time.perf_counter_ns()]
+        for query in queries:
+            defense.probs(state, query[None])
+            ticks.append(time.perf_counter_ns())
+        return np.diff(ticks)
+
+    benchmark.group = f"timing channel, {2 * each:,} queries a call"
+    times = benchmark.pedantic(response_times, rounds=1)
+    benchmark.extra_info["auc"] = auc = metrics.Roc.of(times, order < each).auc
+    assert len(times) == 2 * each
+    if timing:
+        with capsys.disabled():
+            print(f"\n{name}: response time alone gives AUC {auc:.3f}")
+        assert abs(auc - 0.5) < 0.05

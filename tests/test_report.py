@@ -1,0 +1,67 @@
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from bench.report.section import strongest
+
+AWKWARD = r"=<script>50% \input{x} & $a_b$ [é漢]"
+SUITE = f"""
+measure_changed_queries: true
+defenses:
+  - {{use: none, label: '{AWKWARD}'}}
+  - {{use: miashield, label: ase, shards: 2, training: {{epochs: 1}}, grid: {{oracle.radius: [2, 8]}}}}
+attacks: [threshold, {{use: retouch, grid: {{levels: [1, 9]}}}}]
+"""
+
+
+def test_report_rebuilds_every_file_without_torch(run):
+    printed = run(SUITE).stdout
+    made = {
+        path: path.read_bytes()
+        for path in Path("out").rglob("*")
+        if path.suffix in (".md", ".tex", ".html", ".png")
+    }
+    assert sorted(path.stem for path in made if path.suffix == ".png") == [
+        *("1-advantage", "1-attack-sweep-1", "1-defense-sweep-1", "1-generalization-gap", "1-test-accuracy")
+    ]
+    for path in made:
+        path.unlink()
+    command = [sys.executable, "-X", "importtime", "-m", "bench", "report", "out"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert not re.search(r"\| +torch$", done.stderr, re.MULTILINE)
+    assert [path for path, content in made.items() if path.read_bytes() != content] == []
+    assert done.stdout.partition("\nReport:")[0] == printed.partition("\nTrained")[0]
+
+    page = Path("out/report.html").read_text()
+    assert "<script" not in page
+    assert "=&lt;script&gt;50%" in page
+    assert set(re.findall(r'(?:src|href)="(\w+):', page)) == {"data"}
+    assert r"50\% \textbackslash{}input\{x\} \& \$a\_b\$" in Path("out/tables.tex").read_text()
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_the_latex_compiles(run):
+    run(SUITE)
+    done = subprocess.run(["pdflatex", "-halt-on-error", "out/tables.tex"], capture_output=True, input=b"")
+    assert done.returncode == 0, done.stdout.decode()[-800:]
+
+
+def test_report_names_what_is_wrong_with_a_folder(run, cli):
+    assert "run.json" in cli("report", "nowhere").stderr
+    run()
+    Path("out/run.json").write_text('{"format": 99}')
+    finished = cli("report", "out")
+    assert finished.status == 2
+    assert "upgrade" in finished.stderr
+
+
+def test_the_strongest_attack_may_be_far_below_a_half():
+    row = pd.DataFrame(
+        {"attack": ["high", "low", "broken"], "auc": [0.6, 0.3, None], "status": ["ok", "ok", "failed"]}
+    )
+    assert list(strongest(row).attack) == ["low"]
