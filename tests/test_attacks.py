@@ -1,23 +1,32 @@
 """Each attack against a control that it must catch, and one on which it must stay at chance."""
 
+import math
+import statistics
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy import ndimage
+from scipy import ndimage, stats
 
 from bench import metrics
-from bench.api import Data, Defense, Samples
+from bench.api import Data, Defense, NotApplicable, Samples
 from bench.api.sizes import SplitSizes
+from bench.plugins.attacks.entropy import modified_entropy
 from bench.plugins.attacks.rotation import rotated
 from bench.plugins.attacks.translation import Translation
+from bench.plugins.defenses.miashield import MiaShield
 from bench.plugins.defenses.undefended import Undefended
+from bench.plugins.oracles.ase import ApproximateSignature
+from bench.plugins.oracles.ese import ExactSignature
 from bench.protocol.audit import audit
 from bench.protocol.pool import Pool
 from bench.protocol.split import draw
 from bench.protocol.target import Deployed
 
 ATTACKS = ["threshold", "logistic", "mlp-attack", "gap", "rotation", "translation", "noise", "retouch"]
+ATTACKS += ["entropy", "shadow", "lira", "rmia", "boundary"]
+ADAPTIVE = ["nudge", "mirror", "edge-walk"]
+SMALL = {"boundary": {"queries": 120}, "edge-walk": {"queries": 61}}
 
 
 @pytest.fixture(scope="module")
@@ -42,12 +51,24 @@ def stranger(split, context):
     return Deployed(Undefended(), Undefended().fit(context()), split.spec)
 
 
+@pytest.fixture(scope="module")
+def references(split, context):
+    worlds = [split.reference(0, index) for index in range(4)]
+    states = [Undefended().fit(context(rows=world.samples(world.train), epochs=30)) for world in worlds]
+    return [
+        (Deployed(Undefended(), state, split.spec), world)
+        for state, world in zip(states, worlds, strict=True)
+    ]
+
+
 @pytest.fixture
-def attack(registry, split):
-    def call(name, deployed, split=split, **parameters):
-        plugin = registry.create("attack", {"use": name, **parameters})
-        scores = audit(plugin, deployed, split, np.random.default_rng(0))
-        assert scores.queries <= plugin.queries_per_record() * (len(split.known) + len(split.candidates))
+def attack(registry, split, request):
+    def call(name, deployed, split=split, budget=None, **parameters):
+        plugin = registry.create("attack", {"use": name} | SMALL.get(name, {}) | parameters)
+        reruns = request.getfixturevalue("references") if "references" in plugin.required() else ()
+        scores = audit(plugin, deployed, split, np.random.default_rng(0), reruns, budget)
+        records = len(split.candidates) + len(split.known) * ("known" in plugin.required())
+        assert scores.queries <= plugin.queries_per_record() * records
         return scores
 
     return call
@@ -57,13 +78,24 @@ def auc(scores):
     return metrics.Roc.of(scores.score, scores.member).auc
 
 
+def test_no_built_in_attack_is_left_out(registry):
+    assert {
+        name for name, (offer, *_) in registry.offers["attack"].items() if offer.package == "memberbench"
+    } == {*ATTACKS, *ADAPTIVE}
+
+
 @pytest.mark.parametrize("name", ATTACKS)
-def test_it_catches_a_memoriser_and_not_a_stranger(name, attack, memoriser, stranger):
+def test_it_catches_a_memoriser(name, attack, memoriser):
     assert auc(attack(name, memoriser)) > 0.75
-    assert abs(auc(attack(name, stranger)) - 0.5) < metrics.chance_auc(350, len(ATTACKS))
 
 
-@pytest.mark.parametrize("name", ATTACKS)
+@pytest.mark.parametrize("name", ATTACKS + ADAPTIVE)
+def test_it_stays_at_chance_on_a_model_of_other_data(name, attack, stranger):
+    assert abs(auc(attack(name, stranger)) - 0.5) < metrics.chance_auc(350, len(ATTACKS + ADAPTIVE))
+
+
+# `shadow` trains on the candidates in their order, and on a plain network `nudge` scores only rounding.
+@pytest.mark.parametrize("name", [name for name in ATTACKS + ADAPTIVE if name not in ("shadow", "nudge")])
 def test_each_record_keeps_its_score_when_the_order_is_reversed(name, attack, memoriser, split):
     forward, backward = (
         attack(name, memoriser, replace(split, candidates=split.candidates[:10][::step])) for step in (1, -1)
@@ -124,3 +156,136 @@ def test_translation_makes_every_shift_at_its_distance(distance):
     }
     assert len(landed) == 4 * distance
     assert {abs(down) + abs(across) for down, across in landed} == {distance}
+
+
+@pytest.mark.parametrize(
+    ("name", "oracle", "parameters", "least"),
+    [
+        ("nudge", ExactSignature(), {}, 0.99),
+        ("nudge", ExactSignature(), {"answers": "labels"}, 0.6),
+        ("mirror", ExactSignature(), {}, 0.7),
+        ("edge-walk", ApproximateSignature(radius=4), {}, 0.8),
+    ],
+)
+def test_adaptive_attacks_break_exclusion_that_stops_the_threshold_attack(
+    name, oracle, parameters, least, attack, split, context
+):
+    shield = MiaShield(
+        oracle=oracle,
+        shards=3,
+        training={"epochs": 80, "augment": {"flip": True, "shift": 0, "rotation": 0, "zoom": 0}},
+    )
+    deployed = Deployed(shield, shield.fit(context(shield, rows=split.samples(split.train))), split.spec)
+    assert abs(auc(attack("threshold", deployed)) - 0.5) < metrics.chance_auc(350, 2)
+    assert auc(attack(name, deployed, **parameters)) > least
+
+
+def plain_likelihoods(deployed, references, rows):
+    """For each record: the target's probability of its class, and the references' with and without it."""
+    for row in rows:
+        world = references[0][1]
+        ask = lambda model, row=row, world=world: model.probs(world.x[[row]])[0]  # noqa: E731
+        inside = [ask(model) for model, other in references if row in other.train]
+        outside = [ask(model) for model, other in references if row not in other.train]
+        yield world.y[row], ask(deployed), inside, outside
+
+
+@pytest.mark.parametrize("variance", ["pooled", "per-record"])
+@pytest.mark.parametrize("mode", ["online", "offline"])
+def test_lira_equals_a_plain_calculation(mode, variance, attack, memoriser, references, split):
+    def phi(probs, y):
+        return math.log(probs[y]) - math.log(math.fsum(np.delete(probs, y)))
+
+    records = [
+        (phi(own, y), [phi(p, y) for p in inside], [phi(p, y) for p in outside])
+        for y, own, inside, outside in plain_likelihoods(
+            memoriser, references, split.balanced(split.candidates, 15)
+        )
+    ]
+    expected = []
+    for record in records:
+        pool = records if variance == "pooled" else [record]
+        member, other = (
+            stats.norm(
+                statistics.mean(record[side]),
+                math.sqrt(statistics.mean(statistics.variance(r[side]) for r in pool)),
+            )
+            for side in (1, 2)
+        )
+        online = member.logpdf(record[0]) - other.logpdf(record[0])
+        expected.append(online if mode == "online" else (record[0] - other.mean()) / other.std())
+    found = attack("lira", memoriser, subset=15, mode=mode, variance=variance, mirrored=False)
+    np.testing.assert_allclose(found.score, expected, rtol=5e-3, atol=1e-3)
+
+
+def test_offline_lira_is_one_sided(registry):
+    lira = registry.create("attack", {"use": "lira", "mode": "offline"})
+    outs = np.tile([[-(0.5**0.5)], [0.5**0.5], [9], [9]], 2)  # two references at N(0, 1), and two members
+    assert lira.compare(np.array([3, -3]), outs, outs == 9) == pytest.approx([3, -3])
+
+
+@pytest.mark.parametrize("mode", ["online", "offline"])
+def test_rmia_equals_a_plain_calculation(mode, attack, memoriser, references, split):
+    def ratio(y, own, inside, outside):
+        without = statistics.mean(p[y] for p in outside)
+        within = statistics.mean(p[y] for p in inside) if inside and mode == "online" else 0.3 * without + 0.7
+        return own[y] / ((within + without) / 2)
+
+    known, candidates = (split.balanced(part, 20) for part in (split.known, split.candidates))
+    population = [ratio(*z) for z in plain_likelihoods(memoriser, references, known[~split.is_member(known)])]
+    expected = [
+        sum(ratio(*x) / z > 1.1 for z in population) / 20
+        for x in plain_likelihoods(memoriser, references, candidates)
+    ]
+    assert attack("rmia", memoriser, subset=20, mode=mode, gamma=1.1).score == pytest.approx(expected)
+
+
+def test_modified_entropy_is_song_and_mittals():
+    expected = -0.3 * math.log(0.7) - 0.2 * math.log(0.8) - 0.1 * math.log(0.9)
+    assert modified_entropy(np.array([[0.2, 0.7, 0.1]]), np.array([1])) == pytest.approx(expected)
+
+
+class Ruled(Defense):
+    """Labels by a given function."""
+
+    def fit(self, ctx):
+        return {}
+
+    def probs(self, state, x):
+        return np.eye(10)[state["rule"](x)]
+
+
+def test_boundary_finds_the_distance_to_a_known_plane(attack):
+    x = np.random.default_rng(0).integers(60, 196, size=(80, 8, 8, 1), dtype=np.uint8)
+    normal = np.kron(np.random.default_rng(1).normal(size=(4, 4)), np.ones((2, 2))).ravel()
+
+    def margin(x):
+        return (x.reshape(len(x), -1) - 128.0) @ normal / np.linalg.norm(normal)
+
+    y = (margin(x) > 0).astype(int)
+    split = replace(draw(Pool.of(Data(Samples(x, y))), SplitSizes(), seed=0), classes=10)
+    plane = Deployed(Ruled(), {"rule": lambda x: (margin(x) > 0).astype(int)}, split.spec)
+    found, true = (
+        attack("boundary", plane, split, queries=1500).score * 255,
+        abs(margin(split.x[split.candidates])),
+    )
+    assert (found >= true).all()
+    assert np.median(found / true) < 1.15
+
+
+@pytest.mark.parametrize("kind", ["constant", "noisy"])
+def test_boundary_ends_within_budget_on_awkward_models(kind, attack, split):
+    rng = np.random.default_rng(0)
+    rule = {"constant": lambda x: np.zeros(len(x), int), "noisy": lambda x: rng.integers(10, size=len(x))}[
+        kind
+    ]
+    scores = attack("boundary", Deployed(Ruled(), {"rule": rule}, split.spec), budget=60)
+    assert scores.queries <= 60 * len(scores.score)
+    if kind == "constant":
+        assert np.array_equal(scores.score == 0, split.y[split.candidates] != 0)
+
+
+def test_an_attack_past_the_budget_is_stopped_and_one_that_can_adapts(attack, stranger):
+    with pytest.raises(NotApplicable, match="budget of 15"):
+        attack("noise", stranger, budget=15)
+    assert attack("edge-walk", stranger, budget=20, subset=10).queries == 16 * 40

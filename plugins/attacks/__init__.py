@@ -14,4 +14,12 @@ def bench_attacks() -> dict[str, str]:
         "translation": f"{__name__}.translation:Translation",
         "noise": f"{__name__}.noise:Noise",
         "retouch": f"{__name__}.retouch:Retouch",
+        "entropy": f"{__name__}.entropy:Entropy",
+        "shadow": f"{__name__}.shadow:Shadow",
+        "lira": f"{__name__}.lira:Lira",
+        "rmia": f"{__name__}.rmia:Rmia",
+        "boundary": f"{__name__}.boundary:Boundary",
+        "nudge": f"{__name__}.nudge:Nudge",
+        "mirror": f"{__name__}.mirror:Mirror",
+        "edge-walk": f"{__name__}.edge_walk:EdgeWalk",
     }

@@ -31,20 +31,16 @@ class LearnedAttack(Attack):
         if min(member.sum(), (~member).sum()) < FOLDS:
             raise NotApplicable(f"it needs at least {FOLDS} known members and non-members")
         known, unknown = self.features(target, rows, ctx), self.features(target, candidates, ctx)
-        centre, spread = known.mean(axis=0), known.std(axis=0)
-        spread[spread < 1e-12] = 1
+        known, unknown = standardised(known, unknown)
         with few_iterations_allowed():
-            return self.learn((known - centre) / spread, member, (unknown - centre) / spread, ctx.rng)
+            return self.learn(known, member, unknown, ctx.rng)
 
 
 class LearnedFromProbs(LearnedAttack):
     needs = {"probs", "known"}
 
     def features(self, target: Target, rows: Samples, ctx: AttackContext) -> Array:
-        """The unsorted probabilities and the loss; and the true class's log-odds, which do not saturate."""
-        probs = target.probs(rows.x)
-        right = true_class(probs, rows.y)
-        return np.column_stack([log_odds(probs, rows.y), -log(right), right, probs])
+        return probability_features(target.probs(rows.x), rows.y)
 
 
 class LearnedFromLabels(LearnedAttack):
@@ -60,6 +56,18 @@ class LearnedFromLabels(LearnedAttack):
 
     def learn(self, known: Array, member: Array, unknown: Array, rng: np.random.Generator) -> Array:
         return network_scores({"hidden_layer_sizes": [(10, 10)], "alpha": [0.5]}, known, member, unknown, rng)
+
+
+def probability_features(probs: Array, y: Array) -> Array:
+    """The unsorted probabilities and the loss; and the true class's log-odds, which do not saturate."""
+    right = true_class(probs, y)
+    return np.column_stack([log_odds(probs, y), -log(right), right, probs])
+
+
+def standardised(known: Array, unknown: Array) -> tuple[Array, Array]:
+    centre, spread = known.mean(axis=0), known.std(axis=0)
+    spread[spread < 1e-12] = 1
+    return (known - centre) / spread, (unknown - centre) / spread
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """MemGuard's membership classifier, and phase I: the search for noise that it cannot see through."""
 
+import hashlib
 import itertools
 
 import numpy as np
@@ -18,6 +19,8 @@ _STEP, _MOST_STEPS = 0.1, 300
 _LABEL_WEIGHT = 10
 _DISTORTION_WEIGHTS = [10.0**power for power in range(-1, 6)]
 _UNDECIDED = 4e-5  # a logit this small is a probability within 1e-5 of a half
+_BATCHES_REMEMBERED = 128
+_recent: dict[bytes, Array] = {}
 
 
 def fit_classifier(members: Array, others: Array, epochs: int, rng: np.random.Generator) -> Classifier:
@@ -45,6 +48,18 @@ def membership_logit(classifier: Classifier, probs: Array) -> Array:
 
 def mislead(classifier: Classifier, logits: Array) -> Array:
     """The least-distorted logits found that keep the label and cross the classifier's boundary."""
+    # The search is slow, and most attacks begin by asking about the same candidates.
+    key = hashlib.sha256(
+        b"".join(array.tobytes() for array in (logits, *itertools.chain(*classifier)))
+    ).digest()
+    if key not in _recent:
+        if len(_recent) >= _BATCHES_REMEMBERED:
+            del _recent[next(iter(_recent))]
+        _recent[key] = _mislead(classifier, logits)
+    return _recent[key].copy()
+
+
+def _mislead(classifier: Classifier, logits: Array) -> Array:
     layers = _as_tensors(classifier)
     order = np.argsort(logits, axis=1, kind="stable")
     ordered = np.take_along_axis(logits, order, axis=1)

@@ -1,0 +1,61 @@
+"""Paths that lead away from images. Each turns a position in 0..1 for each image into the images there."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from bench.api import Array
+
+Path = Callable[[Array], Array]
+
+_COARSEST = 8
+_PAIRS_REVERSED = 14
+_OVERSHOOT = 2  # in coefficients of an orthonormal transform: enough to survive rounding
+
+
+def towards_mirror(x: Array, rng: np.random.Generator) -> Path:
+    start = _dithered(x, rng)
+    change = 0.6 * (x[:, :, ::-1].astype(np.float32) - x)
+    return lambda position: _pixels(start + position[:, None, None, None].astype(np.float32) * change)
+
+
+def reversing_faint_waves(x: Array, rng: np.random.Generator) -> Path:
+    """Reverse an image's faintest coarse cosine waves, one after another.
+
+    A perceptual hash keeps just their signs, so it drifts at the same pace for every image, while the
+    picture, and with it each model's answer, hardly changes.
+    """
+    count, height, width, _ = x.shape
+    waves = np.kron(_cosines(height), _cosines(width))
+    strength = x.mean(axis=3, dtype=np.float32).reshape(count, -1) @ waves.T
+    strength -= np.median(strength, axis=1, keepdims=True)
+
+    # Take waves from above and below the median in turn, so that it stays put. Each walk varies the order.
+    half = len(waves) // 2
+    pairs = min(_PAIRS_REVERSED, half)
+    sides = [np.argsort(np.arange(1, half + 1) * rng.lognormal(0, 0.7, half))[:pairs] for _ in range(2)]
+    ranks = np.column_stack([half + sides[0], half - 1 - sides[1]]).ravel()
+    chosen = np.argsort(strength, axis=1)[:, ranks]
+    turn = np.full(strength.shape, np.inf, dtype=np.float32)
+    np.put_along_axis(turn, chosen, np.arange(len(ranks)), axis=1)
+    change, start = -1.5 * strength - _OVERSHOOT * np.sign(strength), _dithered(x, rng)
+
+    def at(position: Array) -> Array:
+        done = (position[:, None].astype(np.float32) * len(ranks) - turn).clip(0, 1)
+        return _pixels(start + ((done * change) @ waves).reshape(count, height, width, 1))
+
+    return at
+
+
+def _cosines(side: int) -> Array:
+    waves = np.cos(np.pi * np.arange(min(_COARSEST, side))[:, None] * (np.arange(side) + 0.5) / side)
+    return np.asarray(waves / np.linalg.norm(waves, axis=1, keepdims=True), dtype=np.float32)
+
+
+def _dithered(x: Array, rng: np.random.Generator) -> Array:
+    """With this offset, pixels round to their next level one by one and not all at once."""
+    return np.asarray(x + rng.uniform(0.001, 0.999, x.shape[1:]).astype(np.float32))
+
+
+def _pixels(values: Array) -> Array:
+    return values.clip(0, 255).astype(np.uint8)

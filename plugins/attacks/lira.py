@@ -1,0 +1,58 @@
+from typing import Literal
+
+import numpy as np
+
+from bench.api import Array, AttackContext, ReferenceAttack, Samples, Target
+from bench.plugins.attacks._signals import log_odds
+
+_ENOUGH_FOR_OWN_VARIANCE = 64
+_LEAST_DEVIATION = 1e-6
+
+
+class Lira(ReferenceAttack):
+    """LiRA: is the record's log-odds likelier among references that trained on it than among the others?"""
+
+    paper = "Carlini et al., Membership Inference Attacks From First Principles, IEEE S&P 2022"
+
+    mode: Literal["online", "offline"] = "online"
+    """`offline` is the paper's one-sided test, against only the references without the record."""
+    variance: Literal["auto", "pooled", "per-record"] = "auto"
+    """`auto` pools it over records when there are fewer than 64 references."""
+    mirrored: bool = True
+    """Also ask about each image's mirror image."""
+
+    def score(self, target: Target, candidates: Samples, ctx: AttackContext) -> Array:
+        inside = np.array([reference.members for reference in ctx.references])
+        views = (
+            [candidates.x, candidates.x[:, :, ::-1]]
+            if self.mirrored and ctx.spec.is_image
+            else [candidates.x]
+        )
+        scores = []
+        for x in views:
+            signals = [log_odds(reference.model.probs(x), candidates.y) for reference in ctx.references]
+            scores.append(self.compare(log_odds(target.probs(x), candidates.y), np.array(signals), inside))
+        return np.asarray(np.mean(scores, axis=0))
+
+    def compare(self, signal: Array, references: Array, inside: Array) -> Array:
+        """Score the target's signals against [references, records] signals."""
+        z_out, deviation_out = self._standardise(signal, references, ~inside)
+        if self.mode == "offline":
+            return z_out
+        z_in, deviation_in = self._standardise(signal, references, inside)
+        return np.asarray((z_out**2 - z_in**2) / 2 + np.log(deviation_out / deviation_in))
+
+    def _standardise(self, signal: Array, references: Array, side: Array) -> tuple[Array, Array]:
+        mean = references.mean(axis=0, where=side)
+        if len(references) == 2:  # one model a side has no spread, and any common deviation ranks alike
+            return signal - mean, np.ones_like(mean)
+        variance = references.var(axis=0, where=side, ddof=1)
+        if self.variance == "pooled" or (
+            self.variance == "auto" and len(references) < _ENOUGH_FOR_OWN_VARIANCE
+        ):
+            variance = np.full_like(variance, variance.mean())
+        deviation = np.maximum(np.sqrt(variance), _LEAST_DEVIATION)
+        return (signal - mean) / deviation, deviation
+
+    def queries_per_record(self) -> int:
+        return 1 + self.mirrored

@@ -1,0 +1,46 @@
+from typing import Literal
+
+import numpy as np
+from pydantic import Field, PositiveFloat
+
+from bench.api import Array, AttackContext, ReferenceAttack, Samples, Target
+from bench.plugins.attacks._signals import true_class
+
+_FLOOR = 1e-45
+
+
+class Rmia(ReferenceAttack):
+    """RMIA: the share of known non-members whose likelihood ratio the record's exceeds."""
+
+    needs = {"probs", "references", "known"}
+    paper = "Zarifzadeh, Liu and Shokri, Low-Cost High-Power Membership Inference Attacks, ICML 2024"
+
+    mode: Literal["online", "offline"] = "online"
+    """`offline` uses only the references without the record."""
+    a: float = Field(default=0.3, ge=0, le=1)
+    """Where no reference saw a record, one that had is taken to give it a·p + 1 − a."""
+    gamma: PositiveFloat = 1
+    """By what factor the ratio must be larger."""
+
+    def score(self, target: Target, candidates: Samples, ctx: AttackContext) -> Array:
+        known, member = ctx.known
+        population = known[~member]
+
+        def likelihoods(rows: Samples) -> tuple[Array, Array]:
+            models = [target, *(reference.model for reference in ctx.references)]
+            found = np.array([true_class(model.probs(rows.x), rows.y) for model in models]) + _FLOOR
+            return found[0], found[1:]
+
+        own, references = likelihoods(candidates)
+        outside = ~np.array([reference.members for reference in ctx.references])
+        prior = (
+            references.mean(axis=0)
+            if self.mode == "online"
+            else self._prior(references.mean(axis=0, where=outside))
+        )
+        theirs, references = likelihoods(population)
+        ratios = np.sort(theirs / self._prior(references.mean(axis=0)))
+        return np.asarray(np.searchsorted(ratios, own / prior / self.gamma) / len(ratios))
+
+    def _prior(self, outside: Array) -> Array:
+        return ((1 + self.a) * outside + (1 - self.a)) / 2
