@@ -77,9 +77,9 @@ def _print_pairs(pairs: Iterable[tuple[str, str]]) -> None:
 
 
 def _show(finished: "Run") -> None:
-    from bench.report import tables, terminal
+    from bench.report import contents, terminal
 
-    for table in tables.tables(finished):
+    for table in contents.terminal_tables(finished):
         terminal.show(table, out)
 
 

@@ -20,6 +20,8 @@ profiles:
       ase: {radius: 4}  # 13 matches most non-members among these plain images
       dp-sgd: {training: {lr: 4}}
       noise: {copies: 16}
+      edge-walk: {subset: 250, queries: 46}
+      boundary: {subset: 150, queries: 400}
 
   cpu:
     datasets: [cifar10, cifar100]
@@ -32,6 +34,8 @@ profiles:
       dp-sgd: {training: {batch_size: 512, lr: 0.15, momentum: 0.9}}
       pate: {teachers: 100, training: {min_steps: 50}}
       noise: {copies: 32}
+      edge-walk: {subset: 500}
+      boundary: {subset: 250, queries: 1000}
     per_dataset:
       cifar100:
         settings: {ensemble: {shards: 4}, miashield: {shards: 4}, rotation: {angle: 5}}
@@ -51,6 +55,8 @@ profiles:
       pate: {teachers: 100, queries: 250, training: {epochs: 1, min_steps: 800, momentum: 0.9}, student: {min_steps: 1500}}
       mmd-mixup: {weight: 3}
       noise: {copies: 250}
+      edge-walk: {subset: 1000}
+      boundary: {subset: 500}
     per_dataset:
       cifar100:
         training: {epochs: 130}

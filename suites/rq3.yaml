@@ -14,6 +14,17 @@ defenses:
   - memguard
   - stacking
   - mmd-mixup
+attacks:
+  - threshold
+  - logistic
+  - mlp-attack
+  - gap
+  - rotation
+  - translation
+  - noise
+  - {use: nudge, note: beyond the paper}
+  - {use: mirror, note: beyond the paper}
+  - {use: edge-walk, note: beyond the paper}
 
 profiles:
   quick:

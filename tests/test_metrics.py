@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.stats import ks_2samp
+from scipy.stats import ks_2samp, norm
 from sklearn.metrics import roc_auc_score
 
 from bench import metrics
@@ -63,3 +63,48 @@ def test_chance_passes_the_band_about_one_time_in_twenty():
     by_advantage = np.mean([max(c.advantage for c in run) > metrics.chance_advantage(300, 4) for run in runs])
     assert 0.03 < by_auc < 0.07
     assert 0.02 < by_advantage < 0.07
+
+
+MEMBER = np.arange(2000) < 1000
+
+
+@pytest.mark.parametrize("shift", [0, 1, 3])
+def test_intervals_cover_the_truth_about_95_times_in_100(shift):
+    rng = np.random.default_rng(0)
+    runs = [metrics.figures(rng.normal(size=2000) + shift * MEMBER, MEMBER) for _ in range(600)]
+    auc, tpr = norm.cdf(shift / 2**0.5), norm.sf(norm.isf(0.01) - shift)
+    assert 0.925 < np.mean([run["auc_low"] <= auc <= run["auc_high"] for run in runs]) < 0.975
+    assert 0.925 < np.mean([run["tpr_low_1pct"] <= tpr <= run["tpr_high_1pct"] for run in runs]) < 0.985
+
+
+def test_the_paired_interval_covers_the_truth_and_gains_from_pairing():
+    rng = np.random.default_rng(0)
+    truth, covered = norm.cdf(0.6 / 2**0.5) - norm.cdf(0.5 / 2**0.5), []
+    for _ in range(600):
+        shared, first, second = rng.normal(size=(3, 2000)) * np.sqrt([[0.9], [0.1], [0.1]])
+        difference, half = metrics.paired_difference(
+            shared + first + 0.6 * MEMBER, shared + second + 0.5 * MEMBER, MEMBER
+        )
+        covered.append(abs(difference - truth) <= half)
+    assert 0.925 < np.mean(covered) < 0.975
+    assert half < metrics.chance_auc(1000) / 1.5
+
+
+@pytest.mark.parametrize("epsilon", [0, 2])
+def test_the_bound_on_epsilon_stays_below_the_truth_and_comes_near_it(epsilon):
+    rng = np.random.default_rng(0)
+    # The Laplace mechanism on the membership bit is exactly ε-private.
+    bounds = np.array(
+        [
+            metrics.figures(rng.laplace(size=2000) + epsilon * MEMBER, MEMBER)["epsilon_lower"]
+            for _ in range(300)
+        ]
+    )
+    assert (bounds > epsilon).mean() <= 0.05
+    assert np.median(bounds) >= 0.7 * epsilon
+
+
+def test_a_perfect_attack_in_either_direction_gives_the_bound_that_its_sample_allows():
+    least = 0.025 ** (1 / 500)
+    for score in (MEMBER * 1.0, MEMBER * -1.0):
+        assert metrics.figures(score, MEMBER)["epsilon_lower"] == pytest.approx(np.log(least / (1 - least)))

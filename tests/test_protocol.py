@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from bench.api import Attack, Data, Defense, InputError, Samples, Spec
-from bench.api.sizes import SplitSizes
+from bench.api.sizes import Canaries, SplitSizes
 from bench.protocol.audit import audit
+from bench.protocol.canaries import canary_sizes, plant
 from bench.protocol.pool import Pool
 from bench.protocol.split import draw, resolve_sizes
 from bench.protocol.target import ContractError, Deployed, MeteredTarget
@@ -101,3 +102,21 @@ def test_an_undeclared_need_is_refused(need):
     split = draw(Pool.of(Data(numbered(80))), SplitSizes(), seed=0)
     with pytest.raises(ContractError, match=f'add "{need}"'):
         audit(Greedy(), Deployed(Echo(), {}, split.spec), split, np.random.default_rng(0))
+
+
+@pytest.mark.parametrize("kind", ["mislabelled", "duplicate"])
+def test_canary_members_and_non_members_are_made_alike(kind):
+    pool = Pool.of(Data(numbered(800)))
+    sizes = canary_sizes(Canaries(kind=kind, count=30), resolve_sizes(SplitSizes(), pool))
+    split = plant(draw(pool, SplitSizes(), seed=0), sizes, seed=0)
+    wrong = split.y != pool.rows.y[split.record]
+    assert set(np.flatnonzero(wrong)) == {*split.canaries, *split.known_canaries}
+    assert not wrong[np.r_[split.measured, split.candidates, split.known]].any()
+    assert np.bincount(split.is_member(split.canaries)).tolist() == [30, 30]
+    assert np.bincount(split.is_member(split.known_canaries)).tolist() == [15, 15]
+
+    worlds = [split.reference(0, index) for index in range(4)]
+    assert (sum(world.is_member(split.canaries) for world in worlds) == 2).all()
+    for world in (split, *worlds):
+        rightly_labelled = world.x[world.train[~wrong[world.train]], 0]
+        assert set(np.isin(split.x[split.canaries, 0], rightly_labelled)) == {kind == "duplicate"}

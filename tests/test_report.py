@@ -27,7 +27,14 @@ def test_report_rebuilds_every_file_without_torch(run):
         if path.suffix in (".md", ".tex", ".html", ".png")
     }
     assert sorted(path.stem for path in made if path.suffix == ".png") == [
-        *("1-advantage", "1-attack-sweep-1", "1-defense-sweep-1", "1-generalization-gap", "1-test-accuracy")
+        *(
+            "1-advantage",
+            "1-attack-sweep-1",
+            "1-defense-sweep-1",
+            "1-generalization-gap",
+            "1-roc",
+            "1-test-accuracy",
+        )
     ]
     for path in made:
         path.unlink()

@@ -291,3 +291,76 @@ def test_resnet18_trains_with_and_without_privacy(run, fashion):
     """)
     assert list(finished.results.status) == ["ok", "ok"]
     assert "GroupNorm" in finished.stdout
+
+
+def test_references_rerun_the_defense_are_shared_and_can_be_extended(run):
+    suite = "defenses: [{use: miashield, oracle: ese, shards: 2, training: {epochs: 1}}]\n"
+    assert run(suite + "references: 4\nattacks: [lira, rmia]").about["networks_trained"] == 2 * (1 + 4)
+    assert run(suite + "references: 16\nattacks: [lira]").about["networks_trained"] == 2 * 12
+    plain = run(suite + "attacks: [{use: lira, imitate: none, references: 2}]")
+    assert jobs_run(plain)[:2] == ["fitting none, reference 1", "fitting none, reference 2"]
+    assert list(plain.results.attack) == ["lira imitate=none references=2"]
+
+
+def test_a_reference_was_trained_on_just_the_candidates_that_it_claims(run, install):
+    source = """
+        class Lookup(Defense):
+            def fit(self, ctx):
+                return {"x": ctx.rows.x}
+
+            def probs(self, state, x):
+                seen = {row.tobytes() for row in state["x"]}
+                return np.eye(10)[[int(row.tobytes() in seen) for row in x]]
+
+        class Verify(Attack):
+            needs = {"labels", "references"}
+
+            def score(self, target, candidates, ctx):
+                for reference in ctx.references:
+                    assert (reference.model.labels(candidates.x) == reference.members).all()
+                return target.labels(candidates.x)
+
+        @hookimpl
+        def bench_defenses():
+            return {"lookup": Lookup}
+
+        @hookimpl
+        def bench_attacks():
+            return {"verify": Verify}
+    """
+    install("lookup", source)
+    for seed in (0, 1):
+        suite = "defenses: [lookup]\nattacks: [{use: verify, subset: 50}]\ncanaries: {count: 20}"
+        assert list(run(suite, "--set", f"seeds={seed}").results.auc) == [1, 1]
+
+
+def test_canaries_are_more_exposed_than_ordinary_records(run):
+    finished = run(
+        "model: {width: 8, hidden: 64}\nsplit: {train: 600}\ntraining: {epochs: 30}\ncanaries: {count: 60}"
+    )
+    ordinary, canaries = finished.results.itertuples()
+    assert (canaries.dataset, canaries.members, ordinary.members) == ("fashion-sample (canaries)", 60, 240)
+    assert canaries.auc_low > ordinary.auc_high
+
+
+def test_a_label_only_release_and_a_budget_give_reasons_not_figures(run):
+    finished = run(
+        "release: labels\nbudget: 4\nattacks: [threshold, gap, noise, {use: nudge, answers: labels}]"
+    )
+    assert finished.status == 0
+    assert list(finished.results.status) == ["n/a", "ok", "n/a", "ok"]
+    assert "only labels" in finished.results.reason[0]
+    assert "budget of 4" in finished.results.reason[2]
+    assert "did not run: score-based, reference-model." in finished.stdout
+
+
+def test_a_paired_comparison_and_the_exposed_records_follow_from_the_scores(run):
+    finished = run(SEVERAL.replace("threshold,", "nudge,") + "compare: [[Exact, plain]]\nseeds: [0, 1]")
+    leak = (finished.results.groupby(["defense", "attack"]).auc.mean() - 0.5).abs()
+    written = Path("out/tables.md").read_text()
+    first, second = leak["exact", "nudge"], leak["plain", "nudge"]
+    assert f"| nudge | {first:.3f} | {second:.3f} | \\+{first - second:.3f} |" in written
+    scores = pd.read_parquet("out/scores.parquet").query(
+        "defense == 'exact' and attack == 'nudge' and seed == 0"
+    )
+    assert f"| exact | nudge | 120 of 120 | {scores.record[scores.score.idxmax()]} |" in written

@@ -25,3 +25,12 @@ class SplitSizes(Settings):
     """`official` draws members from the dataset's training part and non-members from its test part."""
     evaluate: Literal["candidates", "validation"] = "candidates"
     """`validation` is for tuning: it scores validation rows against calibration members."""
+
+
+class Canaries(Settings):
+    """Candidates and known rows that are replaced by records made to stand out."""
+
+    kind: Literal["mislabelled", "duplicate"] = "mislabelled"
+    """A `duplicate` is a mislabelled copy of a record that is always trained on."""
+    count: PositiveInt | None = None
+    """Members, and as many non-members, among the candidates. A tenth of them by default."""

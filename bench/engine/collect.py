@@ -14,7 +14,7 @@ COLUMNS = [
     *("dataset", "defense", "attack", "seed", "status", "reason", "profile", "train_rows", "members"),
     *("test_accuracy", "member_accuracy", "generalization_gap", "oracle_accuracy", "auc", "advantage"),
     *("tpr_at_1pct_fpr", "fpr_reached_1pct", "tpr_at_0.1pct_fpr", "fpr_reached_0.1pct", "queries"),
-    *("epsilon", "delta", "notes"),
+    *("auc_low", "auc_high", "epsilon_lower", "epsilon", "delta", "notes"),
 ]
 _SCORE_TYPES = {"seed": "int64", "record": "int64", "member": "bool", "score": "float64"}
 
@@ -28,6 +28,7 @@ def collect(plan: Plan, outcomes: Mapping[str, Outcome], cache: Cache) -> tuple[
             outcome = Outcome("failed", "it did not finish")
         return {"status": outcome.status, "reason": " ".join(outcome.reason.split())}
 
+    attacks = {name: len(each.attacks) for each in plan.suite.experiments for name in each.populations()}
     rows, scores = [], []
     for cell in plan.cells:
         names = {"dataset": cell.dataset, "defense": cell.defense, "attack": cell.attack, "seed": cell.seed}
@@ -41,7 +42,12 @@ def collect(plan: Plan, outcomes: Mapping[str, Outcome], cache: Cache) -> tuple[
             row |= verdict(cell.audit if utility else cell.measure)
         else:
             row |= {"status": "ok", "reason": "", "queries": scored["queries"]}
-            row |= metrics.figures(scored["score"], scored["member"]) | scored["figures"]
+            row |= scored["figures"] | metrics.figures(
+                scored["score"],
+                scored["member"],
+                attacks=attacks[cell.dataset],
+                delta=utility.get("delta", 0),
+            )
             scores.append(
                 pd.DataFrame(names | {name: scored[name] for name in ("record", "member", "score")})
             )

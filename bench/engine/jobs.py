@@ -44,6 +44,8 @@ class Audit:
     attack: Description
     references: tuple[Fit, ...]
     measure_changed: bool
+    budget: int | None
+    on_canaries: bool
     key: str = ""
 
     @property

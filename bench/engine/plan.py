@@ -11,6 +11,7 @@ from bench.api import Attack, Defense, InputError, Plugin, ReferenceAttack, Spec
 from bench.engine.identity import source_digest
 from bench.engine.jobs import Audit, Fit, Job, Measure
 from bench.engine.worker import Worker
+from bench.protocol import canaries
 from bench.protocol import split as splitting
 from bench.protocol.pool import Pool
 from bench.protocol.seeds import digest
@@ -57,26 +58,41 @@ def make_plan(suite: Suite, worker: Worker, data_dir: Path, *, store: bool) -> P
         if not store and not experiment.dataset.plugin.is_local(data_dir):
             plan.absent.append(experiment)
             continue
-        pool, asked = _load(experiment, data_dir), experiment.conditions.split
+        pool = _load(experiment, data_dir)
+        conditions = experiment.conditions
         try:
-            sizes = splitting.resolve_sizes(asked, pool)
+            sizes = splitting.resolve_sizes(conditions.split, pool)
+            planted = canaries.canary_sizes(conditions.canaries, sizes) if conditions.canaries else None
         except InputError as error:
             raise InputError(f"{experiment.split_place}: {experiment.dataset.label}: {error}") from error
         _check_model(experiment, pool.spec, worker.registry.name_of(experiment.model))
-        plan.data[experiment.dataset.label] = {
-            "digest": pool.digest,
-            "shape": list(pool.spec.shape),
-            "classes": pool.spec.classes,
-            "repeats_dropped": len(pool.rows) - len(pool.distinct),
-            "sizes": sizes,
-        }
-        for seed in experiment.conditions.seeds:
-            key = digest(source_digest(splitting.__name__), pool.digest, asked.model_dump(), seed)
+        for dataset, on_canaries in experiment.populations().items():
+            scored = (
+                {
+                    name: planted[name] if on_canaries else sizes[name] - planted[name]
+                    for name in ("candidates", "known")
+                }
+                if planted
+                else {}
+            )
+            plan.data[dataset] = {
+                "digest": pool.digest,
+                "shape": list(pool.spec.shape),
+                "classes": pool.spec.classes,
+                "repeats_dropped": len(pool.rows) - len(pool.distinct),
+                "sizes": sizes | scored | {"train": sizes["train"] + (planted["twins"] if planted else 0)},
+            }
+        for seed in conditions.seeds:
+            key = digest(
+                source_digest(canaries.__name__), pool.digest, conditions.split.model_dump(), planted, seed
+            )
             if store and not worker.cache.has(key):
-                worker.cache.fetch(key, splitting.draw(pool, asked, seed).as_state)
-            planner = _Planner(plan, worker, experiment, pool.spec, sizes, key, seed)
-            for defense in experiment.defenses:
-                planner.add(defense)
+                split = splitting.draw(pool, conditions.split, seed)
+                worker.cache.fetch(key, (canaries.plant(split, planted, seed) if planted else split).as_state)
+            for dataset, on_canaries in experiment.populations().items():
+                planner = _Planner(plan, worker, experiment, pool.spec, dataset, on_canaries, key, seed)
+                for defense in experiment.defenses:
+                    planner.add(defense)
     return plan
 
 
@@ -97,7 +113,8 @@ class _Planner:
     worker: Worker
     experiment: Experiment
     spec: Spec
-    sizes: dict[str, int]
+    dataset: str
+    on_canaries: bool
     split: str
     seed: int
 
@@ -112,12 +129,21 @@ class _Planner:
             if not (reason := unfit or self._unmet(attack)):
                 description = self.worker.registry.describe(attack.plugin)
                 references = self._references(attack.plugin, defense)
-                changed = self.experiment.conditions.measure_changed_queries
-                audit = self.worker.keyed(Audit(fit, description, references, changed))
-                self.plan.titles[audit.key] = f"{attack.label} on {defense.label}"
-            dataset = self.experiment.dataset.label
+                given = self.experiment.conditions
+                audit = Audit(
+                    fit,
+                    description,
+                    references,
+                    given.measure_changed_queries,
+                    given.budget,
+                    self.on_canaries,
+                )
+                audit = self.worker.keyed(audit)
+                self.plan.titles[audit.key] = (
+                    f"{attack.label} on {defense.label}" + ", canaries" * self.on_canaries
+                )
             self.plan.cells.append(
-                Cell(dataset, defense.label, attack.label, self.seed, measure, audit, reason)
+                Cell(self.dataset, defense.label, attack.label, self.seed, measure, audit, reason)
             )
 
     def _fit(self, defense: Defense, reference: int | None, label: str) -> Fit:
@@ -151,7 +177,13 @@ class _Planner:
                 )
             if "images" in needs and not self.spec.is_image:
                 return f"{name} needs images, and the data is a table"
-            if "known" in needs and not self.sizes["known"]:
+            if (
+                "probs" in needs
+                and isinstance(part, Attack)
+                and self.experiment.conditions.release == "labels"
+            ):
+                return "it needs probabilities, and only labels are released"
+            if "known" in needs and not self.plan.data[self.dataset]["sizes"]["known"]:
                 return f"{name} needs known rows, and the split has none"
         return ""
 

@@ -28,7 +28,11 @@ def describe_run(plan: Plan, worker: Worker, outcomes: Mapping[str, Outcome]) ->
             "name": suite.name,
             "title": suite.title,
             "profile": suite.profile,
-            "experiments": [_experiment(experiment, registry) for experiment in suite.experiments],
+            "experiments": [
+                _experiment(experiment, registry) | {"name": name, "on_canaries": on_canaries}
+                for experiment in suite.experiments
+                for name, on_canaries in experiment.populations().items()
+            ],
         },
         "data": plan.data,
         "plugins": plugins,
@@ -51,6 +55,7 @@ def _experiment(experiment: Experiment, registry: Registry) -> dict[str, Any]:
         "dataset": entry(experiment.dataset),
         "model": registry.describe(experiment.model),
         **experiment.conditions.model_dump(mode="json"),
+        "compare": experiment.compare,
         "defenses": [entry(defense) for defense in experiment.defenses],
         "attacks": [entry(attack) | {"adaptive": attack.plugin.adaptive} for attack in experiment.attacks],
     }

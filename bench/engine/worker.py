@@ -58,7 +58,7 @@ class Worker:
                 identity("model", job.model),
             ]
         elif isinstance(job, Audit):
-            inputs += [identity("attack", job.attack), job.measure_changed]
+            inputs += [identity("attack", job.attack), job.measure_changed, job.budget, job.on_canaries]
         return replace(job, key=digest(*inputs))
 
     def run(self, job: Job) -> Outcome:
@@ -142,8 +142,8 @@ class Worker:
         identity = (job.fit.seed, "attack", job.attack["use"])
         _seed_globals(*identity)
         attack = self.registry.create("attack", job.attack)
-        split = self._world(job.fit)
-        scores = audit(attack, deployed, split, stream(*identity), references)
+        split = self._world(job.fit).of_canaries() if job.on_canaries else self._world(job.fit)
+        scores = audit(attack, deployed, split, stream(*identity), references, job.budget)
         changed = measure_variants(attack, deployed, split, stream(*identity)) if job.measure_changed else {}
         return vars(scores) | {"figures": changed}
 

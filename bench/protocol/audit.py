@@ -46,12 +46,13 @@ def audit(
     split: Split,
     rng: np.random.Generator,
     references: Sequence[tuple[Deployed, Split]] = (),
+    budget: int | None = None,
 ) -> Scores:
     candidates, known = (split.balanced(part, attack.subset) for part in (split.candidates, split.known))
     needs = attack.required()
-    target = MeteredTarget(deployed, needs)
+    target = MeteredTarget(deployed, needs, budget, len(candidates) + len(known) * ("known" in needs))
     reruns = [Reference(model, world.is_member(candidates)) for model, world in references]
-    ctx = Attacker(split.spec, rng, None, needs, (split.samples(known), split.is_member(known)), reruns)
+    ctx = Attacker(split.spec, rng, budget, needs, (split.samples(known), split.is_member(known)), reruns)
     score = np.asarray(attack.score(target, split.samples(candidates), ctx))
     if score.shape != candidates.shape or score.dtype.kind not in "buif":
         raise ContractError(

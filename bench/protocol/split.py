@@ -1,6 +1,6 @@
 """Drawing every part at random, so that members and non-members differ in nothing but membership."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from fractions import Fraction
 
 import numpy as np
@@ -31,6 +31,8 @@ class Split:
     candidates: Array
     measured: Array
     """The members and non-members that accuracy is measured on."""
+    canaries: Array = field(default_factory=lambda: np.arange(0))
+    known_canaries: Array = field(default_factory=lambda: np.arange(0))
 
     @property
     def spec(self) -> Spec:
@@ -54,12 +56,16 @@ class Split:
     def reference(self, seed: int, index: int) -> "Split":
         """The same split with a random half of the candidates as members. Pairs are complementary."""
         rng = stream(seed, "reference pair", index // 2)
-        half = rng.permutation(self.candidates).reshape(2, -1)[index % 2]
-        others = self.train[~np.isin(self.train, self.candidates)]
-        return replace(self, train=rng.permutation(np.concatenate([others, half])))
+        halves = [np.split(rng.permutation(part), 2)[index % 2] for part in (self.candidates, self.canaries)]
+        others = self.train[~np.isin(self.train, np.r_[self.candidates, self.canaries])]
+        return replace(self, train=rng.permutation(np.concatenate([others, *halves])))
+
+    def of_canaries(self) -> "Split":
+        """The same split, for an attack on the canaries alone."""
+        return replace(self, candidates=self.canaries, known=self.known_canaries)
 
     def as_state(self) -> State:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return {part.name: getattr(self, part.name) for part in fields(self)}
 
 
 def resolve_sizes(asked: SplitSizes, pool: Pool) -> dict[str, int]:

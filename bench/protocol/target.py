@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bench.api import Array, Defense, Spec, State
+from bench.api import Array, Defense, NotApplicable, Spec, State
 
 _VALUES_AT_ONCE = 1 << 22
 
@@ -59,23 +59,31 @@ class Deployed:
 
 
 class MeteredTarget:
-    """Counts an attack's queries and holds it to the needs that it declared."""
+    """Counts an attack's queries and holds it to its budget and to the needs that it declared."""
 
-    def __init__(self, deployed: Deployed, needs: Set[str]) -> None:
+    def __init__(
+        self, deployed: Deployed, needs: Set[str], budget: int | None = None, records: int = 0
+    ) -> None:
+        self._budget, self._records = budget, records
         self._deployed = deployed
         self._needs = needs
         self.queries = 0
 
     def probs(self, x: Array) -> Array:
         require("probs", self._needs)
-        self.queries += len(x)
+        self._count(x)
         return self._deployed.probs(x)
 
     def labels(self, x: Array) -> Array:
         if "probs" not in self._needs:
             require("labels", self._needs)
-        self.queries += len(x)
+        self._count(x)
         return self._deployed.labels(x)
+
+    def _count(self, x: Array) -> None:
+        self.queries += len(x)
+        if self._budget is not None and self.queries > self._budget * self._records:
+            raise NotApplicable(f"it needs more than the budget of {self._budget} queries a record")
 
 
 def require(need: str, declared: Set[str]) -> None:

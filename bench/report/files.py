@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from bench.report import html, latex, markdown
+from bench.report.contents import all_tables
 from bench.report.plots import plots
 from bench.report.run import Run, replacing
-from bench.report.tables import tables
 
 
 def write_run(run: Run, folder: Path) -> None:
@@ -20,7 +20,7 @@ def rewrite_report(run: Run, folder: Path) -> None:
 
 
 def _write_report(run: Run, folder: Path) -> None:
-    made, drawn = tables(run), [(plot, plot.image("png")) for plot in plots(run)]
+    made, drawn = all_tables(run), [(plot, plot.image("png")) for plot in plots(run)]
     (folder / "tables.md").write_text(markdown.render(made), encoding="utf-8")
     (folder / "tables.tex").write_text(latex.render(made), encoding="utf-8")
     (folder / "report.html").write_text(html.render(run.about, made, drawn), encoding="utf-8")

@@ -50,7 +50,8 @@ class Table:
         panel: list[Column] = []
         for group in grouped(self.columns).values():
             for index, column in enumerate(group):
-                if panel and sum(other.width + 1 for other in panel + ([column] if index else group)) > room:
+                tried = panel + ([column] if index else group)
+                if panel and sum(widths(tried)) + len(tried) > room:
                     yield panel
                     panel = []
                 panel.append(column)
@@ -62,3 +63,12 @@ def grouped(columns: list[Column]) -> dict[str, list[Column]]:
     for column in columns:
         groups.setdefault(column.group, []).append(column)
     return groups
+
+
+def widths(panel: list[Column]) -> list[int]:
+    """A group's first column is widened until the group's name fits above it."""
+    found = []
+    for name, (first, *others) in grouped(panel).items():
+        rest = [column.width for column in others]
+        found += [max(first.width, length(name) + 2 - sum(rest) - len(rest)), *rest]
+    return found

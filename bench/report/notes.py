@@ -31,6 +31,14 @@ def coverage(section: Section) -> Iterator[str]:
         yield f"Kinds of attack that did not run: {', '.join(missing)}. They may find more."
 
 
+def references(section: Section) -> Iterator[str]:
+    if any("references" in attack["needs"] for attack in section.experiment["attacks"]):
+        yield (
+            f"Unless its settings say otherwise, an attack's {section.experiment['references']} "
+            "references rerun the whole defense. That attacker knows every training row but the candidates."
+        )
+
+
 def settings(section: Section) -> Iterator[str]:
     attacks = section.experiment["attacks"]
     spelled = dict.fromkeys(

@@ -1,4 +1,4 @@
-"""A run's plots: each cost against AUC, and a sweep along every numeric grid."""
+"""A run's plots: each cost against AUC, ROC curves, and a sweep along every numeric grid."""
 
 import io
 import itertools
@@ -7,6 +7,7 @@ import textwrap
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import matplotlib
@@ -15,9 +16,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from bench import metrics
 from bench.report.layout import printable
 from bench.report.run import Run
-from bench.report.section import Section, mean_of, strongest
+from bench.report.section import Section, best_by, mean_of, strongest
 
 _STYLE: Any = {"text.parse_math": False, "font.size": 9, "axes.spines.top": False, "axes.spines.right": False}
 _MARKERS = "osD^vP*X<>ph"
@@ -72,7 +74,9 @@ def plots(run: Run) -> list[Plot]:
     with matplotlib.rc_context(_STYLE):
         for number, section in enumerate(Section.all_of(run), 1):
             if section.has("auc"):
-                for name, title, figure in itertools.chain(_against_auc(section), _sweeps(section)):
+                for name, title, figure in itertools.chain(
+                    _against_auc(section), _roc_curves(section), _sweeps(section)
+                ):
                     figure.suptitle(f"{printable(title)}\n{printable(section.caption)}", fontsize=9)
                     found.append(Plot(f"{number}-{name}", f"{section.dataset}: {title}", figure))
     return found
@@ -124,6 +128,31 @@ def _against_auc(section: Section) -> Iterator[tuple[str, str, Figure]]:
             _shade_chance(axes, section, across=False)
             axes.set(title=f"attacks on {family}", xlabel="attack AUC (grey: chance)", ylabel=_NAMES[column])
         yield column.replace("_", "-"), f"{_NAMES[column]} against attack AUC", figure
+
+
+def _roc_curves(section: Section) -> Iterator[tuple[str, str, Figure]]:
+    defenses, seed = section.labels("defenses"), section.experiment["seeds"][0]
+    legend = {name: Line2D([], [], color=_colour(index)) for index, name in enumerate(defenses)}
+    figure, panels = _canvas(2, legend | {"chance ": Line2D([], [], color="0.5", ls=":")})
+    least = 0.5 / section.results["members"].max()
+    choosers = {
+        "the strongest attack by AUC": strongest,
+        "the best attack at 1% FPR": partial(best_by, column="tpr_at_1pct_fpr"),
+    }
+    for axes, (title, choose) in zip(panels, choosers.items(), strict=True):
+        axes.plot([least, 1], [least, 1], color="0.5", ls=":")
+        for index, defense in enumerate(defenses):
+            if len(cells := choose(section.cells(defense))):
+                scores = section.scores(defense, cells["attack"].iloc[0])
+                scores = scores[scores["seed"] == seed]
+                roc = metrics.Roc.of(scores["score"].to_numpy(), scores["member"].to_numpy())
+                axes.plot(roc.fpr.clip(least), roc.tpr.clip(least), color=_colour(index), lw=1.2)
+        axes.set(title=title, xlabel="false-positive rate (left edge: none)", ylabel="true-positive rate")
+        axes.set(xscale="log", yscale="log", xlim=(least, 1), ylim=(least, 1.1))
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_formatter(lambda value, _: f"{value * 100:g}%")
+            axis.set_minor_formatter("")
+    yield "roc", f"ROC curves of seed {seed}", figure
 
 
 def _series(entries: list[dict[str, Any]]) -> Iterator[tuple[str, str, list[dict[str, Any]]]]:

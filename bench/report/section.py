@@ -21,7 +21,7 @@ class Section:
 
     @property
     def dataset(self) -> str:
-        return str(self.experiment["dataset"]["label"])
+        return str(self.experiment["name"])
 
     @cached_property
     def results(self) -> pd.DataFrame:
@@ -37,6 +37,14 @@ class Section:
         row = self.results[self.results["defense"] == defense]
         return row if attack is None else row[row["attack"] == attack]
 
+    def scores(self, defense: str, attack: str) -> pd.DataFrame:
+        rows = self._score_rows.get((self.dataset, defense, attack), [])
+        return self.run.scores.iloc[rows]
+
+    @cached_property
+    def _score_rows(self) -> dict[Any, Any]:
+        return self.run.scores.groupby(["dataset", "defense", "attack"]).indices
+
     def chance_auc(self, each: int) -> float:
         return metrics.chance_auc(each, len(self.experiment["attacks"]), len(self.experiment["seeds"]))
 
@@ -48,15 +56,26 @@ class Section:
         if experiment["split"]["evaluate"] == "validation":
             each = min(sizes["validation"], sizes["calibration"])
             scored = f"FOR TUNING: {each:,} + {each:,} validation rows"
-        repeats = [f"{data['repeats_dropped']:,} repeated rows dropped"] if data["repeats_dropped"] else []
+        if canaries := experiment["canaries"]:
+            kind = "mislabelled duplicates" if canaries["kind"] == "duplicate" else "mislabelled canaries"
+            scored = (
+                scored.replace("candidates", kind) if experiment["on_canaries"] else f"{scored} beside {kind}"
+            )
+        unusual = {
+            "labels only": experiment["release"] == "labels",
+            f"at most {experiment['budget']} queries a record": experiment["budget"],
+            f"{data['repeats_dropped']:,} repeated rows dropped": data["repeats_dropped"],
+        }
         return ", ".join(
             [
                 f"{self.dataset}: profile {self.run.about['suite']['profile']}",
                 experiment["model"]["use"],
                 f"{sizes['train']:,} training rows",
                 scored,
-                f"seed {seeds[0]}" if len(seeds) == 1 else f"mean of {len(seeds)} seeds",
-                *repeats,
+                f"seed {seeds[0]}"
+                if len(seeds) == 1
+                else f"mean of {len(seeds)} seeds (± is their standard deviation)",
+                *(text for text, applies in unusual.items() if applies),
             ]
         )
 
@@ -70,5 +89,13 @@ def mean_of(cells: pd.DataFrame, column: str) -> float:
 
 def strongest(row: pd.DataFrame) -> pd.DataFrame:
     """The cells of the attack furthest from 0.5: an AUC far below it is a leak too."""
-    complete = [cells for _, cells in row.groupby("attack", sort=False) if (cells["status"] == "ok").all()]
-    return max(complete, key=lambda cells: abs(cells["auc"].mean() - 0.5), default=row[:0])
+    return max(_complete(row, "auc"), key=lambda cells: abs(cells["auc"].mean() - 0.5), default=row[:0])
+
+
+def best_by(row: pd.DataFrame, column: str) -> pd.DataFrame:
+    """The cells of the attack with the highest mean figure."""
+    return max(_complete(row, column), key=lambda cells: cells[column].mean(), default=row[:0])
+
+
+def _complete(row: pd.DataFrame, column: str) -> list[pd.DataFrame]:
+    return [cells for _, cells in row.groupby("attack", sort=False) if cells[column].notna().all()]

@@ -1,4 +1,4 @@
-"""A run's tables, for every format to lay out."""
+"""The comparison, and the tables of oracles."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -7,7 +7,6 @@ import pandas as pd
 
 from bench.report import notes
 from bench.report.layout import Column, Table
-from bench.report.run import Run
 from bench.report.section import Section, mean_of, strongest
 
 LEAK = "*"
@@ -19,11 +18,6 @@ _ORACLE = [
     ("Members", "missed", "oracle_member_missed"),
     ("Non-members", "falsely excluded", "oracle_false_exclusion"),
 ]
-
-
-def tables(run: Run) -> list[Table]:
-    makers = (comparison, oracles, changed_queries)
-    return [table for section in Section.all_of(run) for make in makers for table in make(section)]
 
 
 def comparison(section: Section) -> Iterator[Table]:
@@ -38,12 +32,14 @@ def comparison(section: Section) -> Iterator[Table]:
     winners = [strongest(row) for row in rows]
     columns = [
         figures("Cost", "test acc", rows, "test_accuracy"),
+        *_spread("Cost", rows, "test_accuracy", ".1%", section),
         figures("Cost", "gap", rows, "generalization_gap"),
         *([figures("Cost", "ε", rows, "epsilon", ".3g")] if section.has("epsilon") else []),
         Column(
             "Strongest", "attack", [_name(winner, row) for winner, row in zip(winners, rows, strict=True)]
         ),
         Column("Strongest", "AUC", [_auc(winner, section) for winner in winners]),
+        *_spread("Strongest", winners, "auc", ".3f", section),
         figures("Strongest", "adv", winners, "advantage", ".3f"),
     ]
     for heading, attack in zip(marked("attacks"), section.labels("attacks"), strict=True):
@@ -52,7 +48,11 @@ def comparison(section: Section) -> Iterator[Table]:
     remarks_below = [
         " ".join([f"{LEAK} leaks: it is beyond chance.", *notes.chance(section)]),
         *(f"{mark} {note}" for note, mark in marks.items()),
-        *(note for source in (notes.coverage, notes.settings, notes.gaps) for note in source(section)),
+        *(
+            note
+            for source in (notes.coverage, notes.references, notes.settings, notes.gaps)
+            for note in source(section)
+        ),
     ]
     yield Table(
         section.run.about["suite"]["title"], section.caption, marked("defenses"), columns, remarks_below
@@ -71,7 +71,7 @@ def oracles(section: Section) -> Iterator[Table]:
         for defense in section.labels("defenses")
         if (cells := section.cells(defense))[[name for *_, name in shown]].notna().any(axis=None)
     }
-    if rows:
+    if rows and not section.experiment["on_canaries"]:
         columns = [figures(group, heading, list(rows.values()), name) for group, heading, name in shown]
         note = (
             "A member is right if its own shard is excluded, and wrong if only others are. An oracle may "
@@ -105,6 +105,14 @@ def changed_queries(section: Section) -> Iterator[Table]:
 def figures(group: str, heading: str, rows: Sequence[pd.DataFrame], name: str, style: str = ".1%") -> Column:
     means = (mean_of(cells, name) for cells in rows)
     return Column(group, heading, ["–" if math.isnan(mean) else format(mean, f"z{style}") for mean in means])
+
+
+def _spread(
+    group: str, rows: Sequence[pd.DataFrame], name: str, style: str, section: Section
+) -> list[Column]:
+    spreads = (cells.groupby("seed")[name].mean().std(skipna=False) for cells in rows)
+    column = Column(group, "±", ["–" if pd.isna(spread) else format(spread, style) for spread in spreads])
+    return [column] if len(section.experiment["seeds"]) > 1 else []
 
 
 def _name(winner: pd.DataFrame, row: pd.DataFrame) -> str:

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Table as Grid
 from rich.text import Text
 
-from bench.report.layout import Table, grouped, printable
+from bench.report.layout import Table, grouped, printable, widths
 from bench.report.tables import LEAK
 
 
@@ -18,13 +18,15 @@ def show(table: Table, console: Console) -> None:
     for panel in table.panels(console.width - label_width):
         grid = Grid(box=box.SIMPLE_HEAD, padding=0, show_edge=False)
         grid.add_column(table.row_heading, width=label_width, overflow="fold")
-        for column in panel:
-            grid.add_column(
-                Text(printable(column.heading)), justify="right", width=column.width, overflow="fold"
-            )
+        for column, width in zip(panel, widths(panel), strict=True):
+            grid.add_column(Text(printable(column.heading)), justify="right", width=width, overflow="fold")
         for label, *cells in table.lines(panel):
             grid.add_row(Text(printable(label)), *map(_styled, cells))
-        console.print(Text("\n" + printable(" | ".join(grouped(panel))), style="italic"))
+        spans = (
+            f" {name} ".center(sum(widths(group)) + len(group) - 1, "─")
+            for name, group in grouped(panel).items()
+        )
+        console.print(Text("\n" + " ".join([" " * label_width, *spans]), style="dim"))
         console.print(grid)
     if table.notes:
         console.print()

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Literal
 
-from pydantic import Field, field_validator
+from pydantic import Field, PositiveInt, field_validator
 
 from bench.api import Attack, Dataset, Defense, Model, Recipe, Settings
-from bench.api.sizes import SplitSizes
-from bench.registry import Registry
+from bench.api.sizes import Canaries, SplitSizes
+from bench.registry import Registry, suggestion
 from bench.suite import layers
 from bench.suite.entries import Builder, Entry, drafts, validated
 from bench.suite.layers import Layer
@@ -26,6 +26,11 @@ class Conditions(Settings):
     split: SplitSizes = SplitSizes()
     references: int = Field(default=8, ge=2, le=1024, multiple_of=2)
     """Reruns of each defense, trained only if an attack needs them."""
+    release: Literal["probs", "labels"] = "probs"
+    """What the deployed defense answers with."""
+    budget: PositiveInt | None = None
+    """Queries that an attack may make for each record that it scores or learns from."""
+    canaries: Canaries | None = None
     measure_changed_queries: bool = False
     """Also measure accuracy and oracles on the changed copies that attacks ask about."""
     seeds: tuple[Annotated[int, Field(ge=0, lt=2**63)], ...] = (0,)
@@ -48,6 +53,13 @@ class Experiment:
     defenses: list[Entry[Defense]]
     attacks: list[Entry[Attack]]
     split_place: str
+    compare: list[list[str]]
+    """Pairs of defenses, by label."""
+
+    def populations(self) -> dict[str, bool]:
+        """Canaries are attacked and reported apart, as if a dataset: each name, and whether it is theirs."""
+        label = self.dataset.label
+        return {label: False} | ({f"{label} (canaries)": True} if self.conditions.canaries else {})
 
 
 @dataclass(frozen=True)
@@ -78,12 +90,15 @@ def load_suite(
     datasets = _builder(shared, registry).entries("dataset", shared["datasets"])
     experiments, cells = [], 0
     for dataset in datasets:
-        names = dict.fromkeys([registry.name_of(dataset.plugin), dataset.label.lower()])
-        experiment = _experiment(dataset, layers.flattened(stack, list(names)), root, registry)
+        keys = dict.fromkeys([registry.name_of(dataset.plugin), dataset.label.lower()])
+        experiment = _experiment(dataset, layers.flattened(stack, list(keys)), root, registry)
         cells += len(experiment.defenses) * len(experiment.attacks) * len(experiment.conditions.seeds)
         if cells > MAX_CELLS:
             raise root.error(f"the suite has more than {MAX_CELLS:,} cells; divide it")
         experiments.append(experiment)
+    names = [name for experiment in experiments for name in experiment.populations()]
+    if len(set(names)) < len(names):
+        raise shared["datasets"].error("a label that ends in (canaries) repeats another dataset's; change it")
     title = shared["title"].word("title") if "title" in shared else path.stem
     return Suite(path.stem, title, profile, experiments)
 
@@ -99,14 +114,31 @@ def _experiment(dataset: Entry[Dataset], flat: Layer, root: Node, registry: Regi
     if "seeds" in given:
         given["seeds"] = given["seeds"].holding(given["seeds"].items())
     builder = _builder(flat, registry)
+    conditions = validated(Conditions, root.holding(given), "")
+    if conditions.canaries and conditions.split.evaluate == "validation":
+        raise given["canaries"].error(
+            "canaries replace candidates, which split.evaluate: validation leaves alone"
+        )
+    defenses = builder.entries("defense", flat["defenses"])
     return Experiment(
         dataset,
         builder.single("model", flat["model"]),
-        validated(Conditions, root.holding(given), ""),
-        builder.entries("defense", flat["defenses"]),
+        conditions,
+        defenses,
         builder.entries("attack", flat["attacks"]),
-        flat["split"].place if "split" in flat else dataset.place,
+        next((flat[key].place for key in ("split", "canaries") if key in flat), dataset.place),
+        [_pair(node, defenses) for node in flat["compare"].items()] if "compare" in flat else [],
     )
+
+
+def _pair(node: Node, defenses: list[Entry[Defense]]) -> list[str]:
+    labels = {defense.label.lower(): defense.label for defense in defenses}
+    names = [item.word("a defense's label").lower() for item in node.items()]
+    if len(set(names)) != 2 or len(names) != 2:
+        raise node.error("compare takes pairs of defenses, as in compare: [[none, miashield]]")
+    for name in set(names) - set(labels):
+        raise node.error(f"compare names {name!r}, which the suite does not list. {suggestion(name, labels)}")
+    return [labels[name] for name in names]
 
 
 def _check_names(everywhere: Sequence[Layer], registry: Registry) -> None:

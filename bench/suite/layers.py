@@ -11,8 +11,18 @@ from bench.suite.nodes import Node, parse_yaml, read_yaml
 _SHIPPED = Path(str(resources.files("bench.suites")))
 DEFAULTS = _SHIPPED / "_defaults.yaml"
 DEFAULT_PROFILE = "quick"
-DATASET_KEYS = {"model", "training", "split", "settings", "references", "measure_changed_queries"}
-PROFILE_KEYS = DATASET_KEYS | {"title", "datasets", "defenses", "attacks", "seeds", "per_dataset"}
+DATASET_KEYS = {
+    "model",
+    "training",
+    "split",
+    "settings",
+    "references",
+    "release",
+    "budget",
+    "canaries",
+    "measure_changed_queries",
+}
+PROFILE_KEYS = DATASET_KEYS | {"title", "datasets", "defenses", "attacks", "seeds", "compare", "per_dataset"}
 FILE_KEYS = PROFILE_KEYS | {"extends", "profiles"}
 
 Layer = dict[str, Node]

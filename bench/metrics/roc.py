@@ -1,14 +1,11 @@
-"""From scores to figures. Members are the positive class, and every threshold is kept."""
+"""The ROC curve, with every threshold kept."""
 
 import math
 from dataclasses import dataclass
-from statistics import NormalDist
 
 import numpy as np
 
 from bench.api import Array
-
-LEVEL = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,24 +42,3 @@ class Roc:
         allowed = math.floor(level * self.false_positives[-1] + 1e-9)
         point = np.searchsorted(self.false_positives, allowed, side="right") - 1
         return float(self.tpr[point]), float(self.fpr[point])
-
-
-def figures(score: Array, member: Array) -> dict[str, float]:
-    roc = Roc.of(score, member)
-    found = {"auc": roc.auc, "advantage": roc.advantage, "members": int(member.sum())}
-    for name, level in (("1pct", 0.01), ("0.1pct", 0.001)):
-        if level * (~member).sum() >= 1:
-            found[f"tpr_at_{name}_fpr"], found[f"fpr_reached_{name}"] = roc.at(level)
-    return found
-
-
-def chance_auc(each: int, attacks: int = 1, seeds: int = 1) -> float:
-    """How far from 0.5 the furthest of several mean AUCs strays by chance, at most 5% of the time."""
-    return NormalDist().inv_cdf(1 - LEVEL / (2 * attacks)) * math.sqrt(
-        (2 * each + 1) / (12 * each**2 * seeds)
-    )
-
-
-def chance_advantage(each: int, attacks: int = 1) -> float:
-    """The same for advantage, which is a Kolmogorov-Smirnov statistic and so never zero."""
-    return math.sqrt(math.log(2 * attacks / LEVEL) / each)

@@ -1,0 +1,72 @@
+"""How far a figure may be from the truth, and how far chance alone can carry it."""
+
+import math
+from statistics import NormalDist
+
+import numpy as np
+
+from bench.api import Array
+from bench.metrics.roc import Roc
+
+LEVEL = 0.05
+_Z = NormalDist().inv_cdf(1 - LEVEL / 2)
+_DRAWS = 2000
+
+
+def _placements(score: Array, member: Array) -> tuple[Array, Array]:
+    """DeLong's components: each record's share of the pairs with the other side that are ordered rightly."""
+
+    def below(values: Array, others: Array) -> Array:
+        others = np.sort(others)
+        return (np.searchsorted(others, values) + np.searchsorted(others, values, side="right")) / (
+            2 * len(others)
+        )
+
+    return below(score[member], score[~member]), 1 - below(score[~member], score[member])
+
+
+def _variance(*sides: Array) -> float:
+    return sum(float(side.var(ddof=1)) / len(side) if len(side) > 1 else 0.25 for side in sides)
+
+
+def auc_interval(score: Array, member: Array) -> tuple[float, float]:
+    """DeLong's, on the logit scale so that it stays inside 0..1."""
+    members, others = _placements(score, member)
+    auc = float(members.mean())
+    if auc in (0, 1):  # no variance to see; bound the chance that so many independent pairs all fell one way
+        least = float((LEVEL / 2) ** (1 / min(len(members), len(others))))
+        return (least, 1.0) if auc else (0.0, 1 - least)
+    factor = math.exp(min(50, _Z * math.sqrt(_variance(members, others)) / (auc * (1 - auc))))
+    return auc / (auc + (1 - auc) * factor), auc / (auc + (1 - auc) / factor)
+
+
+def tpr_interval(roc: Roc, level: float) -> tuple[float, float]:
+    """Allows for both doubts: where the true threshold lies, and how many members pass it."""
+    rng = np.random.default_rng(0)
+    members, others = roc.true_positives[-1], roc.false_positives[-1]
+    above = rng.binomial(others, level, _DRAWS)  # non-members that pass the true threshold
+    most = np.searchsorted(roc.false_positives, above, side="right") - 1
+    least = np.searchsorted(roc.false_positives, roc.false_positives[most])
+    least = np.where(roc.false_positives[most] == above, least, most)  # ties are never split
+    passing = rng.uniform(roc.true_positives[least], roc.true_positives[most])
+    low, high = np.quantile(rng.beta(passing + 0.5, members - passing + 0.5), [LEVEL / 2, 1 - LEVEL / 2])
+    seen = roc.at(level)[0]
+    return min(float(low), seen), max(float(high), seen)
+
+
+def paired_difference(first: Array, second: Array, member: Array) -> tuple[float, float]:
+    """The first AUC minus the second on the same records, and half the width of its interval."""
+    sides = [a - b for a, b in zip(_placements(first, member), _placements(second, member), strict=True)]
+    return float(sides[0].mean()), _Z * math.sqrt(_variance(*sides))
+
+
+def chance_auc(each: int, attacks: int = 1, seeds: int = 1) -> float:
+    """How far from 0.5 the furthest of several mean AUCs strays by chance, at most 5% of the time."""
+    return NormalDist().inv_cdf(1 - LEVEL / (2 * attacks)) * math.sqrt(
+        (2 * each + 1) / (12 * each**2 * seeds)
+    )
+
+
+def chance_advantage(each: int, attacks: int = 1) -> float:
+    """The same for advantage, which is a Kolmogorov-Smirnov statistic and so never zero."""
+    return math.sqrt(math.log(2 * attacks / LEVEL) / each)

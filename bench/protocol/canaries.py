@@ -1,0 +1,52 @@
+"""Records made to stand out, so that an audit meets a worst case and not the average one."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bench.api import InputError
+from bench.api.sizes import Canaries
+from bench.protocol.seeds import stream
+from bench.protocol.split import Split
+
+
+def canary_sizes(canaries: Canaries, sizes: dict[str, int]) -> dict[str, int]:
+    """Canaries of each side among the candidates and the known rows, and twins added to the training set."""
+    count = max(1, sizes["candidates"] // 10) if canaries.count is None else canaries.count
+    if count >= sizes["candidates"]:
+        raise InputError(
+            f"canaries.count is {count:,}, and must be below the {sizes['candidates']:,} candidates"
+        )
+    known = sizes["known"] * count // sizes["candidates"]
+    return {
+        "candidates": count,
+        "known": known,
+        "twins": 2 * (count + known) * (canaries.kind == "duplicate"),
+    }
+
+
+def plant(split: Split, sizes: dict[str, int], seed: int) -> Split:
+    """Mislabel some candidates and known rows, members and non-members alike."""
+    rng = stream(seed, "canaries")
+    scored, known = (
+        split.balanced(split.candidates, sizes["candidates"]),
+        split.balanced(split.known, sizes["known"]),
+    )
+    planted = np.concatenate([scored, known])
+    y = split.y.copy()
+    y[planted] = (y[planted] + rng.integers(1, split.classes, len(planted))) % split.classes
+    # A duplicate's rightly labelled twin is always trained on; only the copy's membership was drawn.
+    twins = planted[: sizes["twins"]]
+    return replace(
+        split,
+        x=np.concatenate([split.x, split.x[twins]]),
+        y=np.concatenate([y, split.y[twins]]),
+        record=np.concatenate([split.record, split.record[twins]]),
+        train=rng.permutation(np.concatenate([split.train, len(y) + np.arange(len(twins))])),
+        canaries=scored,
+        known_canaries=known,
+        **{
+            name: (part := getattr(split, name))[~np.isin(part, planted)]
+            for name in ("candidates", "known", "measured")
+        },
+    )

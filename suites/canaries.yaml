@@ -1,0 +1,22 @@
+# Two kinds of worst-case record. A mislabelled duplicate is made to defeat defenses that leave records out.
+extends: base
+title: Canaries
+references: 8
+defenses:
+  - none
+  - {use: miashield, oracle: ase, label: miashield-ase}
+  - {use: dp-sgd, epsilon: 8, label: dp-sgd-8}
+  - memguard
+  - mmd-mixup
+attacks: [threshold, lira, rmia, nudge, mirror]
+
+per_dataset:
+  mislabelled: {canaries: {kind: mislabelled}}
+  duplicates: {canaries: {kind: duplicate}}
+
+profiles:
+  quick:
+    datasets: [{use: fashion-sample, label: mislabelled}, {use: fashion-sample, label: duplicates}]
+  cpu: &cifar10
+    datasets: [{use: cifar10, label: mislabelled}, {use: cifar10, label: duplicates}]
+  paper: *cifar10

@@ -1,0 +1,31 @@
+# A hostile review: references that rerun each defense, probes of its mechanism, and canaries.
+extends: base
+title: The worst case
+references: 8
+canaries: {kind: mislabelled}
+budget: 2500
+defenses:
+  - none
+  - ensemble
+  - {use: miashield, oracle: ese, label: miashield-ese}
+  - {use: miashield, oracle: ase, label: miashield-ase}
+  - {use: dp-sgd, epsilon: 8, label: dp-sgd-8}
+  - memguard
+  - mmd-mixup
+attacks:
+  - threshold
+  - entropy
+  - logistic
+  - shadow
+  - lira
+  - {use: lira, mode: offline, label: lira-offline}
+  - {use: lira, imitate: none, label: lira-plain, note: "a weaker attacker, whose references lack the defense"}
+  - rmia
+  - boundary
+  - nudge
+  - {use: nudge, answers: labels, label: nudge-labels}
+  - mirror
+  - edge-walk
+compare:
+  - [miashield-ase, ensemble]
+  - [miashield-ase, dp-sgd-8]
