@@ -1,5 +1,6 @@
 """The `bench` command. Heavy imports wait until a command needs them."""
 
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -36,6 +37,11 @@ Overrides = Annotated[
     typer.Option("--set", metavar="KEY=VALUE", help="Change a value, as in training.epochs=5."),
 ]
 Device = Annotated[str, typer.Option(metavar="D", help="auto, cpu, cuda or cuda:N.")]
+
+
+@app.callback()
+def _start() -> None:
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]  # not every encoding has ε
 
 
 @contextmanager

@@ -114,6 +114,7 @@ BOMB = "a: &a [x, x, x, x, x, x, x, x]\n" + "".join(
         ("references: 3", ["multiple of 2"]),
         ("canaries: {count: 120}", ["canaries.count", "120 candidates"]),
         ("compare: [[none, nome]]", ["Did you mean 'none'"]),
+        ("title:\u00a0mine\nseeds: 1", ["no-break spaces"]),
         ("training: 5", ["mapping"]),
         ("seeds: [0]\nseeds: [1]", ["suite.yaml:3", "twice", "suite.yaml:2"]),
         ("seeds: [1, 1]", ["different seeds"]),

@@ -99,7 +99,11 @@ def load_suite(
     names = [name for experiment in experiments for name in experiment.populations()]
     if len(set(names)) < len(names):
         raise shared["datasets"].error("a label that ends in (canaries) repeats another dataset's; change it")
-    title = shared["title"].word("title") if "title" in shared else path.stem
+    title = (
+        shared["title"].word("title")
+        if "title" in shared and shared["title"].value is not None
+        else path.stem
+    )
     return Suite(path.stem, title, profile, experiments)
 
 

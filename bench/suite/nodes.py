@@ -121,7 +121,10 @@ def parse_yaml(source: bytes | str, name: str, folder: Path = Path()) -> Node:
         root = yaml.compose(source, Loader=yaml.BaseLoader)
     except yaml.MarkedYAMLError as error:
         line = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{name}{line}: not valid YAML: {error.context or ''} {error.problem}") from error
+        cause = " ".join(filter(None, [error.context, error.problem]))
+        if isinstance(source, bytes) and "\u00a0".encode() in source:
+            cause += ". The file has no-break spaces; replace them with plain ones"
+        raise InputError(f"{name}{line}: not valid YAML: {cause}") from error
     except yaml.YAMLError as error:
         raise InputError(f"{name} is not UTF-8 text; save it as UTF-8") from error
     except RecursionError as error:

@@ -48,6 +48,7 @@ def _parse(lines: list[str], label: str, path: Path) -> Samples:
     above, separator, names = _find_header(lines, label, path)
     # A column with no name is a row number or padding, never a feature.
     features, at = [index for index, name in enumerate(names) if name and name != label], names.index(label)
+    features.sort(key=lambda index: _natural(names[index]))  # so that moving a column changes nothing
     last = max(*features, at)
     numbers = _Numbers(path, [names[index] for index in features], decimal_comma=separator != ",")
     x, y = [], []
@@ -66,6 +67,10 @@ def _parse(lines: list[str], label: str, path: Path) -> Samples:
         return Samples(np.stack(x), np.array([float(name.replace(",", ".")) for name in y]))
     except ValueError:
         return Samples(np.stack(x), np.array(y))
+
+
+def _natural(name: str) -> str:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(12), name)
 
 
 class _Numbers:
