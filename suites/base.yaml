@@ -14,7 +14,8 @@ profiles:
     model: {use: small-cnn, width: 16}
     settings:
       # The paper's augmentation underfits shards this small, by 5 points.
-      none+aug: &quick-shards {training: {epochs: 40, batch_size: 32, augment: {flip: true, shift: 0.04}}}
+      none+aug: &quick-shards
+        training: {epochs: 40, batch_size: 32, augment: {flip: true, shift: 0.04, rotation: 0, zoom: 0}}
       ensemble: *quick-shards
       miashield: *quick-shards
       ase: {radius: 4}  # 13 matches most non-members among these plain images

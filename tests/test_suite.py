@@ -115,7 +115,10 @@ BOMB = "a: &a [x, x, x, x, x, x, x, x]\n" + "".join(
         ("canaries: {count: 120}", ["canaries.count", "120 candidates"]),
         ("compare: [[none, nome]]", ["Did you mean 'none'"]),
         ("title:\u00a0mine\nseeds: 1", ["no-break spaces"]),
+        ("defenses: [{use: miashield, oracle: ese, grid: {oracle.radius: 4}}]", ["ese has no key 'radius'"]),
+        ("training: {augment: papr}", ["none, paper"]),
         ("training: 5", ["mapping"]),
+        ("training: fast", ["mapping"]),
         ("seeds: [0]\nseeds: [1]", ["suite.yaml:3", "twice", "suite.yaml:2"]),
         ("seeds: [1, 1]", ["different seeds"]),
         ("defenses: [none, none]", ["another `label`"]),
@@ -173,3 +176,23 @@ def test_plan_downloads_nothing(cli):
     assert finished.status == 0
     assert finished.stdout.count("not downloaded yet") == 3
     assert not Path("data").exists()
+
+
+def test_a_dotted_key_reaches_into_a_bare_name(load):
+    suite = """
+defenses:
+  - {use: miashield, oracle: cbe, grid: {oracle.trees: [4]}}
+  - {use: miashield, oracle: ase, label: near}
+  - {use: miashield, grid: {training.augment.flip: [false]}}
+  - {use: none, training: {augment: paper}, grid: {training.augment.flip: [false]}}
+  - {use: miashield, training: {augment: none}}
+attacks: [gap]
+"""
+    (experiment,) = load(suite, overrides=["settings.near.oracle.radius=8", "model.width=3"])
+    forest, near, *augmented = (entry.plugin for entry in experiment.defenses)
+    assert (forest.oracle.trees, near.oracle.radius, experiment.model.width) == (4, 8, 3)
+    assert [(each.training.augment.flip, each.training.augment.zoom) for each in augmented] == [
+        (False, 0.2),
+        (False, 0.2),
+        (False, 0),
+    ]

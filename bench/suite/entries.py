@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 
-from bench.api import InputError, Plugin
+from bench.api import InputError, Plugin, RecipeChanges
 from bench.registry import Registry, plugin_fields, suggestion
 from bench.suite.nodes import Node
 
@@ -125,7 +125,11 @@ class Builder:
             plugin_class = self.registry.load(kind, draft.name)
         except InputError as error:
             raise draft.node.error(str(error)) from error
-        node = draft.node.holding({})
+        defaults = {name: declared.default for name, declared in plugin_class.model_fields.items()}
+        groups = {name: group for name, group in defaults.items() if isinstance(group, RecipeChanges)}
+        node = draft.node.holding(
+            {name: group.model_dump(exclude_unset=True) for name, group in groups.items()}
+        )
         for key in dict.fromkeys(name.lower() for name in (draft.name, draft.series, draft.label)):
             # A label may happen to be another plugin's name, whose settings are not for it.
             if key in self.settings and (key == draft.name or key not in self.registry.names()):
@@ -138,7 +142,7 @@ class Builder:
                 given = node.value[name]
                 values[name] = (given.folder / Path(given.word(name)).expanduser()).absolute()
         for name, inner in plugin_fields(plugin_class).items():
-            default = self._as_entry(plugin_class.model_fields[name].default)
+            default = self._as_entry(defaults[name])
             given = (
                 node.holding(default).merged(node.value[name])
                 if name in node.value
@@ -177,6 +181,8 @@ def _explain(problem: Any, model: type[BaseModel], node: Node, what: str) -> str
         for step in path[:-1]:
             declared = model.model_fields.get(step)
             model = (_model_in(declared.annotation) if declared else None) or model
+        if path[-1] == "use":  # a bare word where a group of settings belongs
+            return f"{place}: {name.rpartition('.')[0]} must be a mapping of keys to values"
         owner = name.rpartition(".")[0]
         return f"{place}: {owner} has no key {path[-1]!r}. {suggestion(path[-1], model.model_fields)}"
     if problem["type"] == "missing":

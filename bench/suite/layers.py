@@ -101,7 +101,5 @@ def flattened(layers: Iterable[Layer], dataset: Sequence[str] = ()) -> Layer:
         special = [per_dataset(layer)[name] for name in dataset if name in per_dataset(layer)]
         for part in (layer, *(checked(node, DATASET_KEYS, "per_dataset") for node in special)):
             for key, node in part.items():
-                if key == "model" and isinstance(node.value, str):
-                    node = node.holding({"use": node})  # so that a later layer can add a parameter
                 flat[key] = flat[key].merged(node) if key in flat else node
     return flat

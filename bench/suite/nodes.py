@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from bench.api import InputError
+from bench.api import PAPER_AUGMENTATION, Augmentation, InputError
 
 MAX_BYTES = 256 * 1024
 MAX_VALUES = 50_000
@@ -72,15 +72,28 @@ class Node:
                 node = node.value[step]
         return node
 
-    def merged(self, over: "Node") -> "Node":
+    def merged(self, over: "Node", key: str = "") -> "Node":
         """Mappings merge key by key, unless they name different plugins. Anything else is replaced."""
-        below = self.value
-        if not (isinstance(below, dict) and isinstance(over.value, dict)):
+        if not (isinstance(self.value, dict) or isinstance(over.value, dict)):
             return over
-        if "use" in below and "use" in over.value and below["use"].text != over.value["use"].text:
+        below, above = self._as_mapping(key), over._as_mapping(key)
+        if below is None or above is None:
             return over
-        joined = {key: below[key].merged(node) if key in below else node for key, node in over.value.items()}
+        if "use" in below and "use" in above and below["use"].text.lower() != above["use"].text.lower():
+            return over
+        joined = {
+            name: below[name].merged(node, name) if name in below else node for name, node in above.items()
+        }
         return replace(over, value=below | joined)
+
+    def _as_mapping(self, key: str) -> dict[str, "Node"] | None:
+        """A bare word is short for a mapping: a plugin with no parameters, or a named augmentation."""
+        if not isinstance(self.value, str):
+            return self.value if isinstance(self.value, dict) else None
+        if key != "augment":
+            return {"use": self}
+        named = {"none": Augmentation(), "paper": PAPER_AUGMENTATION}.get(self.value.lower())
+        return self.holding(named.model_dump()).value if named else None
 
 
 def read_yaml(path: Path) -> Node:
