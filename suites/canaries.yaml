@@ -10,8 +10,8 @@ defenses:
   - mmd-mixup
 attacks: [threshold, lira, rmia, nudge, mirror]
 
+canaries: {kind: mislabelled}
 per_dataset:
-  mislabelled: {canaries: {kind: mislabelled}}
   duplicates: {canaries: {kind: duplicate}}
 
 profiles:

@@ -33,11 +33,13 @@ profiles:
       pate-1: {teachers: 100, queries: 40, training: {min_steps: 30}}
       pate-no-noise: {queries: 2000}
   cpu:
+    title: "RQ3: MIAShield and five other defenses, tuned on CIFAR-10"
     settings:
       dp-sgd-1: {training: {epochs: 10, lr: 1, momentum: 0}}
       pate-1: {queries: 20}
       pate-no-noise: {queries: 3000}
   paper:
+    title: "RQ3: MIAShield and five other defenses, which are not tuned at this scale"
     settings:
       dp-sgd-1: {training: {epochs: 15, lr: 0.1}}
       pate-1: {queries: 20}

@@ -10,10 +10,10 @@ profiles:
       - {use: ensemble, grid: {training.batch_size: [32, 64], training.augment: [none, paper]}}
       - {use: ensemble, label: ensemble light}
       - {use: dp-sgd, epsilon: 1, training: {epochs: 10, momentum: 0.9}, grid: {training.lr: [0.025, 0.05, 0.1, 0.2]}}
-      - {use: dp-sgd, epsilon: 1, training: {epochs: 10}, grid: {training.lr: [0.7, 1.4]}}
+      - {use: dp-sgd, epsilon: 1, training: {epochs: 10}, grid: {training.lr: [0.7, 1.4, 2.8]}}
       - {use: dp-sgd, epsilon: 8, training: {epochs: 10, momentum: 0.9}, grid: {training.lr: [0.1, 0.2, 0.4]}}
       - {use: dp-sgd, epsilon: 8, training: {momentum: 0.9}, grid: {training.lr: [0.2, 0.4]}}
-      - {use: dp-sgd, epsilon: 8, grid: {training.lr: [2, 4]}}
+      - {use: dp-sgd, epsilon: 8, grid: {training.lr: [2, 4, 8]}}
       - {use: pate, epsilon: 1, training: {min_steps: 30}, grid: {teachers: [50, 100], queries: [20, 40]}}
       - {use: pate, epsilon: 8, grid: {teachers: [25, 50], queries: [50, 100, 200]}}
       - {use: pate, epsilon: 8, teachers: 100, training: {min_steps: 30}, grid: {queries: [100, 300]}}

@@ -1,4 +1,5 @@
 # A hostile review: references that rerun each defense, probes of its mechanism, and canaries.
+# For the spread over seeds add --set seeds=[0,1,2]; for a label-only release, --set release=labels.
 extends: base
 title: The worst case
 references: 8

@@ -237,7 +237,9 @@ def test_rmia_equals_a_plain_calculation(mode, attack, memoriser, references, sp
         sum(ratio(*x) / z > 1.1 for z in population) / 20
         for x in plain_likelihoods(memoriser, references, candidates)
     ]
-    assert attack("rmia", memoriser, subset=20, mode=mode, gamma=1.1).score == pytest.approx(expected)
+    found = attack("rmia", memoriser, subset=20, mode=mode, gamma=1.1).score
+    assert np.floor(found * 20 + 1e-9) / 20 == pytest.approx(expected)
+    assert len(set(found[found >= 1])) == (found >= 1).sum() > 1  # no ties at the top
 
 
 def test_modified_entropy_is_song_and_mittals():

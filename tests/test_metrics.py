@@ -108,3 +108,11 @@ def test_a_perfect_attack_in_either_direction_gives_the_bound_that_its_sample_al
     least = 0.025 ** (1 / 500)
     for score in (MEMBER * 1.0, MEMBER * -1.0):
         assert metrics.figures(score, MEMBER)["epsilon_lower"] == pytest.approx(np.log(least / (1 - least)))
+
+
+def test_a_reliably_wrong_attack_is_read_upside_down_at_low_rates():
+    score = np.random.default_rng(0).normal(size=2000) + 3 * MEMBER
+    right, wrong = metrics.figures(score, MEMBER), metrics.figures(-score, MEMBER)
+    assert (right["inverted"], wrong["inverted"]) == (0, 1)
+    assert wrong["tpr_at_1pct_fpr"] == right["tpr_at_1pct_fpr"] > 0.5
+    assert wrong["auc"] == pytest.approx(1 - right["auc"])

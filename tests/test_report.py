@@ -67,8 +67,11 @@ def test_report_names_what_is_wrong_with_a_folder(run, cli):
     assert "upgrade" in finished.stderr
 
 
+def test_chance_on_a_subset_does_not_displace_a_leak():
+    row = pd.DataFrame({"attack": ["small", "full"], "auc": [0.56, 0.54], "members": [150, 1500]})
+    assert list(strongest(row).attack) == ["full"]
+
+
 def test_the_strongest_attack_may_be_far_below_a_half():
-    row = pd.DataFrame(
-        {"attack": ["high", "low", "broken"], "auc": [0.6, 0.3, None], "status": ["ok", "ok", "failed"]}
-    )
+    row = pd.DataFrame({"attack": ["high", "low", "broken"], "auc": [0.6, 0.3, None], "members": 1000})
     assert list(strongest(row).attack) == ["low"]

@@ -23,6 +23,10 @@ def figures(score: Array, member: Array, *, attacks: int = 1, delta: float = 0) 
     found = {"auc": roc.auc, "advantage": roc.advantage, "members": int(member.sum())}
     found["auc_low"], found["auc_high"] = auc_interval(score, member)
     found["epsilon_lower"] = epsilon_lower_bound(score, member, delta, LEVEL / attacks)
+    # An attack that is reliably wrong is as telling as one that is right, so read it upside down.
+    found["inverted"] = int(roc.auc < 0.5 - chance_auc(int(member.sum()), attacks))
+    if found["inverted"]:
+        roc = Roc.of(-score, member)
     for name, level in FPR_LEVELS.items():
         if level * (~member).sum() >= 1:
             found[f"tpr_at_{name}_fpr"], found[f"fpr_reached_{name}"] = roc.at(level)

@@ -10,7 +10,7 @@ from bench import metrics
 from bench.report import notes
 from bench.report.layout import Column, Table
 from bench.report.section import Section, best_by, mean_of, strongest
-from bench.report.tables import figures
+from bench.report.tables import attack_name, figures
 
 _RECORDS_SHOWN = 5
 
@@ -18,11 +18,17 @@ _RECORDS_SHOWN = 5
 def low_rates(section: Section) -> Iterator[Table]:
     defenses = section.labels("defenses")
     rows = [section.cells(defense) for defense in defenses]
-    columns = []
+    columns, left_out = [], []
+    scored = section.results[section.results["status"] == "ok"]
     for name, level in metrics.FPR_LEVELS.items():
         group, best = f"Best at {level * 100:g}% FPR", [best_by(row, f"tpr_at_{name}_fpr") for row in rows]
+        if too_few := list(scored.loc[scored[f"tpr_at_{name}_fpr"].isna(), "attack"].unique()):
+            which = "every attack" if len(too_few) == scored["attack"].nunique() else ", ".join(too_few)
+            left_out.append(
+                f"{group} leaves out {which}: too few non-members were scored to reach that rate."
+            )
         columns += [
-            Column(group, "attack", [str(cells["attack"].iloc[0]) if len(cells) else "–" for cells in best]),
+            Column(group, "attack", [attack_name(cells, row) for cells, row in zip(best, rows, strict=True)]),
             figures(group, "TPR", best, f"tpr_at_{name}_fpr"),
             _interval(group, best, f"tpr_low_{name}", f"tpr_high_{name}", ".1%"),
             figures(group, "FPR reached", best, f"fpr_reached_{name}", ".2%"),
@@ -33,9 +39,9 @@ def low_rates(section: Section) -> Iterator[Table]:
         figures("ε", "claimed", rows, "epsilon", ".3g"),
     ]
     remarks = [
-        "A rate is withheld (–) where too few non-members were scored to reach it. An interval is that of "
-        "one attack on one seed's records. The bound on ε holds with 95% confidence over all the attacks; "
-        "0 proves nothing.",
+        *left_out,
+        "An interval is that of one attack on one seed's records. The bound on ε holds with 95% confidence "
+        "over all the attacks; 0 proves nothing.",
         *notes.coverage(section),
     ]
     if section.has("auc"):
@@ -97,8 +103,7 @@ def exposed(section: Section) -> Iterator[Table]:
         best = best_by(section.cells(defense), "tpr_at_1pct_fpr")
         # By chance alone some member tops the list, so name none unless the attack beats chance here.
         if len(best) and mean_of(best, "tpr_low_1pct") > 0.01:
-            scores = section.scores(defense, attack := str(best["attack"].iloc[0]))
-            scores = scores[scores["seed"] == seed]
+            scores, attack = section.guesses(best), attack_name(best, section.cells(defense))
             members = scores[scores["member"]].sort_values("score", ascending=False, kind="stable")
             certain = (members["score"] > scores.loc[~scores["member"], "score"].max()).sum()
             top = [*map(str, members["record"][:_RECORDS_SHOWN]), *["–"] * _RECORDS_SHOWN]

@@ -22,6 +22,7 @@ from bench.report.run import Run
 from bench.report.section import Section, best_by, mean_of, strongest
 
 _STYLE: Any = {"text.parse_math": False, "font.size": 9, "axes.spines.top": False, "axes.spines.right": False}
+_CHANCE = "(grey: chance; dashed: on a subset)"
 _MARKERS = "osD^vP*X<>ph"
 _NAMES = {
     "auc": "attack AUC",
@@ -97,8 +98,10 @@ def _canvas(panels: int, legend: dict[str, Line2D]) -> tuple[Figure, list[Axes]]
 
 
 def _shade_chance(axes: Axes, section: Section, *, across: bool) -> None:
-    band = section.chance_auc(int(section.results["members"].min()))
+    band, *wider = sorted(map(section.chance_auc, section.results["members"].dropna().astype(int).unique()))
     (axes.axhspan if across else axes.axvspan)(0.5 - band, 0.5 + band, color="0.92", zorder=0)
+    for side, subset_band in itertools.product((-1, 1), wider):
+        (axes.axhline if across else axes.axvline)(0.5 + side * subset_band, color="0.7", ls="--", lw=0.7)
 
 
 def _against_auc(section: Section) -> Iterator[tuple[str, str, Figure]]:
@@ -126,7 +129,7 @@ def _against_auc(section: Section) -> Iterator[tuple[str, str, Figure]]:
                 style = {"color": _colour(index), "marker": markers[attack["series"]], "alpha": 0.8}
                 axes.plot(aucs[key], mean_of(cells[key], column), **style)
             _shade_chance(axes, section, across=False)
-            axes.set(title=f"attacks on {family}", xlabel="attack AUC (grey: chance)", ylabel=_NAMES[column])
+            axes.set(title=f"attacks on {family}", xlabel=f"attack AUC {_CHANCE}", ylabel=_NAMES[column])
         yield column.replace("_", "-"), f"{_NAMES[column]} against attack AUC", figure
 
 
@@ -143,8 +146,7 @@ def _roc_curves(section: Section) -> Iterator[tuple[str, str, Figure]]:
         axes.plot([least, 1], [least, 1], color="0.5", ls=":")
         for index, defense in enumerate(defenses):
             if len(cells := choose(section.cells(defense))):
-                scores = section.scores(defense, cells["attack"].iloc[0])
-                scores = scores[scores["seed"] == seed]
+                scores = section.guesses(cells)
                 roc = metrics.Roc.of(scores["score"].to_numpy(), scores["member"].to_numpy())
                 axes.plot(roc.fpr.clip(least), roc.tpr.clip(least), color=_colour(index), lw=1.2)
         axes.set(title=title, xlabel="false-positive rate (left edge: none)", ylabel="true-positive rate")
@@ -202,6 +204,6 @@ def _sweep(section: Section, axis: str, lines: Lines, columns: list[str]) -> Fig
             axes.plot(
                 [value for value, _ in points], [mean_of(cells, column) for _, cells in points], **style
             )
-        axes.set(xlabel=printable(axis), ylabel=_NAMES[column] + " (grey: chance)" * (column == "auc"))
+        axes.set(xlabel=printable(axis), ylabel=_NAMES[column] + f"\n{_CHANCE}" * (column == "auc"))
     _shade_chance(panels[0], section, across=True)
     return figure

@@ -41,6 +41,13 @@ class Section:
         rows = self._score_rows.get((self.dataset, defense, attack), [])
         return self.run.scores.iloc[rows]
 
+    def guesses(self, cells: pd.DataFrame) -> pd.DataFrame:
+        """The first seed's scores, the way up that its low-rate figures read them."""
+        cell = cells.iloc[0]
+        scores = self.scores(cell["defense"], cell["attack"])
+        scores = scores[scores["seed"] == cell["seed"]]
+        return scores.assign(score=-scores["score"]) if cell["inverted"] else scores
+
     @cached_property
     def _score_rows(self) -> dict[Any, Any]:
         return self.run.scores.groupby(["dataset", "defense", "attack"]).indices
@@ -88,8 +95,18 @@ def mean_of(cells: pd.DataFrame, column: str) -> float:
 
 
 def strongest(row: pd.DataFrame) -> pd.DataFrame:
-    """The cells of the attack furthest from 0.5: an AUC far below it is a leak too."""
-    return max(_complete(row, "auc"), key=lambda cells: abs(cells["auc"].mean() - 0.5), default=row[:0])
+    """The cells of the attack furthest from 0.5, either way. Chance on a small subset cannot hide a leak."""
+
+    def strength(cells: pd.DataFrame) -> tuple[bool, float]:
+        return leaks(cells, row["attack"].nunique()), abs(cells["auc"].mean() - 0.5)
+
+    return max(_complete(row, "auc"), key=strength, default=row[:0])
+
+
+def leaks(cells: pd.DataFrame, attacks: int) -> bool:
+    return abs(cells["auc"].mean() - 0.5) > metrics.chance_auc(
+        int(cells["members"].min()), attacks, len(cells)
+    )
 
 
 def best_by(row: pd.DataFrame, column: str) -> pd.DataFrame:

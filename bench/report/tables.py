@@ -7,7 +7,7 @@ import pandas as pd
 
 from bench.report import notes
 from bench.report.layout import Column, Table
-from bench.report.section import Section, mean_of, strongest
+from bench.report.section import Section, leaks, mean_of, strongest
 
 LEAK = "*"
 _NOTE_MARKS = "†‡§¶"
@@ -36,7 +36,9 @@ def comparison(section: Section) -> Iterator[Table]:
         figures("Cost", "gap", rows, "generalization_gap"),
         *([figures("Cost", "ε", rows, "epsilon", ".3g")] if section.has("epsilon") else []),
         Column(
-            "Strongest", "attack", [_name(winner, row) for winner, row in zip(winners, rows, strict=True)]
+            "Strongest",
+            "attack",
+            [attack_name(winner, row) for winner, row in zip(winners, rows, strict=True)],
         ),
         Column("Strongest", "AUC", [_auc(winner, section) for winner in winners]),
         *_spread("Strongest", winners, "auc", ".3f", section),
@@ -77,12 +79,13 @@ def oracles(section: Section) -> Iterator[Table]:
             "A member is right if its own shard is excluded, and wrong if only others are. An oracle may "
             "have been fitted on the calibration members; no attack is scored on them."
         )
+        remarks = [*[note] * section.has("oracle_accuracy"), *notes.coverage(section)]
         yield Table(
             "Oracles and shards",
             section.caption,
             list(rows),
             columns,
-            [note] * section.has("oracle_accuracy"),
+            remarks,
         )
 
 
@@ -98,7 +101,12 @@ def changed_queries(section: Section) -> Iterator[Table]:
         ]
         if rows:
             yield Table(
-                f"{defense} on changed queries", section.caption, list(rows), columns, row_heading="attack"
+                f"{defense} on changed queries",
+                section.caption,
+                list(rows),
+                columns,
+                list(notes.coverage(section)),
+                "attack",
             )
 
 
@@ -115,7 +123,7 @@ def _spread(
     return [column] if len(section.experiment["seeds"]) > 1 else []
 
 
-def _name(winner: pd.DataFrame, row: pd.DataFrame) -> str:
+def attack_name(winner: pd.DataFrame, row: pd.DataFrame) -> str:
     name = str(winner["attack"].iloc[0]) if len(winner) else "–"
     return f"{name} (some failed)" if (row["status"] == "failed").any() else name
 
@@ -126,5 +134,4 @@ def _auc(cells: pd.DataFrame, section: Section) -> str:
             return status
     if cells.empty:
         return "–"
-    auc = cells["auc"].mean()
-    return f"{auc:.3f}{LEAK if abs(auc - 0.5) > section.chance_auc(int(cells['members'].min())) else ' '}"
+    return f"{cells['auc'].mean():.3f}{LEAK if leaks(cells, len(section.labels('attacks'))) else ' '}"

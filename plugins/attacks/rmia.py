@@ -40,7 +40,11 @@ class Rmia(ReferenceAttack):
         )
         theirs, references = likelihoods(population)
         ratios = np.sort(theirs / self._prior(references.mean(axis=0)))
-        return np.asarray(np.searchsorted(ratios, own / prior / self.gamma) / len(ratios))
+        ratio = own / prior
+        # The ratio itself breaks ties, which would otherwise hide the surest members among a few non-members.
+        return np.asarray(
+            (np.searchsorted(ratios, ratio / self.gamma) + ratio / (2 + 2 * ratio)) / len(ratios)
+        )
 
     def _prior(self, outside: Array) -> Array:
         return ((1 + self.a) * outside + (1 - self.a)) / 2
