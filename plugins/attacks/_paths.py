@@ -9,7 +9,7 @@ from bench.api import Array
 Path = Callable[[Array], Array]
 
 _COARSEST = 8
-_PAIRS_REVERSED = 14
+_PAIRS_REVERSED = 12
 _OVERSHOOT = 2  # in coefficients of an orthonormal transform: enough to survive rounding
 
 

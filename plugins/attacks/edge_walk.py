@@ -8,7 +8,7 @@ from bench.plugins.attacks._signals import log, log_odds, true_class
 
 _STEPS, _HALVINGS = 10, 5
 _PER_WALK = _STEPS + _HALVINGS
-_ROWS_AT_ONCE = 1024
+_ROWS_AT_ONCE = 512
 _TINY = 1e-9
 
 
@@ -64,9 +64,14 @@ def _walk(target: Target, path: Path, start: Array, y: Array) -> tuple[Array, Ar
     """What the sharpest change along a path looks like, and that change in log-probabilities."""
     rows = np.arange(len(y))
     positions = np.linspace(0, 1, _STEPS + 1)
-    answers = np.array([start, *(log(target.probs(path(np.full(len(y), at)))) for at in positions[1:])])
+    images = np.array([path(np.full(len(y), at)) for at in positions])
+    answers = np.array([start, *(log(target.probs(x)) for x in images[1:])])
     sizes = _size(np.diff(answers, axis=0))
-    step = sizes.argmax(axis=0)
+    # For each step's length in pixels, or a long smooth step would be taken for the jump.
+    lengths = np.linalg.norm(
+        np.diff(images.reshape(len(images), len(y), -1).astype(np.float32), axis=0), axis=2
+    )
+    step = (sizes / (lengths + 1)).argmax(axis=0)
     near, far, before, after = (
         positions[step],
         positions[step + 1],
