@@ -75,3 +75,13 @@ def test_chance_on_a_subset_does_not_displace_a_leak():
 def test_the_strongest_attack_may_be_far_below_a_half():
     row = pd.DataFrame({"attack": ["high", "low", "broken"], "auc": [0.6, 0.3, None], "members": 1000})
     assert list(strongest(row).attack) == ["low"]
+
+
+def test_a_stored_run_of_format_1_opens_whole(cli):
+    shutil.copytree(Path(__file__).parent / "stored" / "run-format-1", "old")
+    stored = pd.read_csv("old/results.csv").dropna(subset="auc")
+    finished = cli("report", "old")
+    assert finished.status == 0
+    assert len(stored) == 8
+    written = Path("old/tables.md").read_text()
+    assert [auc for auc in stored.auc if f"{auc:.3f}" not in written] == []
