@@ -67,20 +67,12 @@ def make_plan(suite: Suite, worker: Worker, data_dir: Path, *, store: bool) -> P
             raise InputError(f"{experiment.split_place}: {experiment.dataset.label}: {error}") from error
         _check_model(experiment, pool.spec, worker.registry.name_of(experiment.model))
         for dataset, on_canaries in experiment.populations().items():
-            scored = (
-                {
-                    name: planted[name] if on_canaries else sizes[name] - planted[name]
-                    for name in ("candidates", "known")
-                }
-                if planted
-                else {}
-            )
             plan.data[dataset] = {
                 "digest": pool.digest,
                 "shape": list(pool.spec.shape),
                 "classes": pool.spec.classes,
                 "repeats_dropped": len(pool.rows) - len(pool.distinct),
-                "sizes": sizes | scored | {"train": sizes["train"] + (planted["twins"] if planted else 0)},
+                "sizes": _beside_canaries(sizes, planted, on_canaries) if planted else sizes,
             }
         for seed in conditions.seeds:
             key = digest(
@@ -94,6 +86,15 @@ def make_plan(suite: Suite, worker: Worker, data_dir: Path, *, store: bool) -> P
                 for defense in experiment.defenses:
                     planner.add(defense)
     return plan
+
+
+def _beside_canaries(sizes: dict[str, int], planted: dict[str, int], on_canaries: bool) -> dict[str, int]:
+    """The sizes that an attack on the canaries, or on the other candidates, meets."""
+    scored = {
+        name: planted[name] if on_canaries else sizes[name] - planted[name]
+        for name in ("candidates", "known")
+    }
+    return sizes | scored | {"train": sizes["train"] + planted["twins"]}
 
 
 def pending(plan: Plan, worker: Worker) -> list[Job]:
