@@ -22,7 +22,7 @@ profiles:
       dp-sgd: {training: {lr: 4}}
       noise: {copies: 16}
       edge-walk: {subset: 250, queries: 46}
-      boundary: {subset: 150, queries: 400}
+      boundary: {subset: 500, queries: 400}
 
   cpu:
     datasets: [cifar10, cifar100]
@@ -36,7 +36,7 @@ profiles:
       pate: {teachers: 100, training: {min_steps: 50}}
       noise: {copies: 32}
       edge-walk: {subset: 500}
-      boundary: {subset: 250, queries: 1000}
+      boundary: {subset: 500, queries: 1000}
     per_dataset:
       cifar100:
         settings: {ensemble: {shards: 4}, miashield: {shards: 4}, rotation: {angle: 5}}
