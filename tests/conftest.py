@@ -30,9 +30,17 @@ torch.set_num_threads(1)
 @pytest.fixture(autouse=True)
 def private_folders(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setenv("BENCH_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setenv("BENCH_DATA_DIR", str(tmp_path / "data"))
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
+
+
+@pytest.fixture(autouse=True)
+def plots_only_where_marked(request, monkeypatch):
+    """Drawing takes longer than a small run."""
+    if not request.node.get_closest_marker("plots"):
+        monkeypatch.setattr("bench.report.files.plots", lambda run: [])
 
 
 @pytest.fixture(scope="session")

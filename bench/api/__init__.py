@@ -1,5 +1,6 @@
 """What plugin authors import. Nothing here imports torch; `bench.training` holds what does."""
 
+from bench.api.arrays import MAX_DATA_BYTES, MAX_SIDE, as_inputs, as_labels, numbered
 from bench.api.context import AttackContext, DefenseContext, Queries, Reference, Shards, Target
 from bench.api.data import Array, Data, Samples, Spec, State
 from bench.api.errors import InputError, NotApplicable
@@ -8,6 +9,8 @@ from bench.api.recipe import PAPER_AUGMENTATION, Augmentation, Recipe, RecipeCha
 from bench.api.settings import Settings
 
 __all__ = [
+    "MAX_DATA_BYTES",
+    "MAX_SIDE",
     "PAPER_AUGMENTATION",
     "Array",
     "Attack",
@@ -33,4 +36,7 @@ __all__ = [
     "Spec",
     "State",
     "Target",
+    "as_inputs",
+    "as_labels",
+    "numbered",
 ]

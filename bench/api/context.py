@@ -87,8 +87,12 @@ class DefenseContext(Protocol):
         name: str = "main",
         recipe: Recipe | None = None,
         objective: "Objective | None" = None,
+        teachers: "Sequence[Network]" = (),
     ) -> "Network":
-        """Train the suite's model, or fetch it from the cache. `name` seeds it; `rows.y` may be soft."""
+        """Train the suite's model, or fetch it from the cache. `name` seeds it; `rows.y` may be soft.
+
+        `teachers` are networks that the objective may ask, as `run.teachers`.
+        """
 
     def train_each(
         self,

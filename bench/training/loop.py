@@ -1,7 +1,7 @@
 """The training loop that every defense shares."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import ClassVar
 
 import torch
@@ -36,6 +36,7 @@ class Training:
         self.epoch = 0
         self.optimizer = _optimizer(module, recipe)
         self.facts: dict[str, float | str] = {}
+        self.teachers: list[nn.Module] = []
 
     def inputs(self, x: Tensor, *, augmented: bool = True) -> Tensor:
         """Stored rows, scaled and augmented for the model."""
@@ -87,6 +88,7 @@ def train(
     objective: Objective,
     hardware: Hardware,
     seed: int,
+    teachers: Sequence[Network] = (),
 ) -> Network:
     """Train a fresh network. The result depends on nothing but the arguments and the thread count."""
     repeatable = torch.backends.cudnn.flags(enabled=True, deterministic=True)
@@ -103,6 +105,7 @@ def train(
             recipe,
             hardware,
         )
+        run.teachers = [teacher.frozen for teacher in teachers]
         if converted:
             run.facts["normalization"] = "GroupNorm"
         objective.start(run)

@@ -35,11 +35,12 @@ class Network:
         return place(module, self.device).eval()
 
     @cached_property
-    def _folded(self) -> nn.Module:
+    def frozen(self) -> nn.Module:
+        """The module that answers queries, with BatchNorm folded away."""
         return place(for_inference(self.module()), self.device)
 
     def logits(self, x: Array) -> Array:
-        module = self._folded
+        module = self.frozen
         pixels = self.spec.shape[0] * self.spec.shape[1] if self.spec.is_image else 64
         size = max(8, _PIXELS_PER_BATCH[self.device.partition(":")[0]] // pixels)
         logits = np.empty((len(x), self.spec.classes), dtype=np.float32)

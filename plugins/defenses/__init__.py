@@ -14,4 +14,8 @@ def bench_defenses() -> dict[str, str]:
         "memguard": f"{__name__}.memguard:MemGuard",
         "stacking": f"{__name__}.stacking:Stacking",
         "mmd-mixup": f"{__name__}.mmd_mixup:MmdMixup",
+        "miashield-distilled": f"{__name__}.distilled:Distilled",
+        "selena": f"{__name__}.selena:Selena",
+        "relaxloss": f"{__name__}.relaxloss:RelaxLoss",
+        "hamp": f"{__name__}.hamp:Hamp",
     }

@@ -10,6 +10,7 @@ from bench.plugins.defenses._memguard_search import fit_classifier, membership_l
 class MemGuard(Defense):
     """MemGuard: add label-preserving noise that makes the defender's own attack classifier guess."""
 
+    needs = {"spare"}
     paper = "Jia et al., MemGuard, CCS 2019"
 
     budget: float = Field(default=1, ge=0, le=2)

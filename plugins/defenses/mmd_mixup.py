@@ -1,9 +1,11 @@
+from collections.abc import Set
+
 import torch
 from pydantic import Field, NonNegativeFloat
 from torch import Tensor
 from torch.nn import functional
 
-from bench.api import DefenseContext, NotApplicable, Settings, State
+from bench.api import DefenseContext, Settings, State
 from bench.plugins.defenses.undefended import SingleNetwork
 from bench.training import Objective, Training
 
@@ -24,9 +26,10 @@ class MmdMixup(_Parameters, SingleNetwork):
 
     paper = "Li, Li and Ribeiro, Membership Inference Attacks and Defenses in Classification Models, 2021"
 
+    def required(self) -> Set[str]:
+        return {"spare"} if self.weight else set()
+
     def fit(self, ctx: DefenseContext) -> State:
-        if self.weight and not len(ctx.spare):
-            raise NotApplicable("MMD needs spare non-members")
         objective = MixupThenMmd(alpha=self.alpha, weight=self.weight, gap=self.gap)
         network = ctx.train(ctx.rows, objective=objective)
         ctx.report(**network.facts)

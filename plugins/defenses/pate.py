@@ -13,6 +13,7 @@ from bench.plugins.defenses.undefended import SingleNetwork
 class Pate(SingleNetwork):
     """PATE: teachers on disjoint shards label public rows by noisy vote; only their student is released."""
 
+    needs = {"spare"}
     paper = "Papernot et al., PATE, ICLR 2017, and Scalable Private Learning with PATE, ICLR 2018"
     libraries = ("opacus",)
 

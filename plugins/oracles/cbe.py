@@ -14,6 +14,7 @@ _HELD_OUT = 4  # one calibration member in so many sets the threshold
 class ClassifierBased(Oracle):
     """CBE: a random forest guesses the query's shard, and excludes it if it is sure enough."""
 
+    needs = {"spare"}
     paper = MIASHIELD
     libraries = ("scikit-learn",)
 

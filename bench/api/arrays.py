@@ -1,0 +1,64 @@
+"""Users' arrays, brought to the one form that plugins see."""
+
+import numpy as np
+
+from bench.api.data import Array, Data, Samples
+from bench.api.errors import InputError
+
+MAX_SIDE = 512
+MAX_DATA_BYTES = 8 << 30
+
+
+def as_inputs(x: Array, where: str) -> Array:
+    """Images as uint8 N×H×W×C, or a table as float32 N×D."""
+    if x.dtype.kind not in "buif":
+        raise InputError(f"{where} must hold numbers, not {x.dtype}")
+    if x.ndim not in (2, 3, 4) or x.size == 0:
+        raise InputError(f"{where} has shape {x.shape}; expected N×H×W, N×H×W×C or N×D")
+    if x.dtype.kind == "f" and not np.isfinite(x).all():
+        raise InputError(f"{where} holds NaN or infinity")
+    if x.ndim == 2:
+        if np.abs(x).max() > np.finfo(np.float32).max:
+            raise InputError(f"{where} holds numbers too large for float32")
+        return x.astype(np.float32)
+    x = x[..., None] if x.ndim == 3 else x
+    if x.shape[3] > 4:
+        hint = "; for N×C×H×W, save x.transpose(0, 2, 3, 1)" if x.shape[1] <= 4 else ""
+        raise InputError(f"{where} has shape {x.shape}, but images are N×H×W×C with at most 4 channels{hint}")
+    if max(x.shape[1:3]) > MAX_SIDE:
+        raise InputError(f"{where} has shape {x.shape}; the limit is {MAX_SIDE} pixels a side")
+    low, high = x.min(), x.max()
+    if x.dtype.kind in "bf" and low >= 0 and high <= 1:
+        return np.rint(x.astype(np.float32) * 255).astype(np.uint8)
+    if low < 0 or high > 255 or (x.dtype.kind == "f" and (x % 1).any()):
+        raise InputError(
+            f"{where} spans {low:g} to {high:g}; pixels must be whole numbers in 0..255 or floats in 0..1"
+        )
+    return x.astype(np.uint8, copy=False)
+
+
+def as_labels(y: Array, rows: int, where: str) -> Array:
+    """One label a row, from a vector, a column or one-hot rows."""
+    if y.dtype.kind == "O":  # as pandas keeps text
+        if any(label is None or label != label for label in y.flat):
+            raise InputError(f"{where} has missing labels")
+        y = np.array(y.tolist())
+    if y.ndim == 2 and y.shape[1] == 1:
+        y = y[:, 0]
+    elif y.ndim == 2 and y.dtype.kind in "buif" and np.isin(y, (0, 1)).all() and (y.sum(axis=1) == 1).all():
+        y = y.argmax(axis=1)
+    if y.shape != (rows,):
+        raise InputError(f"{where} has shape {y.shape}; expected one label for each of {rows} rows")
+    if y.dtype.kind == "f" and not (np.isfinite(y) & (y == np.rint(y))).all():
+        raise InputError(f"{where} holds fractions or NaN; labels must be classes")
+    return y.astype(str) if y.dtype.kind == "S" else y
+
+
+def numbered(train: Samples, test: Samples | None = None) -> Data:
+    """Replace labels, numbers or text, by their rank among all labels."""
+    classes = np.unique(train.y if test is None else np.concatenate([train.y, test.y]))
+
+    def renumber(part: Samples) -> Samples:
+        return Samples(part.x, np.searchsorted(classes, part.y))
+
+    return Data(renumber(train), None if test is None else renumber(test))

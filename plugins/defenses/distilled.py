@@ -1,0 +1,76 @@
+import numpy as np
+import torch
+from pydantic import Field, PositiveFloat
+from torch import Tensor
+from torch.nn import functional
+
+from bench.api import PAPER_AUGMENTATION, DefenseContext, NotApplicable, RecipeChanges, Samples, State
+from bench.plugins._papers import MIASHIELD, SELENA
+from bench.plugins._records import digests
+from bench.plugins.defenses._duplicates import near_duplicates
+from bench.plugins.defenses._shards import stratified_parts
+from bench.plugins.defenses.undefended import SingleNetwork
+from bench.training import Objective, Training
+
+
+class Distilled(SingleNetwork):
+    """Exclusion in training only: a student learns each record from a teacher that never saw it."""
+
+    paper = f"The idea of SELENA ({SELENA}), on the shards of MIAShield ({MIASHIELD})"
+    libraries = ("pillow", "scipy")
+
+    training: RecipeChanges = RecipeChanges(epochs=30, augment=PAPER_AUGMENTATION)
+    """Changes to the suite's recipe, for the teachers and the student."""
+    student: RecipeChanges = RecipeChanges()
+    """Further changes, for the student."""
+    shards: int = Field(default=3, ge=2, le=256)
+    """Disjoint parts of the training set. Each has a teacher, trained on all the others."""
+    temperature: PositiveFloat = 1
+    mix: bool = True
+
+    def fit(self, ctx: DefenseContext) -> State:
+        _, first, record = np.unique(digests(ctx.rows.x), axis=0, return_index=True, return_inverse=True)
+        distinct = ctx.rows[first]
+        shard = stratified_parts(distinct.y, self.shards, ctx.rng("shards"))
+        withheld = shard[:, None] == np.arange(self.shards)
+        one, other = near_duplicates(distinct.x)
+        withheld[one, shard[other]] = True
+        seen = ~withheld[record.ravel()]
+        if seen.sum(axis=0).min() < 2:
+            raise NotApplicable("the training rows are near-duplicates of one another, so none can teach")
+        teachers = ctx.train_each(
+            {f"all but shard {index}": ctx.rows[seen[:, index]] for index in range(self.shards)}
+        )
+        # The student gets each input once and no label, only the number of the teacher to ask.
+        student = ctx.train(
+            Samples(distinct.x, shard),
+            name="student",
+            recipe=ctx.recipe.changed(self.student),
+            objective=FollowTeachers(temperature=self.temperature, mix=self.mix),
+            teachers=teachers,
+        )
+        ctx.report(teacher=float(np.mean([t.labels(ctx.spare.x) == ctx.spare.y for t in teachers])))
+        return {"network": student}
+
+    def trainings(self) -> int:
+        return self.shards + 1
+
+
+class FollowTeachers(Objective):
+    """Teachers label the very views that the student sees: augmented, and blended within a shard."""
+
+    temperature: float
+    mix: bool
+
+    def loss(self, run: Training, inputs: Tensor, y: Tensor) -> Tensor:
+        views, answers = [], []
+        for index in y.unique().tolist():
+            own = inputs[y == index]
+            share = torch.rand(len(own), *[1] * (own.ndim - 1), device=own.device) / 2 * self.mix
+            views.append(torch.lerp(own, own.roll(1, dims=0), share))
+            with run.hardware.autocast():
+                answers.append(run.teachers[index](views[-1]))
+        soft = (torch.cat(answers).float() / self.temperature).softmax(dim=1)
+        return self.temperature * functional.cross_entropy(
+            run.logits(torch.cat(views)) / self.temperature, soft
+        )

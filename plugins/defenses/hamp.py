@@ -1,0 +1,66 @@
+import math
+
+import numpy as np
+from pydantic import Field, NonNegativeFloat
+from scipy.optimize import brentq
+from scipy.special import entr
+from torch import Tensor
+from torch.nn import functional
+
+from bench.api import Array, Defense, DefenseContext, Samples, State
+from bench.plugins._records import record_rngs
+from bench.training import Objective, Training
+
+
+class Hamp(Defense):
+    """HAMP: train towards unsure answers, then release only their order, in a random input's values."""
+
+    paper = "Chen and Pattabiraman, Overconfidence is a Dangerous Thing, NDSS 2024"
+
+    gamma: float = Field(default=0.95, ge=0, lt=1)
+    """The entropy of the soft labels, as a share of the largest possible."""
+    alpha: NonNegativeFloat = 0.001
+    """The reward for the entropy of an answer."""
+
+    def fit(self, ctx: DefenseContext) -> State:
+        soft = Samples(ctx.rows.x, soft_labels(ctx.spec.classes, self.gamma)[ctx.rows.y])
+        # A table has no pixel range, and that of its training rows would give their extremes away.
+        known = ctx.spare.x if len(ctx.spare) and not ctx.spec.is_image else np.array([0.0, 1.0])
+        return {
+            "network": ctx.train(soft, objective=RewardEntropy(alpha=self.alpha)),
+            "secret": int(ctx.rng("hamp").integers(2**63)),
+            "range": [known.min(axis=0), known.max(axis=0)],
+        }
+
+    def probs(self, state: State, x: Array) -> Array:
+        rngs, shape = record_rngs(x, state["secret"]), x.shape[1:]
+        if x.ndim == 4:
+            random = [rng.integers(256, size=shape, dtype=np.uint8) for rng in rngs]
+        else:
+            random = [rng.uniform(*state["range"], size=shape) for rng in rngs]
+        values = -np.sort(-state["network"].probs(np.array(random, dtype=x.dtype)), axis=1)
+        ranks = np.argsort(-state["network"].logits(x), axis=1, kind="stable").argsort(axis=1)
+        return np.take_along_axis(values, ranks, axis=1)
+
+    def labels(self, state: State, x: Array) -> Array:
+        labels: Array = state["network"].labels(x)
+        return labels
+
+
+class RewardEntropy(Objective):
+    alpha: float
+
+    def loss(self, run: Training, inputs: Tensor, y: Tensor) -> Tensor:
+        log_probs = run.logits(inputs).log_softmax(dim=1)
+        entropy = -(log_probs.exp() * log_probs).sum(dim=1).mean()
+        return functional.kl_div(log_probs, y, reduction="batchmean") - self.alpha * entropy
+
+
+def soft_labels(classes: int, gamma: float) -> Array:
+    """Row c is the label of class c: as sure as an entropy of gamma · ln(classes) allows."""
+
+    def excess(own: float) -> float:
+        return float(entr(own) + (classes - 1) * entr((1 - own) / (classes - 1)) - gamma * math.log(classes))
+
+    own = brentq(excess, 1 / classes, 1)
+    return np.where(np.eye(classes, dtype=bool), own, (1 - own) / (classes - 1))
