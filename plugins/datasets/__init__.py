@@ -12,4 +12,6 @@ def bench_datasets() -> dict[str, str]:
         "cifar100": f"{__name__}.cifar:Cifar100",
         "ch-mnist": f"{__name__}.ch_mnist:ChMnist",
         "fashion-mnist": f"{__name__}.fashion_mnist:FashionMnist",
+        "image-folder": f"{__name__}.image_folder:ImageFolder",
+        "csv": f"{__name__}.csv_table:CsvTable",
     }

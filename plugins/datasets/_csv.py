@@ -2,7 +2,8 @@
 
 import csv
 import re
-from collections.abc import Iterator
+import unicodedata
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,20 +12,27 @@ from bench.api import Array, InputError, Samples
 
 _SEPARATORS = ",;\t|"
 _LINES_ABOVE_HEADER = 50
+_MAX_BYTES = 1 << 30
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
 
-def read_csv(path: Path, label: str) -> Samples:
+def read_csv(path: Path, label: str, ignore: Sequence[str] = ()) -> Samples:
     """Every other column is a feature. The header is the first line that has the label's column."""
     try:
+        if path.stat().st_size > _MAX_BYTES:
+            raise InputError(f"{path} is past the limit of {_MAX_BYTES >> 30} GB; save it as .npz")
         lines = path.read_text(encoding="utf-8-sig").split("\n")
-        return _parse(lines, label.strip().casefold(), path)
+        return _parse(lines, _plain(label), set(map(_plain, ignore)), path)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text; save it as CSV UTF-8") from error
     except csv.Error as error:
         raise InputError(f"{path} is not valid CSV: {error}") from error
+
+
+def _plain(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", text).split()).casefold()
 
 
 def _rows(lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:
@@ -36,27 +44,34 @@ def _find_header(lines: list[str], label: str, path: Path) -> tuple[int, str, li
     for number, line in enumerate(lines[:_LINES_ABOVE_HEADER]):
         for separator in _SEPARATORS:
             cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-            names = [cell.strip().casefold() for cell in cells]
+            names = list(map(_plain, cells))
             if label in names and sum(map(bool, names)) > 1:
                 if names.count(label) > 1:
                     raise InputError(f"{path}:{number + 1}: two columns are named {label!r}")
                 return number, separator, names
-    raise InputError(f"{path} has no header with a column {label!r} and others; it starts {lines[0][:60]!r}")
+    raise InputError(
+        f"{path} has no header with a column {label!r} (the `label_column`) and others; "
+        f"it starts {lines[0][:80]!r}"
+    )
 
 
-def _parse(lines: list[str], label: str, path: Path) -> Samples:
+def _parse(lines: list[str], label: str, ignore: set[str], path: Path) -> Samples:
     above, separator, names = _find_header(lines, label, path)
     # A column with no name is a row number or padding, never a feature.
-    features, at = [index for index, name in enumerate(names) if name and name != label], names.index(label)
+    features = [index for index, name in enumerate(names) if name and name not in {label, *ignore}]
+    if unknown := sorted(ignore - set(names)):
+        raise InputError(f"{path} has no column {unknown[0]!r} to ignore")
+    if not features:
+        raise InputError(f"{path}: every column but the label's is ignored")
     features.sort(key=lambda index: _natural(names[index]))  # so that moving a column changes nothing
-    last = max(*features, at)
+    at, last = names.index(label), max(index for index, name in enumerate(names) if name)
     numbers = _Numbers(path, [names[index] for index in features], decimal_comma=separator != ",")
     x, y = [], []
     for offset, cells in _rows(lines[above + 1 :], separator):
         line = above + 1 + offset
         if len(cells) <= last or "".join(cells[last + 1 :]).strip():
             raise InputError(f"{path}:{line}: this row has {len(cells)} cells, and the header {last + 1}")
-        if not (name := " ".join(cells[at].split()).casefold()):
+        if not (name := _plain(cells[at])):
             raise InputError(f"{path}:{line}: the label is missing")
         x.append(numbers.read([cells[index] for index in features], line))
         y.append(name)
@@ -94,7 +109,7 @@ class _Numbers:
             index = next(index for index, cell in enumerate(plain) if _finite([cell]) is None)
             raise InputError(
                 f"{self.path}:{line}: column {self.columns[index]!r} holds {cells[index][:40]!r}, "
-                "which is not a plain number"
+                "which is not a plain number. Mend it, or list the column under `ignore`"
             )
         return row
 

@@ -4,8 +4,7 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 from PIL import Image
 
-from bench.api import Data, InputError, Samples
-from bench.plugins.datasets._arrays import as_inputs, numbered
+from bench.api import Data, InputError, Samples, as_inputs, numbered
 from bench.plugins.datasets._csv import read_csv
 from bench.plugins.datasets._download import Downloaded
 

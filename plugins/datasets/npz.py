@@ -4,8 +4,17 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.api import Array, Data, Dataset, InputError, Samples
-from bench.plugins.datasets._arrays import as_inputs, as_labels, numbered
+from bench.api import (
+    MAX_DATA_BYTES,
+    Array,
+    Data,
+    Dataset,
+    InputError,
+    Samples,
+    as_inputs,
+    as_labels,
+    numbered,
+)
 
 
 class Npz(Dataset):
@@ -48,11 +57,13 @@ def _read_arrays(path: Path) -> dict[str, Array]:
         raise InputError(f"{path} is not an .npz archive; write one with numpy.savez(path, x=x, y=y)")
     try:
         with np.load(path, allow_pickle=False) as archive:
+            if sum(entry.file_size for entry in archive.zip.infolist()) > MAX_DATA_BYTES:
+                raise OSError(f"unpacked, it is past the limit of {MAX_DATA_BYTES >> 30} GB")
             return {name.lower(): archive[name] for name in archive.files}
     except ValueError as error:
         raise InputError(
             f"{path} holds Python objects or a damaged array. Objects are never unpickled: "
             "save plain arrays, with text labels as y.astype(str)"
         ) from error
-    except (OSError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+    except (OSError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"cannot read {path}: {error}") from error

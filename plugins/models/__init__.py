@@ -8,5 +8,6 @@ def bench_models() -> dict[str, str]:
     return {
         "small-cnn": f"{__name__}.small_cnn:SmallCnn",
         "alexnet": f"{__name__}.alexnet:AlexNet",
+        "mlp": f"{__name__}.mlp:Mlp",
         "timm": f"{__name__}.timm_model:Timm",
     }
