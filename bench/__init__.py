@@ -1,5 +1,20 @@
-"""MemberBench: does this defense really stop membership inference, and at what cost?"""
+"""MemberBench: does this defense really stop membership inference, and at what cost?
+
+`bench.run` runs a suite. `bench.fit` fits one defense to arrays, and `bench.load` opens a saved one.
+"""
+
+import pkgutil
+from typing import Any
 
 from bench.hookspecs import hookimpl
 
-__all__ = ["hookimpl"]
+__all__ = ["fit", "hookimpl", "load", "run"]
+
+_ON_FIRST_USE = {"fit": "bench.fitting:fit", "load": "bench.fitted:load", "run": "bench.notebook:run"}
+
+
+def __getattr__(name: str) -> Any:
+    """These import torch, which a plugin's hooks and `bench list` must not wait for."""
+    if name not in _ON_FIRST_USE:
+        raise AttributeError(f"module 'bench' has no attribute {name!r}")
+    return pkgutil.resolve_name(_ON_FIRST_USE[name])

@@ -1,0 +1,105 @@
+"""A fitted defense in use, and its folder."""
+
+import hashlib
+import json
+import tempfile
+import warnings
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+from numpy.typing import ArrayLike
+
+from bench.api import Array, Defense, InputError, Model, Spec, State, as_inputs
+from bench.engine.codec import decode, encode
+from bench.protocol.target import Deployed
+from bench.registry import Registry
+from bench.training import Network
+from bench.training.hardware import Hardware
+
+FORMAT = 1
+_MANIFEST, _ARRAYS = "defense.json", "arrays.safetensors"
+_ORACLE_WARNING = "This folder holds an oracle, which reveals who is in the training set. Keep it private."
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """What `bench.fit` and `bench.load` give."""
+
+    defense: Defense
+    model: Model
+    spec: Spec
+    classes: Array
+    """The labels, in the order of the columns of `predict_proba`."""
+    facts: dict[str, float | str]
+    """What the defense reported, such as the `epsilon` spent."""
+    notes: list[str]
+    state: State = field(repr=False)
+
+    def predict(self, x: ArrayLike) -> Array:
+        """A label for each row, as labels were given to `fit`."""
+        return self.classes[Deployed(self.defense, self.state, self.spec).labels(self._queries(x))]
+
+    def predict_proba(self, x: ArrayLike) -> Array:
+        return Deployed(self.defense, self.state, self.spec).probs(self._queries(x))
+
+    def _queries(self, x: ArrayLike) -> Array:
+        queries = as_inputs(np.asarray(x), "x")
+        if queries.shape[1:] != self.spec.shape:
+            raise InputError(f"x has shape {np.shape(x)}; expected a batch of records of {self.spec.shape}")
+        return queries
+
+    def save(self, folder: str | Path) -> None:
+        """Write a new folder that only its owner can read. It holds no pickle and no training row."""
+        folder = Path(folder).expanduser()
+        if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+            raise InputError(f"{folder} already exists and is not an empty folder; save to a new one")
+        registry, (tree, arrays) = Registry.discover(), encode(self.state)
+        payload = safetensors.numpy.save(arrays)
+        manifest = {
+            "format": FORMAT,
+            "memberbench": version("memberbench"),
+            "defense": registry.describe(self.defense),
+            "model": registry.describe(self.model),
+            "shape": self.spec.shape,
+            "classes": self.classes.tolist(),
+            "facts": self.facts,
+            "notes": self.notes,
+            "sha256": hashlib.sha256(payload).hexdigest(),
+            "state": tree,
+        }
+        if self.defense.homes(self.state) is not None:
+            warnings.warn(f"{folder}: {_ORACLE_WARNING}", stacklevel=2)
+            manifest = {"warning": _ORACLE_WARNING} | manifest
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".draft-", dir=folder.parent) as scratch:
+            (draft := Path(scratch) / "defense").mkdir(mode=0o700)
+            (draft / _ARRAYS).write_bytes(payload)
+            (draft / _MANIFEST).write_text(json.dumps(manifest) + "\n", encoding="utf-8")
+            draft.replace(folder)
+
+
+def load(folder: str | Path, *, device: str = "auto") -> Fitted:
+    """Open what `save` wrote. The plugins that it names must be installed."""
+    folder, registry, device = Path(folder).expanduser(), Registry.discover(), Hardware.choose(device).device
+    try:
+        manifest = json.loads((folder / _MANIFEST).read_bytes())
+        if (found := manifest["format"]) > FORMAT:
+            raise InputError(f"its format is {found}, and this MemberBench reads up to {FORMAT}; upgrade it")
+        payload = (folder / _ARRAYS).read_bytes()
+        if hashlib.sha256(payload).hexdigest() != manifest["sha256"]:
+            raise InputError(f"{_ARRAYS} is damaged, or belongs to another defense")
+        defense, model = (registry.create(kind, manifest[kind]) for kind in ("defense", "model"))
+        spec = Spec(tuple(manifest["shape"]), len(manifest["classes"]))
+
+        def restore(parts: State) -> Network:
+            return Network(model, spec, device=device, **parts)
+
+        state = decode(manifest["state"], safetensors.numpy.load(payload), restore)
+        classes = np.array(manifest["classes"])
+        return Fitted(defense, model, spec, classes, manifest["facts"], manifest["notes"], state)
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else error
+        raise InputError(f"cannot load the defense in {folder}: {cause}") from error

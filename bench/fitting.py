@@ -1,0 +1,102 @@
+"""Fitting one defense to a user's arrays."""
+
+import secrets
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bench.api import Array, Defense, InputError, NotApplicable, Recipe, Samples, Spec, as_inputs, as_labels
+from bench.engine.cache import Cache
+from bench.engine.checks import check_model
+from bench.engine.defender import Defender
+from bench.fitted import Fitted
+from bench.protocol.seeds import stream
+from bench.registry import Registry, with_inner
+from bench.suite import layers
+from bench.suite.entries import Builder, validated
+from bench.suite.nodes import Node, read_yaml
+from bench.training.hardware import Hardware
+
+Spare = float | tuple[ArrayLike, ArrayLike] | None
+_PASS_SPARE = "Pass spare=(x, y), or a share of the rows to hold out, such as spare=0.2"
+
+
+def fit(
+    defense: str | Mapping[str, Any],
+    x: ArrayLike,
+    y: ArrayLike,
+    *,
+    model: str | Mapping[str, Any] | None = None,
+    training: Mapping[str, Any] | None = None,
+    spare: Spare = None,
+    seed: int | None = None,
+    device: str = "auto",
+) -> Fitted:
+    """Fit a defense. `defense`, `model` and `training` are written as they are in a suite.
+
+    `spare` rows are not trained on and not protected. Without a `seed`, a secret one is drawn and not
+    kept: whoever knows it can recompute a private defense's noise.
+    """
+    registry, seed = Registry.discover(), secrets.randbits(128) if seed is None else int(seed)
+    builder = Builder(registry, {})
+    plugin = builder.single("defense", Node(None, "defense").holding(defense))
+    default_model = read_yaml(layers.DEFAULTS).value["model"]
+    architecture = builder.single("model", Node(None, "model").holding(model or default_model))
+    recipe = validated(Recipe, Node(None, "training").holding(training or {}), "training")
+
+    rows, held_out, classes = _divide(x, y, spare, stream(seed, "spare"))
+    spec = Spec(rows.x.shape[1:], len(classes))
+    check_model(architecture, spec, registry)
+    _check_needs(plugin, spec, len(held_out), registry)
+    if spare is None and not spec.is_image:
+        raise InputError(
+            f"a table's columns are scaled by its spare rows. {_PASS_SPARE}; spare=0 leaves them as they are"
+        )
+    calibration = stream(seed, "calibration").permutation(len(rows))[: len(rows) // 4]
+    with tempfile.TemporaryDirectory() as folder:
+        (cache := Cache(Path(folder))).prepare()
+        recipe, hardware = recipe.changed(plugin.training), Hardware.choose(device)
+        ctx = Defender(spec, rows, calibration, held_out, recipe, architecture, hardware, cache, (seed,))
+        try:
+            state = plugin.fit(ctx)
+        except NotApplicable as error:
+            raise InputError(str(error)) from error
+    return Fitted(plugin, architecture, spec, classes, ctx.facts, ctx.notes, state)
+
+
+def _divide(
+    x: ArrayLike, y: ArrayLike, spare: Spare, rng: np.random.Generator
+) -> tuple[Samples, Samples, Array]:
+    """The training rows and the spare ones, labelled by position among the classes; and the classes."""
+    rows = _samples(x, y, "")
+    if isinstance(spare, tuple | list) and len(spare) == 2:
+        held_out = _samples(spare[0], spare[1], "spare ")
+        if held_out.x.shape[1:] != rows.x.shape[1:] or not np.isin(held_out.y, rows.y).all():
+            raise InputError("spare rows must have the shape of x, and labels that y has too")
+    elif isinstance(share := spare or 0, int | float) and 0 <= share < 1:
+        spared = rng.permutation(len(rows)) < share * len(rows)
+        rows, held_out = rows[~spared], rows[spared]
+    else:
+        raise InputError(f"spare is {repr(spare)[:60]}. {_PASS_SPARE}")
+    if len(np.unique(rows.y)) < 2:
+        raise InputError("the training rows have fewer than two classes")
+    classes = np.unique(np.concatenate([rows.y, held_out.y]))
+    rows, held_out = (Samples(part.x, np.searchsorted(classes, part.y)) for part in (rows, held_out))
+    return rows, held_out, classes
+
+
+def _samples(x: ArrayLike, y: ArrayLike, prefix: str) -> Samples:
+    inputs = as_inputs(np.asarray(x), f"{prefix}x")
+    return Samples(inputs, as_labels(np.asarray(y), len(inputs), f"{prefix}y"))
+
+
+def _check_needs(defense: Defense, spec: Spec, spare_rows: int, registry: Registry) -> None:
+    for part in with_inner(defense):
+        if "images" in part.required() and not spec.is_image:
+            raise InputError(f"{registry.name_of(part)} needs images, and the data is a table")
+        if "spare" in part.required() and not spare_rows:
+            raise InputError(f"{registry.name_of(part)} needs rows that it does not train on. {_PASS_SPARE}")

@@ -1,0 +1,129 @@
+"""Fitting a defense to arrays, saving it, and loading it elsewhere."""
+
+import json
+import shutil
+import stat
+import subprocess
+import sys
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import skops.io
+from sklearn.datasets import load_iris
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.tree import DecisionTreeClassifier
+
+import bench
+from bench.api import InputError
+from bench.engine.codec import decode, encode
+from helpers import ROOT, SMALL_DEFENSES
+
+MODEL = {"use": "small-cnn", "width": 2, "hidden": 8}
+ANSWER_ELSEWHERE = """
+import pathlib, numpy as np, bench
+for folder in pathlib.Path("saved").iterdir():
+    fitted, x = bench.load(folder), np.load("x.npy")
+    np.savez(folder.name, probs=fitted.predict_proba(x), labels=fitted.predict(x))
+"""
+
+
+def test_every_shipped_defense_answers_alike_in_another_process(fashion, registry):
+    assert {entry["use"] for entry in SMALL_DEFENSES.values()} == {
+        name for name, (offer, *_) in registry.offers["defense"].items() if offer.package == "memberbench"
+    }
+    x, y = fashion.x[:160, ..., 0], np.array(list("abcdefghij"))[fashion.y[:160]]
+    np.save("x.npy", queries := fashion.x[100:220, ..., 0])
+    fitted = {name: bench.fit(entry, x, y, model=MODEL, spare=0.25) for name, entry in SMALL_DEFENSES.items()}
+    for name, one in fitted.items():
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            one.save(f"saved/{name}")
+        assert any("reveals who" in str(each.message) for each in caught) == (
+            SMALL_DEFENSES[name]["use"] == "miashield"
+        )
+        assert stat.S_IMODE(Path("saved", name).stat().st_mode) == 0o700
+        stored = {path.name: path.read_bytes() for path in Path("saved", name).iterdir()}
+        assert sorted(stored) == ["arrays.safetensors", "defense.json"]
+        for row in (*x[:20], *x[:20].astype(np.float32), *x[:20].astype(np.float32) / 255):
+            assert row.tobytes() not in stored["arrays.safetensors"]
+    subprocess.run([sys.executable, "-c", ANSWER_ELSEWHERE], check=True)
+    for name, one in fitted.items():
+        answers = np.load(f"{name}.npz")
+        assert np.array_equal(answers["probs"], one.predict_proba(queries)), name
+        assert np.array_equal(answers["labels"], one.predict(queries)), name
+
+
+@pytest.mark.parametrize("name", SMALL_DEFENSES)
+def test_a_stored_defense_of_format_1_gives_its_answers(name, fashion):
+    stored = ROOT / "tests/stored/defense-format-1"
+    found = bench.load(stored / name).predict_proba(fashion.x[110:130, 8:20, 8:20])
+    # MemGuard's search and a forest's splits may turn on another processor's rounding.
+    assert np.isclose(found, np.load(stored / "answers.npz")[name], atol=1e-4).all(axis=1).mean() >= 0.8
+
+
+def test_a_data_frame_with_text_labels_is_learned():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"income": rng.normal(5e4, 1e4, 600), "age": rng.integers(18, 80, 600)})
+    labels = pd.Series(np.where(table.income > 5e4, "high", "low"))
+    fitted = bench.fit(
+        "none", table[:400], labels[:400], model="mlp", spare=(table[400:500], labels[400:500])
+    )
+    assert list(fitted.classes) == ["high", "low"]
+    assert (fitted.predict(table[500:]) == labels[500:]).mean() > 0.9
+
+
+def test_only_a_given_seed_repeats_and_it_is_not_saved(fashion):
+    x, y, private = fashion.x[:60], fashion.y[:60], SMALL_DEFENSES["dp-sgd"]
+    fits = [bench.fit(private, x, y, model=MODEL, seed=seed) for seed in (987654321, 987654321, None, None)]
+    first, again, secret, other = (fitted.predict_proba(x) for fitted in fits)
+    assert np.array_equal(first, again)
+    assert not np.array_equal(secret, other)
+    fits[0].save("saved")
+    assert "987654321" not in Path("saved/defense.json").read_text()
+    assert 7.9 < bench.load("saved").facts["epsilon"] <= 8
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"defense": "miashild"}, "Did you mean 'miashield'"),
+        ({"defense": {"use": "miashield", "oracle": "cbe"}}, "cbe needs rows that it does not train on"),
+        ({"training": {"epoch": 1}}, "Did you mean 'epochs'"),
+        ({"y": [0] * 20}, "two classes"),
+        ({"y": [0, 1]}, "one label for each of 20"),
+        ({"y": [0, None] * 10}, "missing labels"),
+        ({"spare": 2}, "spare is 2"),
+        ({"x": np.eye(20)}, "needs images"),
+        ({"x": np.eye(20), "model": "mlp"}, "scaled by its spare rows"),
+    ],
+)
+def test_bad_input_is_refused_before_training(change, cause, fashion, monkeypatch):
+    monkeypatch.delattr("bench.training.loop.train")
+    with pytest.raises(InputError, match=cause):
+        bench.fit(**{"defense": "none", "x": fashion.x[:20], "y": fashion.y[:20]} | change)
+
+
+def test_a_folder_is_neither_overwritten_nor_misread(fashion):
+    shutil.copytree(ROOT / "tests/stored/defense-format-1/none", "saved")
+    fitted = bench.load("saved")
+    with pytest.raises(InputError, match="already exists"):
+        fitted.save("saved")
+    with pytest.raises(InputError, match="expected a batch"):
+        fitted.predict(fashion.x[:2])
+    Path("saved/arrays.safetensors").write_bytes(b"other")
+    with pytest.raises(InputError, match="damaged"):
+        bench.load("saved")
+    Path("saved/defense.json").write_text(json.dumps({"format": 2}))
+    with pytest.raises(InputError, match="upgrade"):
+        bench.load("saved")
+
+
+def test_a_state_holds_estimators_but_no_function():
+    tree = DecisionTreeClassifier().fit([[0], [1]], [3, 4])
+    assert list(decode(*encode({"tree": tree}), dict)["tree"].predict([[1], [0]])) == [4, 3]
+    for function in (shutil.which, load_iris):
+        with pytest.raises(skops.io.exceptions.UntrustedTypesFoundException):
+            decode(*encode({"step": FunctionTransformer(function)}), dict)
