@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from bench.report.frontier import TradeOff, pareto_front
 from bench.report.section import strongest
 
 AWKWARD = r"=<script>50% \input{x} & $a_b$ [é漢]"
@@ -19,6 +20,7 @@ attacks: [threshold, {{use: retouch, grid: {{levels: [1, 9]}}}}]
 """
 
 
+@pytest.mark.plots
 def test_report_rebuilds_every_file_without_torch(run):
     printed = run(SUITE).stdout
     made = {
@@ -77,6 +79,7 @@ def test_the_strongest_attack_may_be_far_below_a_half():
     assert list(strongest(row).attack) == ["low"]
 
 
+@pytest.mark.plots
 def test_a_stored_run_of_format_1_opens_whole(cli):
     shutil.copytree(Path(__file__).parent / "stored" / "run-format-1", "old")
     stored = pd.read_csv("old/results.csv").dropna(subset="auc")
@@ -85,3 +88,35 @@ def test_a_stored_run_of_format_1_opens_whole(cli):
     assert len(stored) == 8
     written = Path("old/tables.md").read_text()
     assert [auc for auc in stored.auc if f"{auc:.3f}" not in written] == []
+
+
+def test_the_front_keeps_ties_and_drops_what_is_beaten():
+    points = {
+        "safe": (0.5, 0.6),
+        "twin": (0.5, 0.6),
+        "worse": (0.5, 0.5),
+        "leaky": (0.7, 0.6),
+        "best": (0.8, 0.9),
+    }
+    assert pareto_front({name: TradeOff(*point) for name, point in points.items()}) == [
+        "safe",
+        "twin",
+        "best",
+    ]
+
+
+@pytest.mark.plots
+def test_a_frontier_shows_the_costs_and_draws_the_front(run):
+    finished = run("""
+        frontier: true
+        defenses: [{use: none, label: good, training: {epochs: 9}}, {use: miashield, oracle: ese, label: bad, training: {epochs: 1}}]
+        attacks: [nudge]
+    """)
+    rows = [
+        line.split(" | ") for line in Path("out/tables.md").read_text().splitlines() if line.startswith("| ")
+    ]
+    good, bad = (dict(zip(rows[0], row, strict=True)) for row in rows[1:3])
+    assert (good["front"], bad["front"]) == ("yes", "")
+    assert bad["a query (µs)"] == f"{finished.results.prediction_microseconds[1]:,.0f}"
+    assert bad["to fit (s)"] == f"{finished.results.training_seconds[1]:,.0f}"
+    assert Path("out/plots/1-frontier.png").exists()

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +16,7 @@ from bench.engine.codec import Restore, decode, encode
 
 FORMAT = 1
 _CHECKSUM_BYTES = 32
+_KEY = re.compile("[0-9a-f]{64}")
 
 
 class CacheError(Exception):
@@ -32,6 +34,15 @@ class Cache:
     def prepare(self) -> None:
         self.root.mkdir(parents=True, exist_ok=True)
         self.folder.mkdir(mode=0o700, exist_ok=True)  # its entries reveal who is a member
+
+    def entries(self) -> list[Path]:
+        """Of every format."""
+        return [path for path in self.root.glob("entries-*/*") if _KEY.fullmatch(path.name)]
+
+    def clear(self) -> None:
+        """Locks stay, since a run may hold one, and so does whatever else the user keeps here."""
+        for path in [*self.entries(), *self.root.glob("entries-*/*.draft")]:
+            path.unlink(missing_ok=True)
 
     def has(self, key: str) -> bool:
         return self._payload(key) is not None

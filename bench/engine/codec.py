@@ -1,6 +1,7 @@
 """A state as a JSON tree and named arrays. Nothing is pickled."""
 
 import math
+import pkgutil
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -72,5 +73,13 @@ def decode(tree: Any, arrays: Mapping[str, Array], restore: Restore) -> Any:
 
             packed = arrays[value].tobytes()
             untrusted = skops.io.get_untrusted_types(data=packed)
-            return skops.io.loads(packed, trusted=[name for name in untrusted if name.startswith("sklearn.")])
+            return skops.io.loads(packed, trusted=list(filter(_is_estimator_part, untrusted)))
     raise ValueError(f"unknown kind of stored value: {tag}")
+
+
+def _is_estimator_part(name: str) -> bool:
+    """A class that scikit-learn defines. Its modules also import functions that a file must not reach."""
+    if not name.startswith("sklearn."):
+        return False
+    found = pkgutil.resolve_name(name)
+    return isinstance(found, type) and found.__module__.startswith("sklearn.")

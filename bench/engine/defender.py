@@ -1,7 +1,7 @@
 """The host's `DefenseContext`: a defense's rows, and networks trained through the cache."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -53,8 +53,9 @@ class Defender:
         name: str = "main",
         recipe: Recipe | None = None,
         objective: Objective | None = None,
+        teachers: Sequence[Network] = (),
     ) -> Network:
-        return self.train_each({name: rows}, recipe=recipe, objective=objective)[0]
+        return self.train_each({name: rows}, recipe=recipe, objective=objective, teachers=teachers)[0]
 
     def train_each(
         self,
@@ -62,22 +63,29 @@ class Defender:
         *,
         recipe: Recipe | None = None,
         objective: Objective | None = None,
+        teachers: Sequence[Network] = (),
     ) -> list[Network]:
-        started = time.perf_counter()
+        started, recipe, objective = time.perf_counter(), recipe or self.recipe, objective or Objective()
         entries: dict[str, State] = {}
         # First take what no other worker is training, then wait for the rest.
         for wait in (False, True):
             for name in [name for name in parts if name not in entries]:
                 with suppress(Timeout):
-                    entries[name] = self._fetch(
-                        name, parts[name], recipe or self.recipe, objective or Objective(), wait
-                    )
+                    entries[name] = self._fetch(name, parts[name], recipe, objective, teachers, wait)
         self.borrowed_seconds += sum(entry["seconds"] for entry in entries.values()) - (
             time.perf_counter() - started
         )
         return [entries[name]["network"] for name in parts]
 
-    def _fetch(self, name: str, rows: Samples, recipe: Recipe, objective: Objective, wait: bool) -> State:
+    def _fetch(
+        self,
+        name: str,
+        rows: Samples,
+        recipe: Recipe,
+        objective: Objective,
+        teachers: Sequence[Network],
+        wait: bool,
+    ) -> State:
         # Private runs that shared their noise could be subtracted from one another.
         seed = derived_seed(*self._seed, "network", name, objective.model_dump(mode="json"))
         spare = self.spare if objective.uses_spare or not self.spec.is_image else self.spare[:0]
@@ -88,11 +96,14 @@ class Defender:
                 for part in (self._model, objective, recipe)
             ],
             [self.spec.classes, rows.x, rows.y, spare.x, spare.y],
+            [dict(teacher.weights) for teacher in teachers],
         )
 
         def compute() -> State:
             started = time.perf_counter()
-            network = loop.train(self._model, self.spec, rows, spare, recipe, objective, self._hardware, seed)
+            network = loop.train(
+                self._model, self.spec, rows, spare, recipe, objective, self._hardware, seed, teachers
+            )
             self.trained += 1
             return {"network": network, "seconds": time.perf_counter() - started}
 

@@ -5,9 +5,8 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from bench.api import Attack, Defense, InputError, Plugin, ReferenceAttack, Spec
+from bench.engine.checks import check_model, check_needs
 from bench.engine.identity import source_digest
 from bench.engine.jobs import Audit, Fit, Job, Measure
 from bench.engine.worker import Worker
@@ -15,10 +14,8 @@ from bench.protocol import canaries
 from bench.protocol import split as splitting
 from bench.protocol.pool import Pool
 from bench.protocol.seeds import digest
-from bench.registry import suggestion, with_inner
+from bench.registry import with_inner
 from bench.suite import Entry, Experiment, Suite
-
-NEEDS = {"probs", "labels", "known", "references", "images"}
 
 
 @dataclass(frozen=True)
@@ -65,7 +62,10 @@ def make_plan(suite: Suite, worker: Worker, data_dir: Path, *, store: bool) -> P
             planted = canaries.canary_sizes(conditions.canaries, sizes) if conditions.canaries else None
         except InputError as error:
             raise InputError(f"{experiment.split_place}: {experiment.dataset.label}: {error}") from error
-        _check_model(experiment, pool.spec, worker.registry.name_of(experiment.model))
+        try:
+            check_model(experiment.model, pool.spec, worker.registry)
+        except InputError as error:
+            raise InputError(f"{experiment.dataset.place}: {experiment.dataset.label}: {error}") from error
         for dataset, on_canaries in experiment.populations().items():
             plan.data[dataset] = {
                 "digest": pool.digest,
@@ -172,10 +172,7 @@ class _Planner:
         parts: list[Plugin] = with_inner(entry.plugin)
         for part in parts:
             name, needs = self.worker.registry.name_of(part), part.required()
-            for need in set(needs) - NEEDS:
-                raise InputError(
-                    f"{entry.place}: {name} declares the unknown need {need!r}. {suggestion(need, NEEDS)}"
-                )
+            check_needs(part, f"{entry.place}: {name}")
             if "images" in needs and not self.spec.is_image:
                 return f"{name} needs images, and the data is a table"
             if (
@@ -184,8 +181,9 @@ class _Planner:
                 and self.experiment.conditions.release == "labels"
             ):
                 return "it needs probabilities, and only labels are released"
-            if "known" in needs and not self.plan.data[self.dataset]["sizes"]["known"]:
-                return f"{name} needs known rows, and the split has none"
+            for rows in ("known", "spare"):
+                if rows in needs and not self.plan.data[self.dataset]["sizes"][rows]:
+                    return f"{name} needs {rows} rows, and the split has none"
         return ""
 
 
@@ -199,19 +197,3 @@ def _load(experiment: Experiment, data_dir: Path) -> Pool:
         raise InputError(
             f"{dataset.place}: cannot load {dataset.label}: {type(error).__name__}: {error}"
         ) from error
-
-
-def _check_model(experiment: Experiment, spec: Spec, name: str) -> None:
-    where = f"{experiment.dataset.place}: the model {name}"
-    if "images" in experiment.model.required() and not spec.is_image:
-        raise InputError(
-            f"{where} needs images, and {experiment.dataset.label} is a table; set another `model`"
-        )
-    probe = torch.zeros(2, *spec.shape)
-    try:
-        with torch.no_grad():
-            shape = tuple(experiment.model.build(spec).eval()(probe.movedim(-1, 1)).shape)
-    except Exception as error:
-        raise InputError(f"{where} cannot take records of shape {spec.shape}: {error}") from error
-    if shape != (2, spec.classes):
-        raise InputError(f"{where} must give [N, {spec.classes}] logits, not {list(shape)}")

@@ -20,7 +20,7 @@ from bench.protocol.audit import audit
 from bench.protocol.seeds import derived_seed, digest, stream
 from bench.protocol.split import Split
 from bench.protocol.target import ContractError, Deployed
-from bench.protocol.utility import measure, measure_variants
+from bench.protocol.utility import measure, measure_variants, time_queries
 from bench.registry import Description, Registry
 from bench.training import Network
 from bench.training.hardware import Hardware
@@ -109,7 +109,7 @@ class Worker:
             self.cache,
             (job.seed, job.reference),
         )
-        _seed_globals(job.seed, job.reference, "fit")
+        seed_globals(job.seed, job.reference, "fit")
         try:
             state = defense.fit(ctx)
         finally:
@@ -122,25 +122,27 @@ class Worker:
             "about": ctx.facts | {"notes": "; ".join(ctx.notes), "training_seconds": seconds},
         }
 
-    def _deploy(self, job: Fit) -> tuple[Deployed, State]:
+    def _deploy(self, job: Fit, kind: type[Network] = RememberingNetwork) -> tuple[Deployed, State]:
         model, spec = self.registry.create("model", job.model), self._split(job.split).spec
 
         def restore(parts: State) -> Network:
-            return RememberingNetwork(model, spec, device=self.hardware.device, **parts)
+            return kind(model, spec, device=self.hardware.device, **parts)
 
         entry = self.cache.fetch(job.key, lambda: self._fit(job), restore)
         return Deployed(self.registry.create("defense", job.defense), entry["state"], spec), entry["about"]
 
     def _measure(self, job: Measure) -> State:
         deployed, about = self._deploy(job.fit)
-        _seed_globals(job.fit.seed, "measure")
-        return about | measure(deployed, self._world(job.fit))
+        seed_globals(job.fit.seed, "measure")
+        split = self._world(job.fit)
+        figures = about | measure(deployed, split)
+        return figures | {"prediction_microseconds": time_queries(self._deploy(job.fit, Network)[0], split)}
 
     def _audit(self, job: Audit) -> State:
         deployed, _ = self._deploy(job.fit)
         references = [(self._deploy(fit)[0], self._world(fit)) for fit in job.references]
         identity = (job.fit.seed, "attack", job.attack["use"])
-        _seed_globals(*identity)
+        seed_globals(*identity)
         attack = self.registry.create("attack", job.attack)
         split = self._world(job.fit).of_canaries() if job.on_canaries else self._world(job.fit)
         scores = audit(attack, deployed, split, stream(*identity), references, job.budget)
@@ -148,7 +150,7 @@ class Worker:
         return vars(scores) | {"figures": changed}
 
 
-def _seed_globals(*identity: object) -> None:
+def seed_globals(*identity: object) -> None:
     """For plugins that draw from a library's own generator."""
     seed = derived_seed(*identity)
     random.seed(seed)

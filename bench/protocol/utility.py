@@ -1,10 +1,14 @@
-"""What a deployed defense is worth: its accuracy, and its oracle's."""
+"""What a deployed defense is worth: its accuracy, its oracle's, and its speed."""
+
+import time
 
 import numpy as np
 
 from bench.api import Array, Attack
 from bench.protocol.split import Split
 from bench.protocol.target import Deployed
+
+_TIMED_ROWS = 256
 
 
 def measure(deployed: Deployed, split: Split) -> dict[str, float]:
@@ -17,6 +21,15 @@ def measure(deployed: Deployed, split: Split) -> dict[str, float]:
         caught = _caught(deployed.excluded(split.x[split.calibration]), own)
         figures["oracle_calibration_right"] = float(caught.mean())
     return figures
+
+
+def time_queries(deployed: Deployed, split: Split) -> float:
+    """Microseconds for one query of a batch. A first batch, of other rows, warms the defense up."""
+    x = split.x[split.train[: 2 * _TIMED_ROWS]]
+    deployed.probs(x[::2])
+    started = time.perf_counter()
+    answers = deployed.probs(x[1::2])
+    return (time.perf_counter() - started) / len(answers) * 1e6
 
 
 def measure_variants(

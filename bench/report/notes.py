@@ -17,6 +17,14 @@ def chance(section: Section) -> Iterator[str]:
         )
 
 
+def frontier(section: Section) -> Iterator[str]:
+    if section.shows_frontier:
+        yield (
+            "A defense is on the front if no other is as accurate and as near AUC 0.5, and better at one; "
+            "near neighbours may swap with the seed. Times are one worker's, with queries in a batch."
+        )
+
+
 def coverage(section: Section) -> Iterator[str]:
     attacks, results = section.experiment["attacks"], section.results
     done = set(results.loc[results["status"] == "ok", "attack"])

@@ -17,6 +17,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from bench import metrics
+from bench.report.frontier import pareto_front, trade_offs
 from bench.report.layout import printable
 from bench.report.run import Run
 from bench.report.section import Section, best_by, mean_of, strongest
@@ -67,6 +68,7 @@ class Plot:
         with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing")
             self.figure.savefig(buffer := io.BytesIO(), format=kind, dpi=110)
+        self.figure.set_layout_engine("none")  # the layout is slow, and holds for the next format too
         return buffer.getvalue()
 
 
@@ -76,7 +78,7 @@ def plots(run: Run) -> list[Plot]:
         for number, section in enumerate(Section.all_of(run), 1):
             if section.has("auc"):
                 for name, title, figure in itertools.chain(
-                    _against_auc(section), _roc_curves(section), _sweeps(section)
+                    _frontier(section), _against_auc(section), _roc_curves(section), _sweeps(section)
                 ):
                     figure.suptitle(f"{printable(title)}\n{printable(section.caption)}", fontsize=9)
                     found.append(Plot(f"{number}-{name}", f"{section.dataset}: {title}", figure))
@@ -102,6 +104,30 @@ def _shade_chance(axes: Axes, section: Section, *, across: bool) -> None:
     (axes.axhspan if across else axes.axvspan)(0.5 - band, 0.5 + band, color="0.92", zorder=0)
     for side, subset_band in itertools.product((-1, 1), wider):
         (axes.axhline if across else axes.axvline)(0.5 + side * subset_band, color="0.7", ls="--", lw=0.7)
+
+
+def _frontier(section: Section) -> Iterator[tuple[str, str, Figure]]:
+    points = trade_offs(section)
+    if not (section.shows_frontier and points):
+        return
+    entries = [entry for entry in section.experiment["defenses"] if entry["label"] in points]
+    styles: dict[str, dict[str, Any]] = {
+        name: {"color": _colour(index), "marker": _MARKERS[index % len(_MARKERS)], "ls": ""}
+        for index, name in enumerate(dict.fromkeys(entry["series"] for entry in entries))
+    }
+    legend = {name: Line2D([], [], **style) for name, style in styles.items()}
+    figure, (axes,) = _canvas(1, legend | {"Pareto front ": Line2D([], [], color="0.2", lw=1)})
+    figure.set_figheight(max(6.5, figure.get_figheight()))
+    front = sorted(points[label] for label in pareto_front(points))
+    axes.step(*zip(*front, strict=True), where="post", color="0.2", lw=1)
+    for entry in entries:
+        point, setting = points[entry["label"]], ", ".join(map(str, entry["point"].values()))
+        axes.plot(*point, **styles[entry["series"]])
+        axes.annotate(printable(setting), point, xytext=(4, -8), textcoords="offset points", fontsize=7)
+    _shade_chance(axes, section, across=False)
+    axes.set(xlabel=f"strongest AUC, mirrored if below 0.5 {_CHANCE}", ylabel=_NAMES["test_accuracy"])
+    axes.set_xlim(left=0.5)
+    yield "frontier", "accuracy against the strongest attack", figure
 
 
 def _against_auc(section: Section) -> Iterator[tuple[str, str, Figure]]:

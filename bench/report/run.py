@@ -4,12 +4,13 @@ import json
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from filelock import FileLock
 
 from bench.api import InputError
 
@@ -77,12 +78,21 @@ def replacing(folder: Path) -> Iterator[Path]:
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".draft-", dir=folder) as draft:
         yield Path(draft)
-        written = sorted(Path(draft).iterdir())
-        if displaced := [folder / path.name for path in written if (folder / path.name).exists()]:
-            earlier = folder / "earlier"
-            taken = [int(path.name) for path in earlier.glob("*") if path.name.isdecimal()]
-            (earlier := earlier / str(max(taken, default=0) + 1)).mkdir(parents=True)
-            for path in displaced:
-                path.rename(earlier / path.name)
-        for path in written:
-            path.rename(folder / path.name)
+        with FileLock(folder / ".lock"):
+            _swap_in(Path(draft), folder)
+
+
+def _swap_in(draft: Path, folder: Path) -> None:
+    """Old files leave before a new one arrives, `run.json` first and last, so that two runs never mix."""
+    names = sorted((path.name for path in draft.iterdir()), key=lambda name: name == "run.json")
+    taken = [int(path.name) for path in (folder / "earlier").glob("*") if path.name.isdecimal()]
+    earlier = folder / "earlier" / str(max(taken, default=0) + 1)
+    moves = [(folder / name, earlier / name) for name in reversed(names) if (folder / name).exists()]
+    if moves:
+        earlier.mkdir(parents=True)
+    moves += [(draft / name, folder / name) for name in names]
+    with ExitStack() as undo:
+        for source, target in moves:
+            source.rename(target)
+            undo.callback(target.rename, source)
+        undo.pop_all()

@@ -27,6 +27,10 @@ class Section:
     def results(self) -> pd.DataFrame:
         return self.run.results[self.run.results["dataset"] == self.dataset]
 
+    @property
+    def shows_frontier(self) -> bool:
+        return bool(self.experiment.get("frontier"))
+
     def labels(self, kind: str) -> list[str]:
         return [entry["label"] for entry in self.experiment[kind]]
 

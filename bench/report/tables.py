@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 
 from bench.report import notes
+from bench.report.frontier import pareto_front, trade_offs
 from bench.report.layout import Column, Table
 from bench.report.section import Section, leaks, mean_of, strongest
 
@@ -43,6 +44,7 @@ def comparison(section: Section) -> Iterator[Table]:
         Column("Strongest", "AUC", [_auc(winner, section) for winner in winners]),
         *_spread("Strongest", winners, "auc", ".3f", section),
         figures("Strongest", "adv", winners, "advantage", ".3f"),
+        *(_frontier(section, rows) if section.shows_frontier else []),
     ]
     for heading, attack in zip(marked("attacks"), section.labels("attacks"), strict=True):
         cells = [_auc(row[row["attack"] == attack], section) for row in rows]
@@ -52,13 +54,22 @@ def comparison(section: Section) -> Iterator[Table]:
         *(f"{mark} {note}" for note, mark in marks.items()),
         *(
             note
-            for source in (notes.coverage, notes.references, notes.settings, notes.gaps)
+            for source in (notes.frontier, notes.coverage, notes.references, notes.settings, notes.gaps)
             for note in source(section)
         ),
     ]
     yield Table(
         section.run.about["suite"]["title"], section.caption, marked("defenses"), columns, remarks_below
     )
+
+
+def _frontier(section: Section, rows: Sequence[pd.DataFrame]) -> list[Column]:
+    front = pareto_front(trade_offs(section))
+    return [
+        Column("Pareto", "front", ["yes" if label in front else "" for label in section.labels("defenses")]),
+        figures("Time", "to fit (s)", rows, "training_seconds", ",.0f"),
+        figures("Time", "a query (µs)", rows, "prediction_microseconds", ",.0f"),
+    ]
 
 
 def oracles(section: Section) -> Iterator[Table]:

@@ -1,0 +1,151 @@
+"""Running jobs on Dask: a local cluster on loopback, or an existing one."""
+
+import itertools
+import logging
+import platform
+import tempfile
+import threading
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+import torch
+from filelock import FileLock, Timeout
+
+from bench.api import InputError
+from bench.engine.cache import Cache
+from bench.engine.execute import blocked_by
+from bench.engine.jobs import Job, Outcome
+from bench.engine.worker import Worker
+from bench.registry import Registry
+from bench.training.hardware import Hardware
+
+_CONNECT_SECONDS = 10
+_ONE_JOB_AT_A_TIME = threading.Lock()  # torch's generator is global
+
+
+def check_dask(option: str) -> None:
+    if find_spec("distributed") is None:
+        raise InputError(f"{option} needs Dask. Install it with: pip install 'dask[distributed]'")
+
+
+def threads_each(workers: int) -> int:
+    return max(1, torch.get_num_threads() // workers)
+
+
+@contextmanager
+def local_cluster(count: int) -> Iterator[Any]:
+    import dask
+    from distributed import Client, LocalCluster
+
+    limits = dict.fromkeys(
+        ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads_each(count))
+    )
+    # Dask's default trims the heap after every free, which costs torch a page fault for each new tensor.
+    environment = {"distributed.nanny.pre-spawn-environ": limits | {"MALLOC_TRIM_THRESHOLD_": None}}
+    with (
+        dask.config.set(environment),
+        LocalCluster(
+            n_workers=count,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+            memory_limit=0,
+            silence_logs=logging.CRITICAL,
+        ) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
+
+
+@contextmanager
+def existing_cluster(address: str) -> Iterator[Any]:
+    from distributed import Client
+
+    try:
+        client = Client(address, timeout=_CONNECT_SECONDS)
+    except (OSError, ValueError) as error:
+        raise InputError(f"--scheduler: no Dask scheduler answers at {address}: {error}") from error
+    with client:
+        yield client
+
+
+def hardware_of(client: Any, store: Cache, device: str) -> Hardware:
+    """That of a worker, once there is one. It must see the cache, through which all results pass."""
+    with tempfile.NamedTemporaryFile(dir=store.folder, suffix=".probe") as probe:
+        if not client.submit(Path.exists, Path(probe.name), pure=False).result():
+            raise InputError(f"--cache-dir: the workers do not see {store.root}; choose a shared folder")
+    try:
+        hardware: Hardware = client.submit(Hardware.choose, device, pure=False).result()
+    except ImportError as error:
+        raise InputError(f"--scheduler: install MemberBench for the workers too ({error})") from error
+    return hardware
+
+
+def run_on(client: Any, jobs: Sequence[Job], worker: Worker) -> Iterator[tuple[Job, Outcome]]:
+    from distributed import KilledWorker, as_completed
+
+    # A scheduler that outlives a run would otherwise answer with that run's failures.
+    run, futures = uuid.uuid4().hex, dict[str, Any]()
+    for position, job in enumerate(jobs):
+        futures[job.key] = client.submit(
+            _run_remotely,
+            _Order(job, worker.cache, worker.hardware, worker.registry.files),
+            [futures[fit.key] for fit in job.fits if fit.key in futures],
+            key=f"{type(job).__name__}-{run}{position}",
+            priority=-position,
+        )
+    by_future = {futures[job.key].key: job for job in jobs}
+    for future in as_completed(futures.values()):
+        try:
+            outcome = future.result()
+        except KilledWorker:
+            outcome = Outcome("failed", "its worker died each time; it may need more memory")
+        yield by_future[future.key], outcome
+
+
+class _Order:
+    """No dataclass, whose fields Dask would search for the keys of other tasks."""
+
+    def __init__(self, job: Job, store: Cache, hardware: Hardware, files: tuple[Path, ...]) -> None:
+        self.job, self.setting = job, (store, hardware, files)
+
+
+def _run_remotely(order: _Order, before: list[Outcome]) -> Outcome:
+    with _ONE_JOB_AT_A_TIME:
+        return blocked_by(before) or _local_worker(*order.setting).run(order.job)
+
+
+@cache
+def _local_worker(store: Cache, hardware: Hardware, files: tuple[Path, ...]) -> Worker:
+    if hardware.device == "cuda":
+        hardware = replace(hardware, device=f"cuda:{_own_seat().number % torch.cuda.device_count()}")
+    return Worker(Registry.discover(files), store, hardware)
+
+
+@dataclass(frozen=True)
+class Seat:
+    """A number that no other worker on this machine holds, so that workers take different GPUs."""
+
+    number: int
+    lock: FileLock
+
+    @classmethod
+    def take(cls, folder: Path) -> "Seat":
+        for number in itertools.count():
+            with suppress(Timeout):
+                (lock := FileLock(folder / f"{number}.lock", thread_local=False)).acquire(blocking=False)
+                break
+        return cls(number, lock)
+
+
+@cache
+def _own_seat() -> Seat:
+    return Seat.take(platformdirs.user_cache_path("memberbench") / "seats" / platform.node())

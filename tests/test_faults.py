@@ -1,0 +1,176 @@
+"""Workers, and runs that are interrupted, killed or out of disk."""
+
+import errno
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from bench.engine.cluster import Seat
+from helpers import SEVERAL
+
+BENCH = [sys.executable, "-m", "bench", "run", "suite.yaml", "--out", "out"]
+STALLING = """
+import os, pathlib, time
+from bench import hookimpl
+from bench.api import Attack
+
+class Stalling(Attack):
+    def score(self, target, candidates, ctx):
+        if not pathlib.Path("stalled").exists():
+            pathlib.Path("draft").write_text(str(os.getpid()))
+            pathlib.Path("draft").rename("stalled")
+            time.sleep(600)
+        return target.probs(candidates.x).max(axis=1)
+
+@hookimpl
+def bench_attacks():
+    return {"stalling": Stalling}
+"""
+
+
+@contextmanager
+def started(*command, **options):
+    """In a process group of its own, as a shell starts a command."""
+    process = subprocess.Popen(command, start_new_session=True, **options)
+    try:
+        yield process
+    finally:
+        if process.poll() is None:
+            os.killpg(process.pid, signal.SIGKILL)
+        process.communicate()
+
+
+def appeared(name, process):
+    while not Path(name).exists():
+        assert process.poll() is None
+        time.sleep(0.05)
+    return Path(name).read_text()
+
+
+def figures(results):
+    return results.sort_values(["defense", "attack"])[["auc", "test_accuracy"]].to_numpy().tolist()
+
+
+def test_figures_depend_on_neither_position_nor_workers(run):
+    inline = run(SEVERAL).results
+    reordered = SEVERAL.replace("  - none\n", "").replace("attacks", "  - none\nattacks")
+    spread = run(reordered, "--workers", 2, "--cache-dir", "other")
+    assert spread.about["networks_trained"] == 4
+    assert figures(spread.results) == figures(inline)
+
+
+def test_a_run_killed_at_random_moments_resumes_to_the_same_figures(run):
+    unbroken = run(SEVERAL, "--cache-dir", "other").results
+    for delay in np.random.default_rng(0).uniform(0, 0.3, 2):
+        with started(*BENCH, stderr=subprocess.PIPE) as process:
+            assert b": ok" in process.stderr.readline()
+            time.sleep(delay)
+    resumed = run(SEVERAL)
+    assert resumed.about["networks_trained"] < 4
+    assert figures(resumed.results) == figures(unbroken)
+
+
+@pytest.mark.parametrize("workers", ["1", "2"])
+def test_ctrl_c_ends_a_run_and_says_how_to_go_on(workers, run):
+    Path("stalling.py").write_text(STALLING)
+    Path("suite.yaml").write_text("extends: small.yaml\nattacks: [stalling]")
+    options = {"stderr": subprocess.PIPE, "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
+    with started(*BENCH, "--plugin", "stalling.py", "--workers", workers, **options) as process:
+        appeared("stalled", process)
+        os.killpg(process.pid, signal.SIGINT)
+        said = process.stderr.read().decode()
+        assert process.wait() == 130
+    assert "the same command goes on" in said
+    assert "Traceback" not in said
+    assert run("attacks: [stalling]", "--plugin", "stalling.py").about["networks_trained"] == 0
+
+
+def test_a_separate_cluster_finishes_the_job_of_a_killed_worker(run):
+    Path("stalling.py").write_text(STALLING)
+    Path("suite.yaml").write_text("extends: small.yaml\nattacks: [stalling, gap]")
+    dask, loopback = [sys.executable, "-m", "dask"], ["--host", "127.0.0.1", "--no-dashboard"]
+    loopback += ["--dashboard-address", "127.0.0.1:0", "--scheduler-file", "cluster.json"]
+    worker = [*dask, "worker", "--nthreads", "1", "--no-nanny", *loopback]
+    with (
+        started(*dask, "scheduler", "--port", "0", *loopback) as scheduler,
+        started(*worker) as one,
+        started(*worker) as other,
+    ):
+        while not (text := appeared("cluster.json", scheduler)):
+            time.sleep(0.05)
+        with started(
+            *BENCH, "--plugin", "stalling.py", "--scheduler", json.loads(text)["address"]
+        ) as process:
+            {one.pid: one, other.pid: other}[int(appeared("stalled", process))].kill()
+            assert process.wait() == 0
+    on_cluster = pd.read_csv("out/results.csv")
+    inline = run("attacks: [stalling, gap]", "--plugin", "stalling.py", "--cache-dir", "other")
+    assert figures(on_cluster) == figures(inline.results)
+
+
+def test_workers_on_one_machine_take_different_seats(tmp_path):
+    first, second = Seat.take(tmp_path), Seat.take(tmp_path)
+    first.lock.release()
+    assert (first.number, second.number, Seat.take(tmp_path).number) == (0, 1, 0)
+
+
+def test_without_dask_the_error_gives_the_install_command(run, monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    finished = run("", "--workers", 2)
+    assert finished.status == 2
+    assert "pip install" in finished.stderr
+
+
+def test_a_full_disk_is_named_and_leaves_no_half_written_entry(run, monkeypatch):
+    real, written = Path.write_bytes, []
+
+    def fill_up(path, data):
+        written.append(path)
+        real(path, data[: len(data) // 2] if len(written) > 1 else data)
+        if len(written) > 1:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "write_bytes", fill_up)
+        finished = run()
+    assert finished.status == 1
+    assert "No space left" in finished.stderr
+    assert [path.stem for path in Path("cache").glob("*/*") if path.suffix != ".lock"] == [written[0].stem]
+    assert run().status == 0
+
+
+@pytest.mark.parametrize("moves", [2, 10])
+def test_an_interrupted_write_leaves_the_earlier_results_whole(moves, run, monkeypatch):
+    def files():
+        return {path: path.read_bytes() for path in Path("out").glob("*.*")}
+
+    def interrupted(path, target):
+        if next(count) == moves:
+            raise KeyboardInterrupt
+        return real(path, target)
+
+    run()
+    before, real, count = files(), Path.rename, iter(range(100))
+    monkeypatch.setattr(Path, "rename", interrupted)
+    assert run("attacks: [gap]").status == 130
+    assert files() == before
+
+
+def test_two_runs_share_one_cache_and_train_each_network_once(run):
+    Path("suite.yaml").write_text("extends: small.yaml\n" + SEVERAL)
+    with started(*BENCH[:-1], "one") as one, started(*BENCH[:-1], "other") as other:
+        assert (one.wait(), other.wait()) == (0, 0)
+    assert (
+        sum(json.loads(Path(name, "run.json").read_text())["networks_trained"] for name in ("one", "other"))
+        == 4
+    )
+    assert figures(pd.read_csv("one/results.csv")) == figures(pd.read_csv("other/results.csv"))
