@@ -8,7 +8,7 @@ run: $(VENV)/installed
 	$(BIN)/bench run suites/rq3.yaml --workers 2
 
 test: $(VENV)/installed
-	$(BIN)/pytest
+	$(BIN)/pytest -n 2 --dist loadfile
 
 benchmarks: $(VENV)/installed
 	$(BIN)/pytest tests/benchmarks --benchmark-enable --benchmark-columns=median,iqr,rounds

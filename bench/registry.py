@@ -6,6 +6,7 @@ import pkgutil
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from importlib.metadata import entry_points
+from pathlib import Path
 from typing import Any, get_args
 
 import pluggy
@@ -13,6 +14,7 @@ from pydantic_core import to_jsonable_python
 
 from bench import hookspecs
 from bench.api import Attack, Dataset, Defense, InputError, Model, Oracle, Plugin
+from bench.plugin_files import import_file
 
 KINDS: dict[str, type[Plugin]] = {base.kind: base for base in (Dataset, Model, Oracle, Defense, Attack)}
 
@@ -45,9 +47,10 @@ class Registry:
     def __init__(self) -> None:
         self.offers: dict[str, dict[str, list[Offer]]] = {kind: {} for kind in KINDS}
         self.problems: list[str] = []
+        self.files: tuple[Path, ...] = ()
 
     @classmethod
-    def discover(cls) -> "Registry":
+    def discover(cls, files: Iterable[Path] = ()) -> "Registry":
         """Load each entry point by itself, so that a broken one takes no other with it."""
         registry = cls()
         for point in entry_points(group=hookspecs.PROJECT):
@@ -56,10 +59,25 @@ class Registry:
                 registry.add(point.load(), package, version)
             except (Exception, SystemExit) as error:
                 registry.problems.append(f"{package} failed to load: {type(error).__name__}: {error}")
+        registry.files = tuple(dict.fromkeys(file.expanduser().resolve() for file in files))
+        for file in registry.files:
+            registry._add_file(file)
         return registry
 
-    def add(self, hooks: object, package: str, version: str = "") -> None:
-        manager = pluggy.PluginManager(hookspecs.PROJECT)
+    def _add_file(self, file: Path) -> None:
+        """A file was asked for by name, so its failure stops the command."""
+        if file.suffix != ".py" or not file.is_file():
+            raise InputError(f"--plugin: there is no Python file {file}")
+        try:
+            offered = self.add(import_file(file), str(file))
+        except (Exception, SystemExit) as error:
+            raise InputError(f"--plugin: {file} failed to load: {type(error).__name__}: {error}") from error
+        if not offered:
+            raise InputError(f"--plugin: {file} offers no plugin; add a @hookimpl such as bench_attacks")
+
+    def add(self, hooks: object, package: str, version: str = "") -> int:
+        """Returns how many plugins the hooks offer."""
+        count, manager = 0, pluggy.PluginManager(hookspecs.PROJECT)
         manager.add_hookspecs(hookspecs)
         manager.register(hooks)
         manager.check_pending()
@@ -67,9 +85,18 @@ class Registry:
             for offered in getattr(manager.hook, f"bench_{kind}s")():
                 for name, target in offered.items():
                     by_name.setdefault(name.lower(), []).append(Offer(target, package, version))
+                    count += 1
+        return count
 
     def names(self) -> set[str]:
         return {name for by_name in self.offers.values() for name in by_name}
+
+    def kinds_of(self, name: str) -> list[str]:
+        if kinds := [kind for kind in KINDS if name in self.offers[kind]]:
+            return kinds
+        raise InputError(
+            "\n".join([f"there is no plugin {name!r}. {suggestion(name, self.names())}", *self.problems])
+        )
 
     def offer(self, kind: str, name: str) -> Offer:
         offers = self.offers[kind].get(name)

@@ -1,12 +1,13 @@
 """A suite with its profile applied, its grids expanded and every value validated."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, PositiveInt, field_validator
 
-from bench.api import Attack, Dataset, Defense, Model, Recipe, Settings
+from bench.api import Attack, Dataset, Defense, Model, Plugin, Recipe, Settings
 from bench.api.sizes import Canaries, SplitSizes
 from bench.registry import Registry, suggestion
 from bench.suite import layers
@@ -14,7 +15,7 @@ from bench.suite.entries import Builder, Entry, drafts, validated
 from bench.suite.layers import Layer
 from bench.suite.nodes import Node, read_yaml
 
-__all__ = ["Entry", "Experiment", "Suite", "load_suite"]
+__all__ = ["Entry", "Experiment", "Suite", "load_plugin", "load_suite"]
 
 MAX_CELLS = 20_000
 
@@ -33,6 +34,8 @@ class Conditions(Settings):
     canaries: Canaries | None = None
     measure_changed_queries: bool = False
     """Also measure accuracy and oracles on the changed copies that attacks ask about."""
+    frontier: bool = False
+    """Add training and prediction cost, and the Pareto front, to the comparison."""
     seeds: tuple[Annotated[int, Field(ge=0, lt=2**63)], ...] = (0,)
 
     @field_validator("seeds")
@@ -71,10 +74,13 @@ class Suite:
 
 
 def load_suite(
-    source: str, registry: Registry, profile: str | None = None, overrides: Sequence[str] = ()
+    source: str | Path | Mapping[str, Any],
+    registry: Registry,
+    profile: str | None = None,
+    overrides: Sequence[str] = (),
 ) -> Suite:
-    path = layers.locate(source)
-    root = read_yaml(path)
+    path = Path("suite") if isinstance(source, Mapping) else layers.locate(str(source))
+    root = Node(None, "suite").holding(source) if isinstance(source, Mapping) else read_yaml(path)
     profile = (profile or layers.DEFAULT_PROFILE).strip().lower()
     files = layers.read_files(root, (path.resolve(),))
     # Defaults are data, in a shipped file: the host knows no plugin by name.
@@ -105,6 +111,15 @@ def load_suite(
         else path.stem
     )
     return Suite(path.stem, title, profile, experiments)
+
+
+def load_plugin(kind: str, name: str, registry: Registry, assignments: Sequence[str] = ()) -> Plugin:
+    """One plugin, with parameters given as KEY=VALUE."""
+    node = Node(None, name).holding({"use": name})
+    for assignment in assignments:
+        node = node.merged(layers.assigned(assignment))
+    plugin: Plugin = Builder(registry, {}).single(kind, node)
+    return plugin
 
 
 def _builder(flat: Layer, registry: Registry) -> Builder:

@@ -21,6 +21,7 @@ DATASET_KEYS = {
     "budget",
     "canaries",
     "measure_changed_queries",
+    "frontier",
 }
 PROFILE_KEYS = DATASET_KEYS | {"title", "datasets", "defenses", "attacks", "seeds", "compare", "per_dataset"}
 FILE_KEYS = PROFILE_KEYS | {"extends", "profiles"}
@@ -81,13 +82,17 @@ def with_profile(files: Sequence[Layer], profile: str) -> list[Layer]:
 
 def override(assignment: str) -> Layer:
     """`--set a.b=value` as a layer."""
+    return checked(assigned(assignment), PROFILE_KEYS, "a suite")
+
+
+def assigned(assignment: str) -> Node:
     path, equals, text = assignment.partition("=")
     if not equals or not path.strip():
         raise InputError(f"--set {assignment}: expected KEY=VALUE, such as training.epochs=5")
     node = parse_yaml(text, f"--set {path}")
     for key in reversed(path.split(".")):
         node = node.holding({key.strip(): node})
-    return checked(node, PROFILE_KEYS, "a suite")
+    return node
 
 
 def per_dataset(layer: Layer) -> dict[str, Node]:

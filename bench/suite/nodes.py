@@ -1,11 +1,12 @@
 """YAML as a tree whose every value remembers where it was written."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import yaml
 
 from bench.api import PAPER_AUGMENTATION, Augmentation, InputError
@@ -35,10 +36,12 @@ class Node:
         """Plain data, as if it were written here."""
         if isinstance(value, Node):
             return value
-        if isinstance(value, dict):
+        if isinstance(value, Mapping):
             return replace(self, value={str(key).lower(): self.holding(item) for key, item in value.items()})
-        if isinstance(value, list | tuple):
+        if isinstance(value, list | tuple | range):
             return replace(self, value=[self.holding(item) for item in value])
+        if isinstance(value, np.generic | np.ndarray):
+            return self.holding(value.tolist())
         return replace(self, value=value, text=str(value))
 
     def plain(self) -> Any:

@@ -1,0 +1,57 @@
+"""Running a plugin's contract, and saying what to change."""
+
+import tempfile
+import traceback
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench.api import InputError, NotApplicable, Plugin
+from bench.engine.cache import Cache
+from bench.folders import data_folder
+from bench.protocol.target import ContractError
+from bench.testing.contracts import CONTRACTS, Trial
+
+
+@dataclass(frozen=True)
+class Finding:
+    rule: str
+    status: str
+    """`ok`, `n/a` or `failed`."""
+    advice: str = ""
+
+
+def check(plugin: Plugin, *, data_dir: Path | None = None) -> list[Finding]:
+    """One finding for each rule, on small made-up data. The others wait until the first rule holds."""
+    if not isinstance(plugin, Plugin):
+        raise InputError(f"expected a plugin with its parameters, such as MyAttack(), not {plugin!r}")
+    findings: list[Finding] = []
+    with tempfile.TemporaryDirectory() as folder:
+        (cache := Cache(Path(folder))).prepare()
+        trial = Trial(plugin, cache, data_folder(data_dir))
+        for rule, holds in CONTRACTS[plugin.kind].items():
+            if findings and findings[0].status != "ok":
+                break
+            try:
+                holds(trial)
+                findings.append(Finding(rule, "ok"))
+            except NotApplicable as reason:
+                findings.append(Finding(rule, "n/a", str(reason)))
+            except (ContractError, InputError) as error:
+                findings.append(Finding(rule, "failed", str(error)))
+            except (Exception, SystemExit) as error:
+                findings.append(Finding(rule, "failed", _crash(error, plugin)))
+    return findings
+
+
+def assert_contract(plugin: Plugin, *, data_dir: Path | None = None) -> None:
+    """Raise AssertionError if a rule fails, or if the plugin declines to run at all."""
+    findings = check(plugin, data_dir=data_dir)
+    if broken := [each for each in findings if each.status == "failed" or findings[0].status != "ok"]:
+        raise AssertionError("\n".join(f"{each.rule}: {each.advice}" for each in broken))
+
+
+def _crash(error: BaseException, plugin: Plugin) -> str:
+    frames = list(traceback.walk_tb(error.__traceback__))
+    own = [(frame, line) for frame, line in frames if frame.f_globals["__name__"] == type(plugin).__module__]
+    frame, line = (own or frames)[-1]
+    return f"mend {frame.f_code.co_filename}:{line}, which raised {type(error).__name__}: {error}"

@@ -1,0 +1,125 @@
+"""The rules for each kind of plugin. A broken one raises `ContractError`, with what to change."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bench import metrics
+from bench.api import NotApplicable, State
+from bench.engine.cache import Cache
+from bench.engine.checks import check_needs
+from bench.engine.codec import decode, encode
+from bench.engine.worker import seed_globals
+from bench.protocol.target import ContractError
+from bench.registry import with_inner
+from bench.testing.exercises import EXERCISES, Result
+from bench.training import Network
+
+_CHANCE_TRIALS = 50  # widens the band, so that one honest attack in a thousand fails
+
+
+@dataclass(eq=False)
+class Trial:
+    plugin: Any
+    cache: Cache
+    data_dir: Path
+
+    def run(self, *, images: bool = True, spare: bool = True) -> Result:
+        seed_globals("check")
+        return EXERCISES[self.plugin.kind](self.plugin, self.cache, self.data_dir, images, spare)
+
+    @cached_property
+    def first(self) -> Result:
+        check_needs(self.plugin, type(self.plugin).__name__)
+        return self.run()
+
+    def needs(self, need: str) -> bool:
+        return any(need in part.required() for part in with_inner(self.plugin))
+
+
+def _answers(trial: Trial) -> None:
+    _ = trial.first
+
+
+def _repeats(trial: Trial) -> None:
+    if not np.array_equal(trial.first.output, trial.run().output):
+        raise ContractError(
+            "two runs under one seed differ. Draw every random number from ctx.rng, and keep nothing "
+            "between calls"
+        )
+
+
+def _keeps_needs(trial: Trial) -> None:
+    """The target itself holds an attack to its other needs."""
+    lacking = {"images": "on a table"}
+    if trial.plugin.kind in ("defense", "oracle"):
+        lacking["spare"] = "without spare rows"
+    for need, setting in lacking.items():
+        try:
+            if not trial.needs(need):
+                trial.run(**{need: False})
+        except NotApplicable:
+            pass
+        except Exception as error:
+            raise ContractError(
+                f"{setting} it fails ({type(error).__name__}: {error}). "
+                f'Mend that, or add "{need}" to its needs'
+            ) from error
+
+
+def _leaves_inputs(trial: Trial) -> None:
+    if changed := trial.first.changed:
+        raise ContractError(f"it writes into {' and '.join(changed)}. Change a copy, from x.copy()")
+
+
+def _stays_at_chance(trial: Trial) -> None:
+    member = trial.first.member
+    auc, band = (
+        metrics.Roc.of(trial.first.output, member).auc,
+        metrics.chance_auc(member.sum(), _CHANCE_TRIALS),
+    )
+    if abs(auc - 0.5) > band:
+        raise ContractError(
+            f"it reaches AUC {auc:.2f} on a model that never saw its training rows, where chance is 0.5 ± "
+            f"{band:.2f}. Take membership from nothing but the target's answers and ctx"
+        )
+
+
+def _survives_storage(trial: Trial) -> None:
+    first = trial.first
+
+    def restore(parts: State) -> Network:
+        return Network(first.model, first.spec, **parts)
+
+    try:
+        stored = encode(first.state)
+    except TypeError as error:
+        raise ContractError(str(error)) from error
+    if not np.array_equal(first.ask(decode(*stored, restore)), first.output):
+        raise ContractError(
+            "its answers change once its state is stored and read back. Keep all that they depend on in "
+            "the state that fit returns, and leave that unchanged"
+        )
+
+
+_SHARED: dict[str, Callable[[Trial], None]] = {
+    "repeatable under a seed": _repeats,
+    "declared needs kept": _keeps_needs,
+    "inputs left unchanged": _leaves_inputs,
+}
+_STORED = {"the same answers from a stored state": _survives_storage}
+CONTRACTS: dict[str, dict[str, Callable[[Trial], None]]] = {
+    "attack": {
+        "one finite score for each record": _answers,
+        **_SHARED,
+        "chance on a model that ignores its data": _stays_at_chance,
+    },
+    "defense": {"probabilities for each query, and labels that agree": _answers, **_SHARED, **_STORED},
+    "oracle": {"a boolean mask for each query, alone as in a batch": _answers, **_SHARED, **_STORED},
+    "model": {"trains, and gives logits for each record": _answers, **_SHARED},
+    "dataset": {"rows of the right types, in two classes or more": _answers, "repeatable": _repeats},
+}

@@ -1,0 +1,168 @@
+"""One use of each kind of plugin on the made-up rows, as the host would make it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bench.api import (
+    Array,
+    Attack,
+    AttackContext,
+    Dataset,
+    Defense,
+    Model,
+    NotApplicable,
+    Oracle,
+    Queries,
+    Recipe,
+    Samples,
+    Shards,
+    Spec,
+    State,
+    Target,
+)
+from bench.engine.cache import Cache
+from bench.engine.defender import Defender
+from bench.engine.worker import seed_globals
+from bench.protocol.audit import audit
+from bench.protocol.pool import Pool
+from bench.protocol.split import Split
+from bench.protocol.target import ContractError, Deployed
+from bench.testing.world import Dense, NearestMean, made_up
+from bench.training.hardware import Hardware
+
+_SHARDS, _REFERENCES, _QUERIES = 3, 4, 48
+
+
+@dataclass(eq=False)
+class Result:
+    output: Array
+    changed: list[str] = field(default_factory=list)
+    """The inputs that the plugin wrote into."""
+    member: Array = field(default_factory=lambda: np.arange(0))
+    state: State = field(default_factory=dict)
+    ask: Callable[[State], Array] = lambda state: np.arange(0)
+    model: Model = field(default_factory=Dense)
+    spec: Spec = field(default_factory=lambda: made_up(images=True).spec)
+
+
+class _Watch:
+    def __init__(self) -> None:
+        self._arrays: list[tuple[str, Array, Array]] = []
+
+    def array(self, name: str, array: Array) -> Array:
+        self._arrays.append((name, array, array.copy()))
+        return array
+
+    def rows(self, name: str, rows: Samples) -> Samples:
+        return Samples(self.array(f"{name}.x", rows.x), self.array(f"{name}.y", rows.y))
+
+    def changed(self) -> list[str]:
+        return sorted({name for name, now, before in self._arrays if not np.array_equal(now, before)})
+
+
+def _context(
+    split: Split, model: Model, recipe: Recipe, cache: Cache, spare: bool, watch: _Watch
+) -> Defender:
+    rows = watch.rows("ctx.rows", split.samples(split.train))
+    others = watch.rows("ctx.spare", split.samples(split.spare if spare else split.spare[:0]))
+    calibration = split.training_positions(split.calibration)
+    return Defender(split.spec, rows, calibration, others, recipe, model, Hardware(), cache, (0,))
+
+
+def _attack(plugin: Attack, cache: Cache, data_dir: Path, images: bool, spare: bool) -> Result:
+    split, watch = made_up(images=images), _Watch()
+
+    class Watched(Attack):
+        needs = plugin.required()
+
+        def score(self, target: Target, candidates: Samples, ctx: AttackContext) -> Array:
+            if "known" in self.needs:
+                watch.rows("ctx.known", ctx.known[0])
+            return plugin.score(target, watch.rows("candidates", candidates), ctx)
+
+    # The target ignores its training rows; the references do learn theirs.
+    worlds = [split.reference(0, index) for index in range(_REFERENCES)]
+    references = [(NearestMean.of(world.samples(world.train), split.spec), world) for world in worlds]
+    stranger = NearestMean.of(split.samples(split.spare), split.spec)
+    scores = audit(Watched(subset=plugin.subset), stranger, split, np.random.default_rng(0), references)
+    return Result(scores.score, watch.changed(), scores.member)
+
+
+def _defense(plugin: Defense, cache: Cache, data_dir: Path, images: bool, spare: bool) -> Result:
+    split, watch = made_up(images=images), _Watch()
+    state = plugin.fit(
+        _context(split, Dense(), Recipe(epochs=3).changed(plugin.training), cache, spare, watch)
+    )
+    if not isinstance(state, dict):
+        raise ContractError(f"fit must return a dict, not {type(state).__name__}")
+    x = split.x[split.candidates[:_QUERIES]]
+
+    def ask(state: State) -> Array:
+        seed_globals("ask")
+        return Deployed(plugin, state, split.spec).probs(x)
+
+    probs = ask(state)
+    seed_globals("ask")
+    labels = Deployed(plugin, state, split.spec).labels(x)
+    if (probs[np.arange(len(x)), labels] < probs.max(axis=1)).any():
+        raise ContractError("labels must give the class that probs ranks first; leave it out to get that")
+    Deployed(plugin, state, split.spec).probs(x[:1])
+    plugin.probs(state, watch.array("x", x.copy()))
+    return Result(probs, watch.changed(), state=state, ask=ask)
+
+
+def _oracle(plugin: Oracle, cache: Cache, data_dir: Path, images: bool, spare: bool) -> Result:
+    split, watch = made_up(images=images), _Watch()
+    ctx = _context(split, Dense(), Recipe(epochs=3), cache, spare, watch)
+    homes = np.arange(len(ctx.rows))[:, None] % _SHARDS == np.arange(_SHARDS)
+    models = [NearestMean.of(ctx.rows[own], split.spec) for own in homes.T]
+
+    def shard_probs(x: Array) -> Array:
+        return np.stack([model.probs(x) for model in models], axis=1)
+
+    def ask(state: State, count: int = _QUERIES) -> Array:
+        seed_globals("ask")
+        queries = Queries(watch.array("queries.x", split.x[split.candidates[:count]]), shard_probs)
+        watch.array("queries.probs", queries.probs)
+        mask = np.asarray(plugin.exclude(state, queries))
+        if mask.dtype != bool or mask.shape != (count, _SHARDS):
+            raise ContractError(
+                f"exclude must return a bool mask of shape {(count, _SHARDS)}, not {mask.dtype} {mask.shape}"
+            )
+        return mask
+
+    state = plugin.fit(Shards(watch.array("shards.homes", homes), shard_probs), ctx)
+    if not isinstance(state, dict):
+        raise ContractError(f"fit must return a dict, not {type(state).__name__}")
+    mask = ask(state)
+    if not all(np.array_equal(ask(state, count), mask[:count]) for count in (1, _QUERIES // 2)):
+        raise ContractError("a query's mask changes with the rest of its batch; decide on each row by itself")
+    return Result(mask, watch.changed(), state=state, ask=ask)
+
+
+def _model(plugin: Model, cache: Cache, data_dir: Path, images: bool, spare: bool) -> Result:
+    from bench.training import Objective, loop
+
+    split, watch = made_up(images=images), _Watch()
+    rows, recipe = watch.rows("its input", split.samples(split.train[:16])), Recipe(epochs=1, lr=0.01)
+    network = loop.train(plugin, split.spec, rows, rows[:0], recipe, Objective(), Hardware(), seed=0)
+    return Result(network.probs(rows.x), watch.changed())
+
+
+def _dataset(plugin: Dataset, cache: Cache, data_dir: Path, images: bool, spare: bool) -> Result:
+    if not plugin.is_local(data_dir):
+        raise NotApplicable(f"its data is not in {data_dir}, and a check downloads nothing")
+    return Result(np.array(Pool.of(plugin.load(data_dir)).digest))
+
+
+EXERCISES: dict[str, Callable[[Any, Cache, Path, bool, bool], Result]] = {
+    "attack": _attack,
+    "defense": _defense,
+    "oracle": _oracle,
+    "model": _model,
+    "dataset": _dataset,
+}

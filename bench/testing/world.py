@@ -1,0 +1,50 @@
+"""Made-up rows and stand-in models, small enough to check a plugin in seconds."""
+
+import math
+from functools import cache
+
+import numpy as np
+from scipy.special import softmax
+from torch import nn
+
+from bench.api import Array, Data, Defense, DefenseContext, Model, Samples, Spec, State
+from bench.api.sizes import SplitSizes
+from bench.protocol.pool import Pool
+from bench.protocol.split import Split, draw
+from bench.protocol.target import Deployed
+
+CLASSES = 4
+_SIZES = SplitSizes(train=400, calibration=100, spare=200, validation=0, known=100, candidates=200)
+
+
+@cache
+def made_up(*, images: bool) -> Split:
+    """Noisy copies of one pattern for each class: 16×16 colour images, or a table of 24 columns."""
+    rng, shape = np.random.default_rng(0), (16, 16, 3) if images else (24,)
+    y = rng.integers(CLASSES, size=900)
+    patterns = rng.normal(size=(CLASSES, *shape)) * 2 / math.sqrt(math.prod(shape))
+    x = patterns[y] + rng.normal(size=(len(y), *shape))
+    x = (128 + 40 * x).clip(0, 255).astype(np.uint8) if images else x.astype(np.float32)
+    return draw(Pool.of(Data(Samples(x, y))), _SIZES, seed=0)
+
+
+class Dense(Model):
+    def build(self, spec: Spec) -> nn.Module:
+        hidden = [nn.Linear(math.prod(spec.shape), 16), nn.ReLU()]
+        return nn.Sequential(nn.Flatten(), *hidden, nn.Linear(16, spec.classes))
+
+
+class NearestMean(Defense):
+    def fit(self, ctx: DefenseContext) -> State:
+        return self.of(ctx.rows, ctx.spec).state
+
+    def probs(self, state: State, x: Array) -> Array:
+        scaled = (x.reshape(len(x), -1).astype(np.float32) - state["centre"]) / state["spread"]
+        return np.asarray(softmax((scaled @ state["means"].T).astype(np.float64) / 2, axis=1))
+
+    @classmethod
+    def of(cls, rows: Samples, spec: Spec) -> Deployed:
+        x = rows.x.reshape(len(rows), -1).astype(np.float32)
+        centre, spread = x.mean(axis=0), x.std()
+        means = np.array([(x[rows.y == label].mean(axis=0) - centre) / spread for label in range(CLASSES)])
+        return Deployed(cls(), {"centre": centre, "spread": spread, "means": means}, spec)

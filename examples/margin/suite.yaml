@@ -1,0 +1,4 @@
+extends: base
+title: The margin attack
+defenses: [none]
+attacks: [margin, threshold, gap]

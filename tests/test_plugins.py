@@ -1,0 +1,152 @@
+"""Plugins from outside: packages, single files, templates, and those that misbehave."""
+
+import runpy
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from helpers import MARGIN, jobs_run
+
+FAULTY = """
+class Faulty(Attack):
+    fault: str
+
+    def score(self, target, candidates, ctx):
+        if self.fault == "raise":
+            raise RuntimeError("no luck")
+        if self.fault == "exit":
+            raise SystemExit(0)
+        return np.zeros(3) if self.fault == "shape" else np.full(len(candidates), np.nan)
+
+class Broken(Defense):
+    fault: str
+
+    def fit(self, ctx):
+        return {"value": 1 / 0 if self.fault == "raise" else object() if self.fault == "state" else 0}
+
+    def probs(self, state, x):
+        return np.full((len(x), 10), np.nan) if self.fault == "nan" else np.ones((len(x), 1))
+
+@hookimpl
+def bench_attacks():
+    return {"faulty": Faulty}
+
+@hookimpl
+def bench_defenses():
+    return {"broken": "faulty:Broken"}
+"""
+
+
+def test_a_faulty_plugin_fails_only_its_own_cells(run, install):
+    install("faulty", FAULTY)
+    suite = """
+        defenses: [none, {use: broken, grid: {fault: [raise, state, nan, shape]}}]
+        attacks: [gap, {use: faulty, grid: {fault: [raise, exit, shape, nan]}}]
+    """
+    finished = run(suite)
+    assert finished.status == 1
+    assert list(finished.results.status) == ["ok"] + ["failed"] * 24
+    reasons = finished.results.reason[[1, 2, 3, 4, 5, 10, 15, 20]]
+    expected = [
+        "no luck",
+        "SystemExit",
+        "one number for each",
+        "NaN",
+        "ZeroDivision",
+        "state['value']",
+        "NaN",
+        "shape",
+    ]
+    assert [word in reason for word, reason in zip(expected, reasons, strict=True)] == [True] * 8
+    assert "broken fault=nan" in finished.stdout
+    assert "some failed" in finished.stdout
+    assert "fitting broken fault=raise" in jobs_run(run(suite))  # failures are not cached
+
+
+def test_a_package_that_cannot_be_imported_leaves_the_others_working(run, install):
+    install("unimportable", "import a_module_that_is_absent")
+    finished = run()
+    assert finished.status == 0
+    assert "unimportable failed to load" in finished.stderr
+
+
+def test_one_name_from_two_packages_names_both(run, install):
+    install("rival", MARGIN.replace('"margin"', '"threshold"'))
+    finished = run()
+    assert finished.status == 2
+    assert "rival" in finished.stderr
+    assert "memberbench" in finished.stderr
+
+
+def test_an_outsiders_oracle_joins_a_chain(run, install):
+    source = """
+        class First(Oracle):
+            def fit(self, shards, ctx):
+                return {"count": shards.count}
+
+            def exclude(self, state, queries):
+                return np.tile(np.arange(state["count"]) == 0, (len(queries.x), 1))
+
+        @hookimpl
+        def bench_oracles():
+            return {"first": First}
+    """
+    install("chained", source)
+    row = run(
+        "defenses: [{use: miashield, oracle: {use: coe, oracles: [ese, first]}, training: {epochs: 1}}]"
+    ).results
+    assert (row.oracle_member_right[0], row.oracle_false_exclusion[0]) == (1, 1)
+
+
+def test_a_plugin_file_is_listed_checked_run_and_rerun_when_edited(run, cli):
+    Path("json.py").write_text(MARGIN)  # its name must not shadow a library
+    assert "power" in cli("list", "margin", "--plugin", "json.py").stdout
+    assert cli("check", "margin", "--plugin", "json.py", "--set", "power=2").status == 0
+    first = run("attacks: [margin]", "--plugin", "json.py").results
+    Path("json.py").write_text(MARGIN.replace("return (top", "return -(top"))
+    edited = run("attacks: [margin]", "--plugin", "json.py")
+    assert jobs_run(edited) == ["margin on none"]
+    assert edited.results.auc[0] == pytest.approx(1 - first.auc[0])
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [(None, "no Python file"), ("def (", "SyntaxError"), ("value = 1", "offers no plugin")],
+)
+def test_a_bad_plugin_file_stops_the_run(source, cause, run):
+    if source:
+        Path("idea.py").write_text(source)
+    finished = run("", "--plugin", "idea.py")
+    assert finished.status == 2
+    assert cause in finished.stderr
+
+
+@pytest.mark.parametrize("kind", ["attack", "defense", "oracle"])
+def test_a_new_package_passes_its_test_and_runs_its_suite(kind, cli, install):
+    assert cli("new", kind, "my-idea").status == 0
+    project = tomllib.loads(Path("my-idea/pyproject.toml").read_text())
+    (module,) = project["project"]["entry-points"]["memberbench"].values()
+    install(module, Path(f"my-idea/{module}.py").read_text())
+    runpy.run_path(f"my-idea/test_{module}.py")["test_it_keeps_the_contract"]()
+    small = ["split.train=120", "training.epochs=1", "settings.miashield.training.epochs=1"]
+    finished = cli("run", "my-idea/suite.yaml", "--out", "out", *(f"--set={change}" for change in small))
+    assert set(finished.results.status) == {"ok"}
+    assert "my-idea" in " ".join([*finished.results.defense, *finished.results.attack])
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "cause"),
+    [
+        ("atack", "mine", "'attack'"),
+        ("attack", "../mine", "cannot name"),
+        ("attack", "lira", "already named"),
+        ("attack", "taken", "already exists"),
+    ],
+)
+def test_new_refuses_and_writes_nothing(kind, name, cause, cli):
+    Path("taken").mkdir()
+    finished = cli("new", kind, name)
+    assert finished.status == 2
+    assert cause in finished.stderr
+    assert list(Path().rglob("*")) == [Path("taken")]
