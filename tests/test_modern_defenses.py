@@ -82,25 +82,13 @@ def test_no_teacher_saw_a_record_that_it_labels_or_a_copy_of_it(table, context, 
         assert len(labelled | seen) > 110
 
 
-def test_a_view_blends_only_rows_of_the_teacher_that_labels_it():
+def test_each_view_is_labelled_by_its_own_teacher_alone():
     torch.manual_seed(0)
-    shard, shown, logits = torch.arange(12) % 3, [], torch.randn(12, 12)
-
-    def teacher(index):
-        def answer(views):
-            assert not views[:, shard != index].any()
-            return views
-
-        return answer
-
-    run = SimpleNamespace(
-        teachers=[teacher(index) for index in range(3)],
-        hardware=Hardware(),
-        logits=lambda views: shown.append(views) or logits,
-    )
-    loss = FollowTeachers().loss(run, torch.eye(12), shard)
-    assert ((shown[0] > 0).sum(dim=1) == 2).all()
-    torch.testing.assert_close(loss, cross_entropy(logits, shown[0].softmax(dim=1)))
+    views, logits, shard = torch.randn(12, 5), torch.randn(12, 5), torch.arange(12) % 3
+    teachers = [lambda x, scale=scale: x * scale for scale in (1, 2, 3)]
+    run = SimpleNamespace(teachers=teachers, hardware=Hardware(), logits=lambda _: logits)
+    expected = cross_entropy(logits, (views * (shard[:, None] + 1)).softmax(dim=1))
+    torch.testing.assert_close(FollowTeachers().loss(run, views, shard), expected)
 
 
 def test_a_students_cache_entry_depends_on_its_teachers(context, fashion):

@@ -109,7 +109,9 @@ def test_the_front_keeps_ties_and_drops_what_is_beaten():
 def test_a_frontier_shows_the_costs_and_draws_the_front(run):
     finished = run("""
         frontier: true
-        defenses: [{use: none, label: good, training: {epochs: 9}}, {use: miashield, oracle: ese, label: bad, training: {epochs: 1}}]
+        defenses:
+          - {use: none, label: good, training: {epochs: 9}}
+          - {use: miashield, oracle: ese, label: bad, training: {epochs: 1}}
         attacks: [nudge]
     """)
     rows = [

@@ -6,6 +6,7 @@ from bench.api import Augmentation, Spec
 from bench.plugins.models.alexnet import AlexNet
 from bench.plugins.models.timm_model import Timm
 from bench.training.augment import augment
+from bench.training.convolution import SmallMapConvolutions
 from bench.training.hardware import Hardware
 from bench.training.layers import assemble, has_batch_norm
 
@@ -79,3 +80,20 @@ def test_each_augmentation_has_its_stated_range():
         _, across = dot_positions(flip=True, **how)
         assert abs(across) == pytest.approx(10, abs=0.7)
         assert 0.4 < (across < 0).mean() < 0.6
+
+
+@pytest.mark.parametrize("bias", [True, False])
+@pytest.mark.parametrize(
+    ("size", "kernel", "padding"), [((3, 3), 3, 1), ((1, 1), 5, 2), ((4, 3), (3, 2), (0, 1)), ((2, 5), 3, 2)]
+)
+def test_the_faster_convolution_has_the_gradients_of_the_plain_one(size, kernel, padding, bias):
+    torch.manual_seed(0)
+    layer = torch.nn.Conv2d(128, 136, kernel, padding=padding, bias=bias)
+    x = torch.randn(3, 128, *size, requires_grad=True)
+    with SmallMapConvolutions():
+        faster = layer(x)
+    assert faster.dtype == torch.bfloat16
+    errors, inputs = torch.randn(faster.shape), [x, *layer.parameters()]
+    found, expected = (torch.autograd.grad(y.float(), inputs, errors) for y in (faster, layer(x)))
+    for one, other in zip(found, expected, strict=True):
+        assert (one - other).norm() < 0.01 * other.norm()

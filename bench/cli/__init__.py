@@ -12,11 +12,14 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for _command in (suites.run, suites.plan, suites.report):
-    app.command()(_command)
+app.command()(suites.run)
+app.command()(suites.plan)
+app.command()(suites.report)
 app.command("list")(authoring.list_plugins)
-for _command in (authoring.new, authoring.check, authoring.schema, caching.cache):
-    app.command()(_command)
+app.command()(authoring.new)
+app.command()(authoring.check)
+app.command()(authoring.schema)
+app.command()(caching.cache)
 
 
 @app.callback()

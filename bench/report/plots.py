@@ -5,7 +5,7 @@ import itertools
 import math
 import textwrap
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -164,7 +164,7 @@ def _roc_curves(section: Section) -> Iterator[tuple[str, str, Figure]]:
     legend = {name: Line2D([], [], color=_colour(index)) for index, name in enumerate(defenses)}
     figure, panels = _canvas(2, legend | {"chance ": Line2D([], [], color="0.5", ls=":")})
     least = 0.5 / section.results["members"].max()
-    choosers = {
+    choosers: dict[str, Callable[[pd.DataFrame], pd.DataFrame]] = {
         "the strongest attack by AUC": strongest,
         "the best attack at 1% FPR": partial(best_by, column="tpr_at_1pct_fpr"),
     }

@@ -43,13 +43,13 @@ class Section:
 
     def scores(self, defense: str, attack: str) -> pd.DataFrame:
         rows = self._score_rows.get((self.dataset, defense, attack), [])
-        return self.run.scores.iloc[rows]
+        return self.run.scores.take(rows)
 
     def guesses(self, cells: pd.DataFrame) -> pd.DataFrame:
         """The first seed's scores, the way up that its low-rate figures read them."""
         cell = cells.iloc[0]
         scores = self.scores(cell["defense"], cell["attack"])
-        scores = scores[scores["seed"] == cell["seed"]]
+        scores = scores[scores["seed"] == int(cell["seed"])]
         return scores.assign(score=-scores["score"]) if cell["inverted"] else scores
 
     @cached_property
@@ -108,9 +108,8 @@ def strongest(row: pd.DataFrame) -> pd.DataFrame:
 
 
 def leaks(cells: pd.DataFrame, attacks: int) -> bool:
-    return abs(cells["auc"].mean() - 0.5) > metrics.chance_auc(
-        int(cells["members"].min()), attacks, len(cells)
-    )
+    band = metrics.chance_auc(int(cells["members"].min()), attacks, len(cells))
+    return abs(float(cells["auc"].mean()) - 0.5) > band
 
 
 def best_by(row: pd.DataFrame, column: str) -> pd.DataFrame:

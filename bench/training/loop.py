@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
 from typing import ClassVar
 
 import torch
@@ -10,6 +11,7 @@ from torch.nn import functional
 
 from bench.api import Model, Recipe, Samples, Settings, Spec
 from bench.training.augment import augment
+from bench.training.convolution import SmallMapConvolutions
 from bench.training.hardware import Hardware
 from bench.training.layers import Standardise, as_inputs, assemble, has_batch_norm, place
 from bench.training.network import Network
@@ -43,7 +45,8 @@ class Training:
         return augment(as_inputs(x), self.recipe.augment) if augmented else as_inputs(x)
 
     def logits(self, inputs: Tensor) -> Tensor:
-        with self.hardware.autocast():
+        faster = SmallMapConvolutions if self.hardware == Hardware("cpu", "bfloat16") else nullcontext
+        with self.hardware.autocast(), faster():
             logits: Tensor = self.module(inputs)
         return logits.float()
 

@@ -60,7 +60,7 @@ def _parts(root: Path) -> list[Path]:
 
 
 def _labelled_files(root: Path) -> dict[Path, str]:
-    labelled = {}
+    labelled: dict[Path, str] = {}
     for path in _visible(root):
         files = list(_images(path))
         if path.is_dir() != bool(files):

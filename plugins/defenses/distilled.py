@@ -1,6 +1,6 @@
 import numpy as np
 import torch
-from pydantic import Field, PositiveFloat
+from pydantic import Field
 from torch import Tensor
 from torch.nn import functional
 
@@ -25,8 +25,6 @@ class Distilled(SingleNetwork):
     """Further changes, for the student."""
     shards: int = Field(default=3, ge=2, le=256)
     """Disjoint parts of the training set. Each has a teacher, trained on all the others."""
-    temperature: PositiveFloat = 1
-    mix: bool = True
 
     def fit(self, ctx: DefenseContext) -> State:
         _, first, record = np.unique(digests(ctx.rows.x), axis=0, return_index=True, return_inverse=True)
@@ -46,10 +44,9 @@ class Distilled(SingleNetwork):
             Samples(distinct.x, shard),
             name="student",
             recipe=ctx.recipe.changed(self.student),
-            objective=FollowTeachers(temperature=self.temperature, mix=self.mix),
+            objective=FollowTeachers(),
             teachers=teachers,
         )
-        ctx.report(teacher=float(np.mean([t.labels(ctx.spare.x) == ctx.spare.y for t in teachers])))
         return {"network": student}
 
     def trainings(self) -> int:
@@ -57,20 +54,13 @@ class Distilled(SingleNetwork):
 
 
 class FollowTeachers(Objective):
-    """Teachers label the very views that the student sees: augmented, and blended within a shard."""
-
-    temperature: float
-    mix: bool
+    """Teachers label the very views that the student sees, augmentation included."""
 
     def loss(self, run: Training, inputs: Tensor, y: Tensor) -> Tensor:
-        views, answers = [], []
+        logits = run.logits(inputs)
+        soft = torch.empty_like(logits)
         for index in y.unique().tolist():
-            own = inputs[y == index]
-            share = torch.rand(len(own), *[1] * (own.ndim - 1), device=own.device) / 2 * self.mix
-            views.append(torch.lerp(own, own.roll(1, dims=0), share))
             with run.hardware.autocast():
-                answers.append(run.teachers[index](views[-1]))
-        soft = (torch.cat(answers).float() / self.temperature).softmax(dim=1)
-        return self.temperature * functional.cross_entropy(
-            run.logits(torch.cat(views)) / self.temperature, soft
-        )
+                answers = run.teachers[index](inputs[y == index])
+            soft[y == index] = answers.float().softmax(dim=1)
+        return functional.cross_entropy(logits, soft)

@@ -37,7 +37,8 @@ class Hamp(Defense):
         if x.ndim == 4:
             random = [rng.integers(256, size=shape, dtype=np.uint8) for rng in rngs]
         else:
-            random = [rng.uniform(*state["range"], size=shape) for rng in rngs]
+            low, high = state["range"]
+            random = [rng.uniform(low, high, size=shape) for rng in rngs]
         values = -np.sort(-state["network"].probs(np.array(random, dtype=x.dtype)), axis=1)
         ranks = np.argsort(-state["network"].logits(x), axis=1, kind="stable").argsort(axis=1)
         return np.take_along_axis(values, ranks, axis=1)
@@ -62,5 +63,5 @@ def soft_labels(classes: int, gamma: float) -> Array:
     def excess(own: float) -> float:
         return float(entr(own) + (classes - 1) * entr((1 - own) / (classes - 1)) - gamma * math.log(classes))
 
-    own = brentq(excess, 1 / classes, 1)
+    own = float(brentq(excess, 1 / classes, 1))
     return np.where(np.eye(classes, dtype=bool), own, (1 - own) / (classes - 1))

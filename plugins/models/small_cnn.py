@@ -11,6 +11,13 @@ class _Centre(nn.Module):
         return pixels * 4 - 2
 
 
+class _Flatten(nn.Module):
+    """In channels-last order, which costs no copy either way."""
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return maps.permute(0, 2, 3, 1).flatten(1)
+
+
 class SmallCnn(Model):
     """Three stride-2 convolutions with BatchNorm, then one dense layer."""
 
@@ -30,4 +37,4 @@ class SmallCnn(Model):
             channels = out
         features = channels * math.ceil(height / 8) * math.ceil(width / 8)
         head = [nn.Linear(features, self.hidden), nn.ReLU(), nn.Linear(self.hidden, spec.classes)]
-        return nn.Sequential(*layers, nn.Flatten(), *head)
+        return nn.Sequential(*layers, _Flatten(), *head)

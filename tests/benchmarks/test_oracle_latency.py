@@ -112,7 +112,7 @@ def test_oracle_ase_by_scanning_image_hash_objects(benchmark, timing, images):
 
 
 @pytest.mark.parametrize("name", HASH_ORACLES)
-def test_oracle_timing_channel(benchmark, timing, shield, images, capsys, name):
+def test_oracle_timing_channel(benchmark, timing, shield, images, say, name):
     """The AUC of response time alone, over interleaved single queries to the whole defense."""
     each = 2000 if timing else 20
     defense, state, members = shield(name, 5000 if timing else 300)
@@ -131,7 +131,6 @@ def test_oracle_timing_channel(benchmark, timing, shield, images, capsys, name):
     times = benchmark.pedantic(response_times, rounds=1)
     benchmark.extra_info["auc"] = auc = metrics.Roc.of(times, order < each).auc
     assert len(times) == 2 * each
+    say(f"{name}: response time alone gives AUC {auc:.3f}")
     if timing:
-        with capsys.disabled():
-            print(f"\n{name}: response time alone gives AUC {auc:.3f}")
         assert abs(auc - 0.5) < 0.05

@@ -1,0 +1,74 @@
+"""A faster weight gradient for bfloat16 convolutions on a CPU."""
+
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+from torch.overrides import TorchFunctionMode
+
+# On maps this small, with weights this many, matrix products take under half the time of oneDNN's kernel.
+_MOST_POSITIONS, _LEAST_WEIGHTS = 16, 100_000
+
+
+class SmallMapConvolutions(TorchFunctionMode):
+    """Inside it, wide convolutions of small maps get their weight gradient from matrix products."""
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        match args if func is torch.conv2d else None:
+            case (x, weight, bias, (1, 1), (_, _) as padding, (1, 1), 1) if (
+                x.ndim == 4 and x.shape[2:].numel() <= _MOST_POSITIONS and weight.numel() >= _LEAST_WEIGHTS
+            ):
+                bias = None if bias is None else bias.bfloat16()
+                return _Convolution.apply(x.bfloat16(), weight.bfloat16(), bias, padding)
+        return func(*args, **kwargs or {})
+
+
+class _Convolution(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, padding: Any) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        ctx.padding = padding
+        return functional.conv2d(x, weight, bias, padding=padding)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        (x, weight), (gradient,), wanted = ctx.saved_tensors, gradients, ctx.needs_input_grad
+        by_x, _, _ = torch.ops.aten.convolution_backward(
+            gradient,
+            x,
+            weight,
+            None,
+            (1, 1),
+            ctx.padding,
+            (1, 1),
+            False,
+            (0, 0),
+            1,
+            (wanted[0], False, False),
+        )
+        by_bias = gradient.sum(dim=(0, 2, 3)) if wanted[2] else None
+        return by_x, _weight_gradient(x, gradient, weight.shape[2:], ctx.padding), by_bias, None
+
+
+def _weight_gradient(x: Tensor, gradient: Tensor, kernel: torch.Size, padding: Any) -> Tensor:
+    """One product for each tap of the kernel, over the positions where it does not fall on padding."""
+    x, gradient = x.permute(2, 3, 0, 1).contiguous(), gradient.permute(2, 3, 0, 1).contiguous()
+    axes = map(_overlaps, kernel, padding, x.shape, gradient.shape)
+    products = [
+        gradient[out_y, out_x].flatten(0, 2).T @ x[in_y, in_x].flatten(0, 2)
+        for (in_y, out_y), (in_x, out_x) in itertools.product(*axes)
+    ]
+    return torch.stack(products, dim=1).view(len(products[0]), *kernel, -1).permute(0, 3, 1, 2)
+
+
+def _overlaps(taps: int, padding: int, inputs: int, outputs: int) -> Iterator[tuple[slice, slice]]:
+    """For each tap along one axis: the inputs that it reads, and the outputs that they feed."""
+    for offset in range(-padding, taps - padding):
+        first = max(0, -offset)
+        end = max(first, min(outputs, inputs - offset))
+        yield slice(first + offset, end + offset), slice(first, end)
