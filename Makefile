@@ -11,6 +11,7 @@ test: $(VENV)/installed
 	$(BIN)/pytest -n 2 --dist loadfile
 
 benchmarks: $(VENV)/installed
+	$(BIN)/python -m pip install -e '.[benchmarks]'
 	$(BIN)/pytest tests/benchmarks --benchmark-enable --benchmark-columns=median,iqr,rounds
 
 lint: $(VENV)/installed

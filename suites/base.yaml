@@ -15,9 +15,11 @@ profiles:
     settings:
       # The paper's augmentation underfits shards this small, by 5 points.
       none+aug: &quick-shards
-        training: {epochs: 40, batch_size: 32, augment: {flip: true, shift: 0.04, rotation: 0, zoom: 0}}
+        training: {epochs: 40, batch_size: 32, augment: &light {flip: true, shift: 0.04, rotation: 0, zoom: 0}}
       ensemble: *quick-shards
       miashield: *quick-shards
+      miashield-distilled: {training: {augment: *light}}
+      relaxloss: {alpha: 0.6}
       ase: {radius: 4}  # 13 matches most non-members among these plain images
       dp-sgd: {training: {lr: 4}}
       noise: {copies: 16}
@@ -32,6 +34,9 @@ profiles:
       none+aug: &cpu-shards {training: {epochs: 40, augment: paper}}
       ensemble: *cpu-shards
       miashield: *cpu-shards
+      selena: *cpu-shards
+      relaxloss: *cpu-shards
+      hamp: *cpu-shards
       dp-sgd: {training: {batch_size: 512, lr: 0.15, momentum: 0.9}}
       pate: {teachers: 100, training: {min_steps: 50}}
       noise: {copies: 32}
@@ -39,7 +44,12 @@ profiles:
       boundary: {subset: 500, queries: 1000}
     per_dataset:
       cifar100:
-        settings: {ensemble: {shards: 4}, miashield: {shards: 4}, rotation: {angle: 5}}
+        settings:
+          ensemble: {shards: 4}
+          miashield: {shards: 4}
+          relaxloss: &cifar100-relaxloss {alpha: 3}  # this and HAMP's are their authors' values
+          hamp: &cifar100-hamp {gamma: 0.5, alpha: 0.005}
+          rotation: {angle: 5}
 
   paper:
     datasets: [cifar10, cifar100, ch-mnist]
@@ -51,6 +61,10 @@ profiles:
       none+aug: &paper-shards {training: {epochs: 90, augment: paper}}
       ensemble: *paper-shards
       miashield: *paper-shards
+      miashield-distilled: *paper-shards
+      selena: *paper-shards
+      relaxloss: *paper-shards
+      hamp: *paper-shards
       # Not tuned at this scale. Teachers need steps enough for AlexNet's slow BatchNorm averages.
       dp-sgd: {training: {epochs: 30, batch_size: 1024, lr: 0.15, momentum: 0.9}}
       pate: {teachers: 100, queries: 250, training: {epochs: 1, min_steps: 800, momentum: 0.9}, student: {min_steps: 1500}}
@@ -65,6 +79,8 @@ profiles:
           none+aug: {training: {epochs: 160}}
           ensemble: &cifar100-shards {shards: 4, training: {epochs: 160}}
           miashield: *cifar100-shards
+          relaxloss: *cifar100-relaxloss
+          hamp: *cifar100-hamp
           rotation: {angle: 5}
       ch-mnist:
         training: {epochs: 200}

@@ -5,6 +5,7 @@ references: 8
 defenses:
   - none
   - {use: miashield, oracle: ase, label: miashield-ase}
+  - miashield-distilled
   - {use: dp-sgd, epsilon: 8, label: dp-sgd-8}
   - memguard
   - mmd-mixup

@@ -21,6 +21,10 @@ profiles:
       - {use: memguard, grid: {classifier_epochs: [30, 200, 400], budget: [0.3, 1]}}
       - {use: stacking, grid: {inverse_penalty: [0.1, 1, 10]}}
       - {use: mmd-mixup, grid: {weight: [3, 10, 30, 100]}}
+      - {use: miashield-distilled, label: distilled light}
+      - {use: miashield-distilled, training: {augment: paper}}
+      - {use: relaxloss, grid: {alpha: [0.3, 0.6, 1]}}
+      - {use: hamp, grid: {training.lr: [0.05, 0.2, 0.5]}}
   cpu:
     defenses:
       - {use: dp-sgd, epsilon: 1, training: {epochs: 10}, grid: {training.lr: [0.04, 0.1]}}
@@ -30,6 +34,7 @@ profiles:
       - {use: pate, epsilon: 8, grid: {teachers: [50, 100], queries: [100, 300]}}
       - {use: stacking, grid: {inverse_penalty: [1, 10]}}
       - {use: mmd-mixup, grid: {weight: [3, 12, 30]}}
+      - {use: miashield-distilled, grid: {training.epochs: [30, 40]}}
   paper:
     defenses:
       - {use: dp-sgd, grid: {epsilon: [1, 8], training.lr: [0.05, 0.15, 0.4]}}

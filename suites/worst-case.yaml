@@ -10,6 +10,7 @@ defenses:
   - ensemble
   - {use: miashield, oracle: ese, label: miashield-ese}
   - {use: miashield, oracle: ase, label: miashield-ase}
+  - miashield-distilled
   - {use: dp-sgd, epsilon: 8, label: dp-sgd-8}
   - memguard
   - mmd-mixup
@@ -30,3 +31,4 @@ attacks:
 compare:
   - [miashield-ase, ensemble]
   - [miashield-ase, dp-sgd-8]
+  - [miashield-distilled, miashield-ase]

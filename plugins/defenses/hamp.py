@@ -34,6 +34,7 @@ class Hamp(Defense):
 
     def probs(self, state: State, x: Array) -> Array:
         rngs, shape = record_rngs(x, state["secret"]), x.shape[1:]
+        random: list[Array]
         if x.ndim == 4:
             random = [rng.integers(256, size=shape, dtype=np.uint8) for rng in rngs]
         else:
