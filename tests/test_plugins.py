@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from bench.engine import identity
+from bench.plugin_files import import_file
 from helpers import MARGIN, jobs_run
 
 FAULTY = """
@@ -150,3 +152,11 @@ def test_new_refuses_and_writes_nothing(kind, name, cause, cli):
     assert finished.status == 2
     assert cause in finished.stderr
     assert list(Path().rglob("*")) == [Path("taken")]
+
+
+def test_a_lone_files_identity_covers_its_helpers_and_no_library():
+    Path("beside.py").write_text("POWER = 1")
+    Path("lone.py").write_text("import json, beside\n" + MARGIN)
+    identity._read.cache_clear()
+    identity.source_digest(import_file(Path("lone.py").absolute()).__name__)
+    assert identity._read.cache_info().currsize == 2

@@ -22,13 +22,16 @@ def source_digest(module: str) -> str:
     location = getattr(top, "__file__", None)
     root = Path(next(iter(top.__path__))).parent if hasattr(top, "__path__") else Path(str(location)).parent
     # Beside a package lie other distributions, which `libraries` covers. Beside a lone file lie its helpers.
-    installed = root.name.endswith("-packages")
-    only = package if hasattr(top, "__path__") or installed else None
+    alone = not hasattr(top, "__path__") and not root.name.endswith("-packages")
+
+    def is_own(name: str) -> bool:
+        return name == package or (alone and ((root / f"{name}.py").is_file() or (root / name).is_dir()))
+
     found: dict[str, str] = {}
     waiting = [module]
     while waiting:
         name = waiting.pop()
-        if name not in found and only in (None, name.partition(".")[0]) and (path := _file_of(name, root)):
+        if name not in found and is_own(name.partition(".")[0]) and (path := _file_of(name, root)):
             found[name], imported = _read(name, path)
             waiting += imported
     if module not in found:
