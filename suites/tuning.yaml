@@ -18,7 +18,7 @@ profiles:
       - {use: pate, epsilon: 8, grid: {teachers: [25, 50], queries: [50, 100, 200]}}
       - {use: pate, epsilon: 8, teachers: 100, training: {min_steps: 30}, grid: {queries: [100, 300]}}
       - {use: pate, epsilon: 8, self_training: false}
-      - {use: memguard, grid: {classifier_epochs: [30, 200, 400], budget: [0.3, 1]}}
+      - {use: memguard, grid: {classifier_epochs: [3, 30, 400], budget: [0.3, 1]}}
       - {use: stacking, grid: {inverse_penalty: [0.1, 1, 10]}}
       - {use: mmd-mixup, grid: {weight: [3, 10, 30, 100]}}
       - {use: miashield-distilled, label: distilled light}

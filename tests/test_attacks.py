@@ -239,7 +239,7 @@ def test_rmia_equals_a_plain_calculation(mode, attack, memoriser, references, sp
     ]
     found = attack("rmia", memoriser, subset=20, mode=mode, gamma=1.1).score
     assert np.floor(found * 20 + 1e-9) / 20 == pytest.approx(expected)
-    assert len(set(found[found >= 1])) == (found >= 1).sum() > 1  # no ties at the top
+    assert len(set(found)) == len(found) > len(set(expected))  # the ratio breaks the ties
 
 
 def test_modified_entropy_is_song_and_mittals():

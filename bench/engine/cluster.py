@@ -27,6 +27,7 @@ from bench.registry import Registry
 from bench.training.hardware import Hardware
 
 _CONNECT_SECONDS = 10
+_LEAVE_CTRL_C_TO_THE_PARENT = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
 _ONE_JOB_AT_A_TIME = threading.Lock()  # torch's generator is global
 
 
@@ -58,6 +59,7 @@ def local_cluster(count: int) -> Iterator[Any]:
             dashboard_address=None,
             scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
             memory_limit=0,
+            preload=[_LEAVE_CTRL_C_TO_THE_PARENT],
             silence_logs=logging.CRITICAL,
         ) as cluster,
         Client(cluster) as client,

@@ -42,7 +42,6 @@ class Run:
                 dtype=dict.fromkeys(_TEXT_COLUMNS, str),
                 keep_default_na=False,
                 na_values=[""],
-                float_precision="round_trip",
             )
             for name in _TEXT_COLUMNS:
                 results[name] = results[name].fillna("").str.removeprefix("'")

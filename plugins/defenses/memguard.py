@@ -6,6 +6,8 @@ from bench.api import Array, Defense, DefenseContext, NotApplicable, State
 from bench.plugins._records import record_rngs
 from bench.plugins.defenses._memguard_search import fit_classifier, membership_logit, mislead
 
+_SEARCHES_TRIED = 128
+
 
 class MemGuard(Defense):
     """MemGuard: add label-preserving noise that makes the defender's own attack classifier guess."""
@@ -15,8 +17,8 @@ class MemGuard(Defense):
 
     budget: float = Field(default=1, ge=0, le=2)
     """The largest expected L1 change of an answer."""
-    classifier_epochs: PositiveInt = 400
-    """For the defender's own attack classifier."""
+    classifier_epochs: PositiveInt = 30
+    """For the defender's own attack classifier. One that overfits has local minima, which trap the search."""
 
     def fit(self, ctx: DefenseContext) -> State:
         count = min(len(ctx.calibration), len(ctx.spare))
@@ -29,6 +31,9 @@ class MemGuard(Defense):
         )
         rng = ctx.rng("memguard")
         classifier = fit_classifier(members, others, self.classifier_epochs, rng)
+        logits = network.logits(ctx.rows.x[ctx.calibration[:_SEARCHES_TRIED]]).astype(np.float64)
+        if (stuck := (mislead(classifier, logits) == logits).all(axis=1).mean()) > 0.25:
+            ctx.note(f"it finds no noise for {stuck:.0%} of members; fewer classifier_epochs may cure that")
         return {"network": network, "classifier": classifier, "secret": int(rng.integers(2**63))}
 
     def probs(self, state: State, x: Array) -> Array:

@@ -74,6 +74,18 @@ def test_attack_queries(benchmark, timing, say, deployed, cifar_shaped, name):
     assert len(rows) < counts[0] <= len(rows) * attack.queries_per_record()
 
 
+class Counted(torch.nn.Module):
+    """Not a hook, since the Toolbox calls a Sequential layer by layer. It sends some queries in float64."""
+
+    def __init__(self, inner):
+        super().__init__()
+        self.inner, self.batches = inner, []
+
+    def forward(self, x):
+        self.batches.append(len(x))
+        return self.inner(x.float())
+
+
 def test_the_toolbox_at_equal_queries(benchmark, timing, say, deployed, cifar_shaped):
     pytest.importorskip("art", reason="the `benchmarks` extra has the Adversarial Robustness Toolbox")
     from art.attacks.evasion import HopSkipJump
@@ -81,8 +93,8 @@ def test_the_toolbox_at_equal_queries(benchmark, timing, say, deployed, cifar_sh
 
     network, rows = deployed.state["network"], cifar_shaped[2000 : 2040 if timing else 2004]
     rows = rows[network.labels(rows.x) == rows.y]
-    module, batches, distances = network.module(), [], []
-    module.register_forward_hook(lambda _, inputs, __: batches.append(len(inputs[0])))
+    module = Counted(network.module())
+    batches, distances = module.batches, []
     classifier = PyTorchClassifier(module, None, (3, 32, 32), 10, clip_values=(0, 1), device_type="cpu")
     steps = {"max_iter": 7 if timing else 1, "init_eval": 30}
     toolbox, x = (
