@@ -12,6 +12,7 @@ from bench import metrics
 from bench.api import Data, Defense, NotApplicable, Samples
 from bench.api.sizes import SplitSizes
 from bench.plugins.attacks.entropy import modified_entropy
+from bench.plugins.attacks.noise import Noise
 from bench.plugins.attacks.rotation import rotated
 from bench.plugins.attacks.translation import Translation
 from bench.plugins.defenses.miashield import MiaShield
@@ -124,6 +125,14 @@ def test_changed_queries_find_what_the_gap_attack_cannot(name, attack, split):
     brittle = Deployed(Brittle(), {"split": split}, split.spec)
     assert auc(attack("gap", brittle)) == 0.5
     assert auc(attack(name, brittle)) > 0.8
+
+
+@pytest.mark.parametrize("sigma", [0.025, 2])
+def test_noise_saturates_as_a_sum_in_floats_would(sigma):
+    x = np.broadcast_to(np.arange(256, dtype=np.uint8)[:, None, None, None], (256, 8, 8, 3))
+    (noisy,) = Noise(copies=1, sigma=sigma).variants(x, np.random.default_rng(0))
+    noise = np.rint(np.random.default_rng(0).normal(0, 255 * sigma, (8, 8, 3)))
+    assert np.array_equal(noisy, (x + noise).clip(0, 255))
 
 
 def test_the_gap_attacks_auc_is_half_the_gap_above_chance(attack, memoriser, split):

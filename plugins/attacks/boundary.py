@@ -76,7 +76,7 @@ class _Search:
             budget -= probes + _HALVINGS + _BISECTIONS
 
     def _wrong(self, points: Array, rows: Array | slice = slice(None)) -> Array:
-        images = points.astype(np.uint8).reshape(len(points), *self.shape)
+        images = points.astype(np.uint8, copy=False).reshape(len(points), *self.shape)
         return np.asarray(self.target.labels(images) != self.y[rows])
 
     def _note(self, points: Array, wrong: Array) -> None:
@@ -105,7 +105,9 @@ class _Search:
             .astype(np.float32)
         )
         radius = np.rint(0.2 * _length(self.point - self.x) / math.sqrt(self.x.shape[1])).clip(1)
-        sides = np.column_stack([self._wrong((self.point + radius * sign).clip(0, 255)) for sign in signs])
+        low, high = ((self.point + side * radius).clip(0, 255).astype(np.uint8) for side in (-1, 1))
+        span = high - low
+        sides = np.column_stack([self._wrong(low + span * up) for up in (signs > 0).view(np.uint8)])
         outcomes = 2 * sides.astype(np.float32) - 1
         mean = outcomes.mean(axis=1, keepdims=True)
         normal = (outcomes - np.where(abs(mean) == 1, 0, mean)) @ signs

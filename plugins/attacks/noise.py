@@ -21,7 +21,10 @@ class Noise(Attack):
         # Records share each copy's noise: a score depends on no other record, and drawing is cheap.
         for _ in range(self.copies):
             noise = np.rint(rng.normal(0, 255 * self.sigma, x.shape[1:])).clip(-255, 255).astype(np.int16)
-            yield (x + noise).clip(0, 255).astype(np.uint8)
+            # Clipping first keeps the sum in bytes, which wrap around to the right value.
+            copy = np.maximum(x, (-noise).clip(0).astype(np.uint8))
+            np.minimum(copy, (255 - noise.clip(0)).astype(np.uint8), out=copy)
+            yield np.add(copy, noise.astype(np.uint8), out=copy)
 
     def score(self, target: Target, candidates: Samples, ctx: AttackContext) -> Array:
         right = sum(target.labels(x) == candidates.y for x in self.variants(candidates.x, ctx.rng))

@@ -23,7 +23,8 @@ SPEC = Spec((32, 32, 3), 10)
 class PilImages(Dataset):
     def __init__(self, rows):
         self.rows = rows
-        affine = transforms.RandomAffine(10, translate=(0.1, 0.1), scale=(0.8, 1.2))
+        smooth = transforms.InterpolationMode.BILINEAR  # as Keras and the shared loop resample
+        affine = transforms.RandomAffine(10, translate=(0.1, 0.1), scale=(0.8, 1.2), interpolation=smooth)
         self.transform = transforms.Compose(
             [transforms.RandomHorizontalFlip(), affine, transforms.ToTensor()]
         )
