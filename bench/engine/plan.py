@@ -105,7 +105,13 @@ def pending(plan: Plan, worker: Worker) -> list[Job]:
     turns: dict[tuple[str, str], list[Job]] = {}
     for job in results:
         turns.setdefault((job.fit.split, str(job.attack) if isinstance(job, Audit) else ""), []).append(job)
-    return [*(fit for key, fit in fits.items() if not worker.cache.has(key)), *chain(*turns.values())]
+    # The longest go first, or one worker would finish them while the others wait.
+    ordered = sorted(turns.values(), key=lambda jobs: -_queries_per_record(jobs[0], worker))
+    return [*(fit for key, fit in fits.items() if not worker.cache.has(key)), *chain(*ordered)]
+
+
+def _queries_per_record(job: Job, worker: Worker) -> int:
+    return worker.registry.create("attack", job.attack).queries_per_record() if isinstance(job, Audit) else 1
 
 
 @dataclass
