@@ -68,6 +68,15 @@ def test_figures_depend_on_neither_position_nor_workers(run):
     assert figures(spread.results) == figures(inline)
 
 
+def test_workers_keep_to_the_plans_order(run):
+    defenses = f"defenses: [{{use: none, grid: {{training.lr: {[n / 1000 for n in range(1, 13)]}}}}}]"
+    jobs = run(defenses + "\ntraining: {epochs: 1}", "--workers", 2).about["jobs"]
+    fits = [job["job"].startswith("fitting") for job in jobs]
+    assert sum(fits) == 12
+    # When the first other job ends, a fit can be left only in the other worker's hands.
+    assert sum(fits[fits.index(False) :]) <= 3
+
+
 def test_a_run_killed_at_random_moments_resumes_to_the_same_figures(run):
     unbroken = run(SEVERAL, "--cache-dir", "other").results
     for delay in np.random.default_rng(0).uniform(0, 0.3, 2):

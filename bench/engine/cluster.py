@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cache
+from graphlib import TopologicalSorter
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -48,10 +49,13 @@ def local_cluster(count: int) -> Iterator[Any]:
     limits = dict.fromkeys(
         ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads_each(count))
     )
-    # Dask's default trims the heap after every free, which costs torch a page fault for each new tensor.
-    environment = {"distributed.nanny.pre-spawn-environ": limits | {"MALLOC_TRIM_THRESHOLD_": None}}
+    settings = {
+        # Dask's default trims the heap after every free, which costs torch a page fault for each new tensor.
+        "distributed.nanny.pre-spawn-environ": limits | {"MALLOC_TRIM_THRESHOLD_": None},
+        "distributed.scheduler.worker-saturation": 1.0,  # so that no job waits behind a long one
+    }
     with (
-        dask.config.set(environment),
+        dask.config.set(settings),
         LocalCluster(
             n_workers=count,
             threads_per_worker=1,
@@ -94,35 +98,39 @@ def hardware_of(client: Any, store: Cache, device: str) -> Hardware:
 def run_on(client: Any, jobs: Sequence[Job], worker: Worker) -> Iterator[tuple[Job, Outcome]]:
     from distributed import KilledWorker, as_completed
 
+    # Told of the dependencies, Dask would run every attack on the first defenses before it fitted the
+    # last, whatever their priorities. So it gets each job only once that job can start.
+    places = {job.key: place for place, job in enumerate(jobs)}
+    needs = [[places[fit.key] for fit in job.fits if fit.key in places] for job in jobs]
+    graph = TopologicalSorter(dict(enumerate(needs)))
+    graph.prepare()
     # A scheduler that outlives a run would otherwise answer with that run's failures.
-    run, futures = uuid.uuid4().hex, dict[str, Any]()
-    for position, job in enumerate(jobs):
-        futures[job.key] = client.submit(
-            _run_remotely,
-            _Order(job, worker.cache, worker.hardware, worker.registry.files),
-            [futures[fit.key] for fit in job.fits if fit.key in futures],
-            key=f"{type(job).__name__}-{run}{position}",
-            priority=-position,
-        )
-    by_future = {futures[job.key].key: job for job in jobs}
-    for future in as_completed(futures.values()):
+    run, running, outcomes = uuid.uuid4().hex, as_completed(), dict[int, Outcome]()
+    while graph.is_active():
+        for place in sorted(graph.get_ready()):
+            order = _Order(jobs[place], [outcomes[fit] for fit in needs[place]], worker)
+            running.add(client.submit(_run_remotely, order, key=f"job-{run}-{place}", priority=-place))
+        future = next(running)
+        place = int(future.key.rpartition("-")[2])
         try:
-            outcome = future.result()
+            outcomes[place] = future.result()
         except KilledWorker:
-            outcome = Outcome("failed", "its worker died each time; it may need more memory")
-        yield by_future[future.key], outcome
+            outcomes[place] = Outcome("failed", "its worker died each time; it may need more memory")
+        graph.done(place)
+        yield jobs[place], outcomes[place]
 
 
 class _Order:
     """No dataclass, whose fields Dask would search for the keys of other tasks."""
 
-    def __init__(self, job: Job, store: Cache, hardware: Hardware, files: tuple[Path, ...]) -> None:
-        self.job, self.setting = job, (store, hardware, files)
+    def __init__(self, job: Job, before: list[Outcome], worker: Worker) -> None:
+        self.job, self.before = job, before
+        self.setting = worker.cache, worker.hardware, worker.registry.files
 
 
-def _run_remotely(order: _Order, before: list[Outcome]) -> Outcome:
+def _run_remotely(order: _Order) -> Outcome:
     with _ONE_JOB_AT_A_TIME:
-        return blocked_by(before) or _local_worker(*order.setting).run(order.job)
+        return blocked_by(order.before) or _local_worker(*order.setting).run(order.job)
 
 
 @cache
