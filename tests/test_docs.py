@@ -1,23 +1,50 @@
-"""The manual's examples work as they are written."""
+"""The manual's examples work as they are written, and its figures are those of the committed runs."""
 
 import re
+import subprocess
+import sys
 from pathlib import Path
 
-from bench.suite import load_suite
+import numpy as np
+import pytest
+from PIL import Image
 
-ROOT = Path(__file__).parents[1]
+import bench
+from helpers import MARGIN, ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+BRIEFLY = [
+    "training.epochs=1",
+    "split.train=200",
+    "split.candidates=50",
+    "settings.miashield.training.epochs=1",
+]
 
 
 def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
 
 
-def test_the_example_suites_load(registry):
-    examples = blocks("docs/suites.md", "yaml")
-    assert examples
-    for text in examples:
-        Path("example.yaml").write_text(text)
-        assert load_suite("example.yaml", registry).experiments[0].defenses
+@pytest.mark.parametrize("text", blocks("docs/suites.md", "yaml"))
+def test_the_example_suites_run(text):
+    Path("example.yaml").write_text(text)
+    brief = [*BRIEFLY, "seeds=[0]", "settings.dp-sgd={accountant: rdp, training: {epochs: 1}}"]
+    assert set(bench.run("example.yaml", overrides=brief, progress=False).status) == {"ok"}
+
+
+def test_the_suite_for_ones_own_data_runs(fashion):
+    rows = fashion[:400]
+    np.savez("mine.npz", x=rows.x, y=rows.y)
+    for number, (image, label) in enumerate(zip(rows.x, rows.y, strict=True)):
+        (folder := Path("photos", str(label))).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image[..., 0]).save(folder / f"{number}.png")
+    table = np.column_stack([np.arange(400), rows.x[:, 14, 4:24, 0], rows.y])
+    header = ",".join(["id", *(f"pixel{number}" for number in range(20)), "diagnosis"])
+    np.savetxt("patients.csv", table, "%d", ",", header=header, comments="")
+    Path("example.yaml").write_text(*blocks("docs/data.md", "yaml"))
+    results = bench.run("example.yaml", overrides=[BRIEFLY[0], BRIEFLY[-1]], progress=False)
+    assert results.dataset.nunique() == 3
+    assert set(results.status) == {"ok"}
 
 
 def test_the_example_plugins_run(run, install):
@@ -26,3 +53,33 @@ def test_the_example_plugins_run(run, install):
     finished = run("defenses: [none, softened]\nattacks: [margin]")
     assert list(finished.results.status) == ["ok", "ok"]
     assert finished.about["networks_trained"] == 1
+
+
+def test_the_tutorial_shows_the_example_package():
+    assert blocks("docs/plugins.md", "python")[0] == MARGIN
+
+
+def test_the_notebook_example_gives_a_row_for_each_attack():
+    exec(*blocks("docs/suites.md", "python"), names := {})
+    assert list(names["results"].attack) == ["threshold", "gap"]
+
+
+def test_the_deployment_example_learns_its_digits():
+    exec(*blocks("docs/deploying.md", "python"), names := {})
+    assert (names["loaded"].predict(names["x"][1500:]) == names["y"][1500:]).mean() > 0.75
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
+
+
+def test_the_published_figures_are_those_of_the_committed_runs():
+    script = [sys.executable, ROOT / "scripts/results_page.py", "--check"]
+    finished = subprocess.run(script, capture_output=True, text=True)
+    assert finished.returncode == 0, finished.stderr

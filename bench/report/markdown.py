@@ -12,16 +12,16 @@ def escape(text: str) -> str:
     return _MARKUP.sub(lambda found: "\\" + found[0], printable(" ".join(text.split())))
 
 
-def render(tables: Iterable[Table]) -> str:
-    return "\n".join(map(_render, tables))
+def render(tables: Iterable[Table], heading_level: int = 2) -> str:
+    return "\n".join(_render(table, heading_level) for table in tables)
 
 
-def _render(table: Table) -> str:
+def _render(table: Table, heading_level: int) -> str:
     spans = []
     for name, group in grouped(table.columns).items():
         spans.append(f"{name}: {group[0].heading}" + (f" to {group[-1].heading}" if len(group) > 1 else ""))
     lines = [
-        f"## {escape(table.title)}\n",
+        f"{'#' * heading_level} {escape(table.title)}\n",
         f"{escape(table.caption)}\n",
         _line([table.row_heading, *(column.heading for column in table.columns)]),
         "|:--" + "|--:" * len(table.columns) + "|",

@@ -30,7 +30,8 @@ class Run:
         return bool((self.results["status"] == "failed").any())
 
     @classmethod
-    def read(cls, folder: Path) -> "Run":
+    def read(cls, folder: Path, *, scores: bool = True) -> "Run":
+        """Without `scores`, the folder needs only `results.csv` and `run.json`."""
         try:
             about = json.loads((folder / "run.json").read_bytes())
             if (version := about.pop("format")) > FORMAT:
@@ -45,7 +46,9 @@ class Run:
             )
             for name in _TEXT_COLUMNS:
                 results[name] = results[name].fillna("").str.removeprefix("'")
-            return cls(results, pd.read_parquet(folder / "scores.parquet"), about)
+            return cls(
+                results, pd.read_parquet(folder / "scores.parquet") if scores else pd.DataFrame(), about
+            )
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
             cause = f"{error} is missing" if isinstance(error, KeyError) else error
             raise InputError(f"cannot read the run in {folder}: {cause}") from error

@@ -1,0 +1,115 @@
+"""MIAShield's claims, each judged by a fixed rule on the committed runs."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from bench.report.section import Section, mean_of, strongest
+
+AUC_TOLERANCE = 0.05
+ACCURACY_TOLERANCE = 0.01
+
+PAPER_ATTACKS = ("threshold", "logistic", "mlp-attack", "gap", "rotation", "translation", "noise")
+_ASE = "miashield-ase"
+_ORACLES = ("mce", "ese", "ase", "cbe", "coe")
+_RIVALS = ("dp-sgd", "pate", "memguard", "stacking", "mmd-mixup")
+
+Finding = tuple[bool, str]
+"""Whether a claim holds on one dataset, and the figures that say so."""
+
+
+@dataclass(frozen=True)
+class Claim:
+    text: str
+    suite: str
+    judge: Callable[[Section], Finding]
+
+    def row(self, sections: Sequence[Section]) -> tuple[str, str, str]:
+        found = {section.dataset: self.judge(section) for section in sections}
+        held = [dataset for dataset, (holds, _) in found.items() if holds]
+        if not found:
+            verdict = "not tested"
+        elif len(held) == len(found):
+            verdict = "holds"
+        else:
+            verdict = f"holds on {', '.join(held)} only" if held else "does not hold"
+        return self.text, verdict, " ".join(f"{dataset}: {text}." for dataset, (_, text) in found.items())
+
+
+def leak(section: Section, defense: str, attacks: Sequence[str] | None = None) -> tuple[float, str]:
+    """The strongest AUC, mirrored to lie above 0.5, and its attack."""
+    row = section.cells(defense)
+    winner = strongest(row if attacks is None else row[row["attack"].isin(attacks)])
+    return 0.5 + abs(mean_of(winner, "auc") - 0.5), str(winner["attack"].iloc[0])
+
+
+def accuracy(section: Section, defense: str) -> float:
+    return mean_of(section.cells(defense), "test_accuracy")
+
+
+def near_chance(section: Section) -> Finding:
+    (auc, attack), (undefended, _) = leak(section, _ASE), leak(section, "none")
+    return auc <= 0.5 + AUC_TOLERANCE, f"AUC {auc:.3f} by {attack}, against {undefended:.3f} undefended"
+
+
+def as_accurate_as(baseline: str) -> Callable[[Section], Finding]:
+    def judge(section: Section) -> Finding:
+        own, other = accuracy(section, _ASE), accuracy(section, baseline)
+        return own >= other - ACCURACY_TOLERANCE, f"{own:.1%} against {other:.1%}"
+
+    return judge
+
+
+def cbe_matches_the_hashes(section: Section) -> Finding:
+    aucs = {name: leak(section, f"miashield-{name}")[0] for name in ("cbe", "ese", "ase")}
+    right = mean_of(section.cells("miashield-cbe"), "oracle_member_right")
+    figures = f"{_listed(aucs)}; CBE drops the right shard for {right:.0%} of members"
+    return aucs["cbe"] <= min(aucs.values()) + AUC_TOLERANCE, figures
+
+
+def ase_is_best(section: Section) -> Finding:
+    aucs = {name: leak(section, f"miashield-{name}")[0] for name in _ORACLES}
+    return aucs["ase"] <= min(aucs.values()) + AUC_TOLERANCE, _listed(aucs)
+
+
+def beats_the_rivals(attacks: Sequence[str] | None) -> Callable[[Section], Finding]:
+    def judge(section: Section) -> Finding:
+        rivals = [
+            entry["label"] for entry in section.experiment["defenses"] if entry["plugin"]["use"] in _RIVALS
+        ]
+        points = {
+            name: (accuracy(section, name), leak(section, name, attacks)[0]) for name in [_ASE, *rivals]
+        }
+        own_accuracy, own_auc = points[_ASE]
+        holds = all(
+            own_accuracy >= other_accuracy - ACCURACY_TOLERANCE and own_auc <= other_auc + AUC_TOLERANCE
+            for other_accuracy, other_auc in points.values()
+        )
+        private = [name for name in rivals if points[name][1] <= 0.5 + AUC_TOLERANCE]
+        best = (max(group, key=points.__getitem__) for group in (rivals, private) if group)
+        shown = dict.fromkeys([_ASE, *best])
+        return holds, ", ".join(
+            f"{name} {points[name][0]:.1%} at AUC {points[name][1]:.3f}" for name in shown
+        )
+
+    return judge
+
+
+def _listed(aucs: dict[str, float]) -> str:
+    return "AUC " + ", ".join(f"{name.upper()} {auc:.3f}" for name, auc in aucs.items())
+
+
+CLAIMS = [
+    Claim("Near-chance AUC on the paper's seven attacks", "rq1", near_chance),
+    Claim("No loss of accuracy, against the paper's baseline", "rq1", as_accurate_as("none")),
+    Claim("The same, if the baseline gets the shards' augmentation", "rq1", as_accurate_as("none+aug")),
+    Claim("CBE is as good as the hashes", "rq1", cbe_matches_the_hashes),
+    Claim("No oracle beats ASE", "rq1", ase_is_best),
+    Claim("Better than the five rivals, on the paper's attacks", "rq3", beats_the_rivals(PAPER_ATTACKS)),
+    Claim("The same, with attacks on the exclusion", "rq3", beats_the_rivals(None)),
+    Claim("Resilient to the paper's adaptive attacks: changed queries", "rq3-adaptive", near_chance),
+    Claim("Resilient to attacks on the exclusion", "rq3", near_chance),
+]
+
+
+def judged(sections_of: Callable[[str], list[Section]]) -> Iterator[tuple[str, str, str]]:
+    return (claim.row(sections_of(claim.suite)) for claim in CLAIMS)

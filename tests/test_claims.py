@@ -1,0 +1,46 @@
+"""The rules behind the results page's verdicts can go either way."""
+
+import claims
+import pandas as pd
+import pytest
+
+from bench.report.run import Run
+from bench.report.section import Section
+
+
+def section(dataset="cifar10", **defenses):
+    """Each defense is its accuracy, its AUC under `threshold`, and its AUC under `edge-walk`."""
+    rows = [
+        {"defense": name.replace("_", "-"), "attack": attack, "test_accuracy": accuracy, "auc": auc}
+        for name, (accuracy, *aucs) in defenses.items()
+        for attack, auc in zip(["threshold", "edge-walk"], aucs, strict=True)
+    ]
+    results = pd.DataFrame(rows).assign(dataset=dataset, seed=0, members=2500)
+    entries = [{"label": name, "plugin": {"use": name}} for name in results.defense.unique()]
+    return Section(Run(results, pd.DataFrame(), {}), {"name": dataset, "defenses": entries})
+
+
+@pytest.mark.parametrize(("auc", "holds"), [(0.52, True), (0.56, False), (0.3, False)])
+def test_near_chance_counts_a_leak_in_either_direction(auc, holds):
+    assert claims.near_chance(section(miashield_ase=(0.6, 0.5, auc), none=(0.6, 0.8, 0.8)))[0] == holds
+
+
+def test_a_win_on_the_papers_attacks_can_be_lost_to_the_others():
+    found = section(miashield_ase=(0.6, 0.51, 0.95), dp_sgd=(0.4, 0.52, 0.52), none=(0.9, 0.8, 0.8))
+    assert claims.beats_the_rivals(claims.PAPER_ATTACKS)(found)[0]
+    assert not claims.beats_the_rivals(None)(found)[0]
+
+
+def test_a_more_accurate_rival_is_not_beaten():
+    found = section(miashield_ase=(0.6, 0.5, 0.5), memguard=(0.65, 0.7, 0.7))
+    assert not claims.beats_the_rivals(None)(found)[0]
+
+
+def test_a_verdict_names_the_datasets_where_it_holds():
+    claim = claims.Claim("Accurate", "rq1", claims.as_accurate_as("none"))
+    good, bad = (
+        section(name, miashield_ase=(accuracy, 0.5, 0.5), none=(0.6, 0.8, 0.8))
+        for name, accuracy in [("a", 0.595), ("b", 0.55)]
+    )
+    verdicts = [claim.row(sections)[1] for sections in ([], [good], [bad], [good, bad])]
+    assert verdicts == ["not tested", "holds", "does not hold", "holds on a only"]
