@@ -94,16 +94,18 @@ class Registry:
     def kinds_of(self, name: str) -> list[str]:
         if kinds := [kind for kind in KINDS if name in self.offers[kind]]:
             return kinds
-        raise InputError(
-            "\n".join([f"there is no plugin {name!r}. {suggestion(name, self.names())}", *self.problems])
-        )
+        raise self._missing("plugin", name, suggestion(name, self.names()))
+
+    def _missing(self, kind: str, name: str, hint: str) -> InputError:
+        own = "A plugin of your own must be installed, or come from --plugin FILE.py."
+        return InputError("\n".join([f"there is no {kind} {name!r}. {hint}", *(self.problems or [own])]))
 
     def offer(self, kind: str, name: str) -> Offer:
         offers = self.offers[kind].get(name)
         if not offers:
             elsewhere = [other for other in KINDS if name in self.offers[other]]
             hint = f"It is among the {elsewhere[0]}s." if elsewhere else suggestion(name, self.offers[kind])
-            raise InputError("\n".join([f"there is no {kind} {name!r}. {hint}", *self.problems]))
+            raise self._missing(kind, name, hint)
         if len({offer.path for offer in offers}) > 1:
             packages = " and ".join(offer.package for offer in offers)
             raise InputError(f"the {kind} {name!r} is offered by both {packages}; remove or rename one")

@@ -1,5 +1,4 @@
 # The data, models and tuned settings that the other suites share. `tuning` holds the grids behind them.
-title: Undefended baselines
 defenses:
   - none
   - {use: none, label: none+aug}

@@ -188,7 +188,7 @@ def test_csv_forms_give_the_same_rows(text):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("a,class\n1,2", "no header with a column 'label'"),
+        ("a,class\n1,2", "no header that names 'label'"),
         ("a,label\n1,x\n\n1,5,x", "rows.csv:4: this row has 3 cells"),
         ("a,label\nn/a,x", "rows.csv:2: column 'a' holds 'n/a'"),
         ("a,label\n1,", "label is missing"),

@@ -196,3 +196,8 @@ attacks: [gap]
         (False, 0.2),
         (False, 0),
     ]
+
+
+def test_a_suite_that_extends_base_is_headed_by_its_own_name(registry):
+    Path("mine.yaml").write_text("extends: base\ndefenses: [miashield]")
+    assert load_suite("mine.yaml", registry).title == "mine"

@@ -30,7 +30,12 @@ def new(
         from bench.scaffold import write_package
 
         folder = write_package(kind, name, Path(), discover())
-    steps = [f"pip install -e ./{folder}", f"bench check {folder}", f"bench run {folder / 'suite.yaml'}"]
+    steps = [
+        f"pip install -e ./{folder}",
+        f"bench check {folder}",
+        f"bench run {folder / 'suite.yaml'}",
+        f"pip install pytest && pytest {folder}",
+    ]
     out.print("\n  ".join([f"Wrote {folder}/. Next:", *steps]), soft_wrap=True)
 
 

@@ -1,5 +1,6 @@
 """The commands that run, plan and report on a suite."""
 
+import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -45,6 +46,7 @@ def run(
     partial: Annotated[bool, typer.Option("--partial", help="Run nothing; report what is cached.")] = False,
 ) -> None:
     """Run a suite and print the comparison."""
+    started = time.perf_counter()
     with clear_errors(resumable=True):
         from bench.report.run import check_writable
         from bench.suite import load_suite
@@ -61,11 +63,8 @@ def run(
         from bench.report.files import write_run
 
         write_run(finished, folder)
-    about = finished.about
-    out.print(
-        f"\nTrained {about['networks_trained']} networks; {about['seconds']:.0f} s. Results: {folder}",
-        soft_wrap=True,
-    )
+    trained, seconds = finished.about["networks_trained"], time.perf_counter() - started
+    out.print(f"\nTrained {trained} networks; {seconds:.0f} s. Results: {folder}", soft_wrap=True)
     raise typer.Exit(int(finished.failed))
 
 

@@ -66,5 +66,6 @@ def _queries(audit: Audit, sizes: dict[str, int], worker: Worker) -> int:
 def _spelled(counts: Counter[str]) -> str:
     """Upper bounds: defenses share networks, and an attack may stop early."""
     jobs = ", ".join(f"{counts[what]:,} {what}" for what in _COUNTED if counts[what])
-    work = " and ".join(f"{counts[what]:,} {what}" for what in ("trainings", "queries") if counts[what])
+    units = {"trainings": "training" + "s" * (counts["trainings"] > 1), "queries": "queries"}
+    work = " and ".join(f"{counts[what]:,} {unit}" for what, unit in units.items() if counts[what])
     return f"{jobs}; at most {work}" if work else jobs

@@ -41,7 +41,7 @@ def low_rates(section: Section) -> Iterator[Table]:
     remarks = [
         *left_out,
         "An interval is that of one attack on one seed's records. The bound on ε holds with 95% confidence "
-        "over all the attacks; 0 proves nothing.",
+        "over all the attacks, and may rest on sure guesses of non-members too; 0 proves nothing.",
         *notes.coverage(section),
     ]
     if section.has("auc"):

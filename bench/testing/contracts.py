@@ -114,7 +114,7 @@ _SHARED: dict[str, Callable[[Trial], None]] = {
 _STORED = {"the same answers from a stored state": _survives_storage}
 CONTRACTS: dict[str, dict[str, Callable[[Trial], None]]] = {
     "attack": {
-        "one finite score for each record": _answers,
+        "runs, and gives one finite score for each record": _answers,
         **_SHARED,
         "chance on a model that ignores its data": _stays_at_chance,
     },

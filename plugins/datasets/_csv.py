@@ -50,7 +50,7 @@ def _find_header(lines: list[str], label: str, path: Path) -> tuple[int, str, li
                     raise InputError(f"{path}:{number + 1}: two columns are named {label!r}")
                 return number, separator, names
     raise InputError(
-        f"{path} has no header with a column {label!r} (the `label_column`) and others; "
+        f"{path} has no header that names {label!r} (the `label_column`) among its columns; "
         f"it starts {lines[0][:80]!r}"
     )
 
