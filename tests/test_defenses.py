@@ -107,6 +107,18 @@ def test_memguard_keeps_labels_and_budget_and_blinds_its_classifier(context, fas
     assert threshold_auc(MemGuard(), state, fashion) < threshold_auc(Undefended(), state, fashion) - 0.02
 
 
+def test_memguards_patience_leaves_no_more_answers_bare_and_hardly_more_distorted(context, fashion):
+    state, x = MemGuard().fit(context()), fashion.x[:600:2]
+    plain = state["network"].probs(x)
+    full, default, hasty = (
+        np.abs(defense.probs(state, x) - plain).sum(axis=1)
+        for defense in (MemGuard(budget=2, patience=300), MemGuard(budget=2), MemGuard(budget=2, patience=1))
+    )
+    assert (default > 0).mean() == pytest.approx((full > 0).mean(), abs=0.01)
+    assert default.mean() == pytest.approx(full.mean(), rel=0.01)
+    assert not np.array_equal(hasty, full)
+
+
 def test_memguards_gradient_equals_autograd(context):
     layers = _memguard_search._as_tensors(MemGuard().fit(context())["classifier"])
     hidden = probs = torch.tensor(

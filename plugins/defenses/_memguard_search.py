@@ -16,11 +16,12 @@ Classifier = list[list[Array]]
 
 _HIDDEN = (256, 128, 64)
 _STEP, _MOST_STEPS = 0.1, 300
+_PROGRESS = 0.999
 _LABEL_WEIGHT = 10
 _DISTORTION_WEIGHTS = [10.0**power for power in range(-1, 6)]
 _UNDECIDED = 4e-5  # a logit this small is a probability within 1e-5 of a half
 _BATCHES_REMEMBERED = 128
-_recent: dict[bytes, Array] = {}
+_recent: dict[tuple[int, bytes], Array] = {}
 
 
 def fit_classifier(members: Array, others: Array, epochs: int, rng: np.random.Generator) -> Classifier:
@@ -46,20 +47,19 @@ def membership_logit(classifier: Classifier, probs: Array) -> Array:
     return _logit_and_gradient(_as_tensors(classifier), ordered)[0].numpy()
 
 
-def mislead(classifier: Classifier, logits: Array) -> Array:
+def mislead(classifier: Classifier, logits: Array, patience: int) -> Array:
     """The least-distorted logits found that keep the label and cross the classifier's boundary."""
     # The search is slow, and most attacks begin by asking about the same candidates.
-    key = hashlib.sha256(
-        b"".join(array.tobytes() for array in (logits, *itertools.chain(*classifier)))
-    ).digest()
+    arrays = (logits, *itertools.chain(*classifier))
+    key = patience, hashlib.sha256(b"".join(array.tobytes() for array in arrays)).digest()
     if key not in _recent:
         if len(_recent) >= _BATCHES_REMEMBERED:
             del _recent[next(iter(_recent))]
-        _recent[key] = _mislead(classifier, logits)
+        _recent[key] = _mislead(classifier, logits, patience)
     return _recent[key].copy()
 
 
-def _mislead(classifier: Classifier, logits: Array) -> Array:
+def _mislead(classifier: Classifier, logits: Array, patience: int) -> Array:
     layers = _as_tensors(classifier)
     order = np.argsort(logits, axis=1, kind="stable")
     ordered = np.take_along_axis(logits, order, axis=1)
@@ -68,16 +68,21 @@ def _mislead(classifier: Classifier, logits: Array) -> Array:
 
     rows = (verdict.abs() > _UNDECIDED).nonzero()[:, 0]
     for weight in _DISTORTION_WEIGHTS:
-        found, crossed = _search(layers, start[rows], verdict[rows].sign(), weight)
+        # The first search decides whether a row gets noise at all. The others only shrink it.
+        allowed = _MOST_STEPS if weight == _DISTORTION_WEIGHTS[0] else patience
+        found, crossed = _search(layers, start[rows], verdict[rows].sign(), weight, allowed)
         rows = rows[crossed]  # a row stops at its first failure, and keeps its last success
         ordered[rows.numpy()] = found[crossed].numpy()
     return np.take_along_axis(ordered, np.argsort(order, axis=1), axis=1)
 
 
-def _search(layers: list[list[Tensor]], start: Tensor, side: Tensor, weight: float) -> tuple[Tensor, Tensor]:
+def _search(
+    layers: list[list[Tensor]], start: Tensor, side: Tensor, weight: float, patience: int
+) -> tuple[Tensor, Tensor]:
     """Descend |h| + 10·(label violation) + weight·(L1 distortion) on sorted logits, for all rows at once."""
     found, crossed = start.clone(), torch.zeros(len(start), dtype=torch.bool)
     rows, logits, original = torch.arange(len(start)), start, start.softmax(dim=1)
+    nearest, stalled = torch.full((len(start),), torch.inf), torch.zeros(len(start))
     for _ in range(_MOST_STEPS + 1):
         if not len(rows):
             break
@@ -86,6 +91,8 @@ def _search(layers: list[list[Tensor]], start: Tensor, side: Tensor, weight: flo
         rival_logit, rival = logits[:, :-1].max(dim=1)
         overtaken = rival_logit >= logits[:, -1]
         done = ~overtaken & (verdict * side <= 0)
+        nearer = verdict * side < nearest * _PROGRESS
+        nearest, stalled = torch.where(nearer, verdict * side, nearest), (stalled + 1) * ~nearer
 
         by_probs = slope * verdict.sign()[:, None] + weight * (probs - original).sign()
         gradient = probs * (by_probs - (by_probs * probs).sum(dim=1, keepdim=True))
@@ -93,9 +100,11 @@ def _search(layers: list[list[Tensor]], start: Tensor, side: Tensor, weight: flo
         gradient[:, -1] -= _LABEL_WEIGHT * overtaken
         # In float64, because the gradient of a saturated softmax underflows when squared.
         stepped = logits - _STEP * functional.normalize(gradient.double(), dim=1, eps=1e-300).float()
-        if done.any():
+        if not (going := ~done & (stalled <= patience)).all():
             found[rows[done]], crossed[rows[done]] = logits[done], True
-            rows, stepped, original, side = (values[~done] for values in (rows, stepped, original, side))
+            rows, stepped, original, side, nearest, stalled = (
+                values[going] for values in (rows, stepped, original, side, nearest, stalled)
+            )
         logits = stepped
     return found, crossed
 

@@ -19,6 +19,8 @@ class MemGuard(Defense):
     """The largest expected L1 change of an answer."""
     classifier_epochs: PositiveInt = 30
     """For the defender's own attack classifier. One that overfits has local minima, which trap the search."""
+    patience: PositiveInt = 40
+    """Steps without progress that end a search for smaller noise. 300 gives the authors' slower search."""
 
     def fit(self, ctx: DefenseContext) -> State:
         count = min(len(ctx.calibration), len(ctx.spare))
@@ -32,7 +34,7 @@ class MemGuard(Defense):
         rng = ctx.rng("memguard")
         classifier = fit_classifier(members, others, self.classifier_epochs, rng)
         logits = network.logits(ctx.rows.x[ctx.calibration[:_SEARCHES_TRIED]]).astype(np.float64)
-        if (stuck := (mislead(classifier, logits) == logits).all(axis=1).mean()) > 0.25:
+        if (stuck := (mislead(classifier, logits, self.patience) == logits).all(axis=1).mean()) > 0.25:
             ctx.note(f"it finds no noise for {stuck:.0%} of members; fewer classifier_epochs may cure that")
         return {"network": network, "classifier": classifier, "secret": int(rng.integers(2**63))}
 
@@ -41,7 +43,7 @@ class MemGuard(Defense):
         plain: Array = softmax(logits, axis=1)
         if not self.budget:
             return plain
-        noisy = softmax(mislead(state["classifier"], logits), axis=1)
+        noisy = softmax(mislead(state["classifier"], logits, self.patience), axis=1)
 
         # Phase II: use the noise where it helps, as often as the budget allows.
         before, after = (np.abs(membership_logit(state["classifier"], probs)) for probs in (plain, noisy))
