@@ -1,0 +1,18 @@
+# What scripts/results_page.py needs beside the runs' own files. It holds no figure.
+hardware: Every run used two cores of an AMD EPYC (Zen 5) virtual machine, one thread to a job, and no GPU.
+not_run:
+  - Any seed but the first.
+  - The `paper` profile, and so AlexNet, the whole of CIFAR, and CH-MNIST.
+  - "`rq3` on CIFAR-100."
+  - Reference-model attacks and canaries on real data, but for the rows shown below.
+  - "`rq2`, `rq3-adaptive` and `frontier` on real data."
+runs:
+  rq3-cifar10:
+    heading: MIAShield and five other defenses
+    command: bench run rq3 --profile cpu --set 'datasets=[cifar10]' --workers 2
+    remark: >-
+      All rows share one draw of records, and this one favours the attacks a little: `miashield-ase`
+      answers a member with models that never saw it, and its `threshold` AUC is still above 0.5.
+    tables: [comparison, low-rates]
+    plots:
+      accuracy.png: Test accuracy against each attack's AUC
