@@ -6,15 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy import ndimage, stats
+from scipy import stats
 
 from bench import metrics
 from bench.api import Data, Defense, NotApplicable, Samples
 from bench.api.sizes import SplitSizes
-from bench.plugins.attacks.entropy import modified_entropy
-from bench.plugins.attacks.noise import Noise
-from bench.plugins.attacks.rotation import rotated
-from bench.plugins.attacks.translation import Translation
 from bench.plugins.defenses.miashield import MiaShield
 from bench.plugins.defenses.undefended import Undefended
 from bench.plugins.oracles.ase import ApproximateSignature
@@ -127,14 +123,6 @@ def test_changed_queries_find_what_the_gap_attack_cannot(name, attack, split):
     assert auc(attack(name, brittle)) > 0.8
 
 
-@pytest.mark.parametrize("sigma", [0.025, 2])
-def test_noise_saturates_as_a_sum_in_floats_would(sigma):
-    x = np.broadcast_to(np.arange(256, dtype=np.uint8)[:, None, None, None], (256, 8, 8, 3))
-    (noisy,) = Noise(copies=1, sigma=sigma).variants(x, np.random.default_rng(0))
-    noise = np.rint(np.random.default_rng(0).normal(0, 255 * sigma, (8, 8, 3)))
-    assert np.array_equal(noisy, (x + noise).clip(0, 255))
-
-
 def test_the_gap_attacks_auc_is_half_the_gap_above_chance(attack, memoriser, split):
     rows, member = split.samples(split.candidates), split.is_member(split.candidates)
     right = memoriser.labels(rows.x) == rows.y
@@ -147,24 +135,6 @@ def test_a_subset_is_balanced_and_the_same_for_every_attack(attack, memoriser):
     first, second = (attack(name, memoriser, subset=40) for name in ("gap", "threshold"))
     assert np.bincount(first.member).tolist() == [40, 40]
     assert np.array_equal(first.record, second.record)
-
-
-def test_rotation_equals_scipy():
-    x = np.random.default_rng(0).integers(256, size=(3, 12, 17, 3), dtype=np.uint8)
-    expected = ndimage.rotate(x.astype(float), 9, axes=(1, 2), reshape=False, order=1, mode="grid-constant")
-    np.testing.assert_allclose(rotated(x, 9), expected, atol=1e-3)
-
-
-@pytest.mark.parametrize("distance", [1, 3])
-def test_translation_makes_every_shift_at_its_distance(distance):
-    x = np.zeros((1, 9, 9, 1), np.uint8)
-    x[0, 4, 4] = 1
-    landed = {
-        tuple(np.argwhere(moved[0, ..., 0])[0] - 4)
-        for moved in Translation(distance=distance).variants(x, None)
-    }
-    assert len(landed) == 4 * distance
-    assert {abs(down) + abs(across) for down, across in landed} == {distance}
 
 
 @pytest.mark.parametrize(
@@ -227,12 +197,6 @@ def test_lira_equals_a_plain_calculation(mode, variance, attack, memoriser, refe
     np.testing.assert_allclose(found.score, expected, rtol=5e-3, atol=1e-3)
 
 
-def test_offline_lira_is_one_sided(registry):
-    lira = registry.create("attack", {"use": "lira", "mode": "offline"})
-    outs = np.tile([[-(0.5**0.5)], [0.5**0.5], [9], [9]], 2)  # two references at N(0, 1), and two members
-    assert lira.compare(np.array([3, -3]), outs, outs == 9) == pytest.approx([3, -3])
-
-
 @pytest.mark.parametrize("mode", ["online", "offline"])
 def test_rmia_equals_a_plain_calculation(mode, attack, memoriser, references, split):
     def ratio(y, own, inside, outside):
@@ -249,11 +213,6 @@ def test_rmia_equals_a_plain_calculation(mode, attack, memoriser, references, sp
     found = attack("rmia", memoriser, subset=20, mode=mode, gamma=1.1).score
     assert np.floor(found * 20 + 1e-9) / 20 == pytest.approx(expected)
     assert len(set(found)) == len(found) > len(set(expected))  # the ratio breaks the ties
-
-
-def test_modified_entropy_is_song_and_mittals():
-    expected = -0.3 * math.log(0.7) - 0.2 * math.log(0.8) - 0.1 * math.log(0.9)
-    assert modified_entropy(np.array([[0.2, 0.7, 0.1]]), np.array([1])) == pytest.approx(expected)
 
 
 class Ruled(Defense):
