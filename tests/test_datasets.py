@@ -174,6 +174,7 @@ def test_ch_mnist_reads_the_archive_and_the_kaggle_file_alike(serve):
     "text",
     [
         "a,b,label\n1.5,2,1\n3,4,2\n",
+        "a,b,ｌａｂｅｌ\n1.5,2,１\n3,4,2\n",
         "p10,p9,label\n2,1.5,1\n4,3,2\n",
         '\ufeffMy label, mine\r\n\r\nA ; B; Label\r\n1,5; 2 ;1\r\n;;\r\n"3";4;2,0',
         "\tlabel\ta\tb\t\n0\t1\t1.5\t2\t\n1\t2\t3\t4\t\n",
@@ -192,6 +193,7 @@ def test_csv_forms_give_the_same_rows(text):
         ("a,label\n1,x\n\n1,5,x", "rows.csv:4: this row has 3 cells"),
         ("a,label\nn/a,x", "rows.csv:2: column 'a' holds 'n/a'"),
         ("a,label\n1,", "label is missing"),
+        ("a,label\n1,>50K\n2,>50K.", "may be one class"),
         ("a;label\n1.234;x", "thousands"),
         ("a;label\n1.234;x\n0,5;y", "rows.csv:2: '1.234'"),
     ],

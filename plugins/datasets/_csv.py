@@ -32,7 +32,7 @@ def read_csv(path: Path, label: str, ignore: Sequence[str] = ()) -> Samples:
 
 
 def _plain(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", text).split()).casefold()
+    return " ".join(unicodedata.normalize("NFKC", text).split()).casefold()
 
 
 def _rows(lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:
@@ -81,6 +81,10 @@ def _parse(lines: list[str], label: str, ignore: set[str], path: Path) -> Sample
     try:
         return Samples(np.stack(x), np.array([float(name.replace(",", ".")) for name in y]))
     except ValueError:
+        if twins := sorted({f"{name}." for name in y} & set(y)):
+            raise InputError(
+                f"{path}: the labels {twins[0]!r} and {twins[0][:-1]!r} may be one class; mend or rename one"
+            ) from None
         return Samples(np.stack(x), np.array(y))
 
 
