@@ -4,12 +4,12 @@ not_run:
   - Any seed but the first.
   - The `paper` profile, and so AlexNet, the whole of CIFAR, and CH-MNIST.
   - "`rq3` on CIFAR-100."
-  - Reference-model attacks and canaries on real data, but for the rows shown below.
-  - "`rq2`, `rq3-adaptive` and `frontier` on real data."
+  - Reference-model attacks and canaries on real data.
+  - "`rq1`, `rq2`, `rq3-adaptive` and `frontier` on real data."
 runs:
   rq3-cifar10:
     heading: MIAShield and five other defenses
-    command: bench run rq3 --profile cpu --set 'datasets=[cifar10]' --workers 2
+    command: bench run rq3 --profile cpu --set 'datasets=[cifar10]' --set settings.memguard.patience=300 --workers 2
     remark: >-
       All rows share one draw of records, and this one favours the attacks a little: `miashield-ase`
       answers a member with models that never saw it, and its `threshold` AUC is still above 0.5.
