@@ -123,7 +123,7 @@ def test_a_column_can_be_ignored():
 @pytest.mark.parametrize(
     ("text", "parameters", "cause"),
     [
-        (CLEAN, {"label_column": "kind"}, "column 'kind'"),
+        (CLEAN, {"label_column": "kind"}, "no header that names 'kind'"),
         (CLEAN, {"ignore": ["id"]}, "no column 'id'"),
         (CLEAN, {"label_column": "height", "ignore": ["label"]}, "fractions"),
         (CLEAN.replace("80.5,cat", "80.5,bird"), {}, "3 values in 4 rows"),
