@@ -1,10 +1,12 @@
 # What scripts/results_page.py needs beside the runs' own files. It holds no figure.
-hardware: Every run used two cores of an AMD EPYC (Zen 5) virtual machine, one thread to a job, and no GPU.
+hardware: >-
+  Every run used two cores of a virtual machine, one thread to a job, and no GPU: an AMD EPYC (Zen 5)
+  for those in bfloat16, and an Intel Xeon for those in float32.
 not_run:
   - Any seed but the first.
   - The `paper` profile, and so AlexNet, the whole of CIFAR, and CH-MNIST.
   - "`rq3` on CIFAR-100."
-  - Reference-model attacks and canaries on real data.
+  - Reference-model attacks and canaries on real data, but for `none` and `miashield-distilled` on CIFAR-10.
   - "`rq1`, `rq2`, `rq3-adaptive` and `frontier` on real data."
 runs:
   rq3-cifar10:
@@ -16,3 +18,12 @@ runs:
     tables: [comparison, low-rates]
     plots:
       accuracy.png: Test accuracy against each attack's AUC
+  distilled-cifar10:
+    heading: The distilled defense, against references and mislabelled duplicates
+    command: >-
+      bench run worst-case --profile cpu --set 'datasets=[cifar10]' --set canaries.kind=duplicate
+      --set 'defenses=[none, miashield-distilled]' --set 'compare=[]' --workers 2
+    remark: >-
+      The probes that break ASE stay at chance here. Attacks whose references rerun the defense still
+      find a leak, and a larger one on mislabelled duplicates.
+    tables: [comparison, low-rates]
