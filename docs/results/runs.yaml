@@ -7,7 +7,7 @@ not_run:
   - The `paper` profile, and so AlexNet, the whole of CIFAR, and CH-MNIST.
   - "`rq3` on CIFAR-100."
   - Reference-model attacks and canaries on real data, but for `none` and `miashield-distilled` on CIFAR-10.
-  - "`rq1`, `rq2`, `rq3-adaptive` and `frontier` on real data."
+  - "`rq2`, `rq3-adaptive` and `frontier` on real data."
 runs:
   rq3-cifar10:
     heading: MIAShield and five other defenses
@@ -18,6 +18,11 @@ runs:
     tables: [comparison, low-rates]
     plots:
       accuracy.png: Test accuracy against each attack's AUC
+  rq1:
+    heading: MIAShield's five oracles
+    command: bench run rq1 --profile cpu --workers 2
+    remark: Rows that are also in the table above differ a little, since the precision differs.
+    tables: [comparison, oracles]
   distilled-cifar10:
     heading: The distilled defense, against references and mislabelled duplicates
     command: >-
