@@ -191,8 +191,10 @@ def test_the_mmd_pass_reduces_the_leak_and_waits_for_a_gap(context, fashion):
         MmdMixup(alpha=0, weight=0),
         MmdMixup(alpha=0, weight=30),
         MmdMixup(alpha=0, weight=30, gap=1),
+        MmdMixup(alpha=0, weight=1e-9),  # the pass alone moves momentum and BatchNorm's averages
     ):
         leaks.append(threshold_auc(defense, defense.fit(ctx := context(defense)), fashion))
         passes.append(ctx.facts["mmd_passes"])
     assert leaks[1] < leaks[0] - 0.02
+    assert leaks[1] < leaks[3] - 0.02
     assert passes[0] == passes[2] == 0 < passes[1] < 20
