@@ -60,7 +60,7 @@ profiles:
       none+aug: &paper-shards {training: {epochs: 90, augment: paper}}
       ensemble: *paper-shards
       miashield: *paper-shards
-      miashield-distilled: *paper-shards
+      miashield-distilled: {<<: *paper-shards, student: {epochs: 42}}
       selena: *paper-shards
       relaxloss: *paper-shards
       hamp: *paper-shards

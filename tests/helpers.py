@@ -46,7 +46,7 @@ SMALL_DEFENSES = {
         "memguard": {"classifier_epochs": 20},
         "stacking": {"trees": 3},
         "mmd-mixup": {},
-        "miashield-distilled": {"shards": 2},
+        "miashield-distilled": {"student": {"epochs": 2}},
         "selena": {"models": 3, "withheld": 1},
         "relaxloss": {},
         "hamp": {},

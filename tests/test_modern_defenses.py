@@ -69,8 +69,9 @@ def test_no_teacher_saw_a_record_that_it_labels_or_a_copy_of_it(table, context, 
     picture_of = {x.tobytes(): number for x, number in zip(rows.x, picture, strict=True)}
     ctx, calls = context(rows=rows), {}
     ctx.train_each = lambda parts, **options: calls.update(options, **parts) or list(parts)
-    Distilled(shards=4).fit(ctx)
+    Distilled(shards=4, temperature=0.5).fit(ctx)
 
+    assert calls["objective"].temperature == 0.5
     student = calls["student"]
     assert len(student) == len(contents(student.x)) == len(contents(rows.x))
     for index, teacher in enumerate(calls["teachers"]):
@@ -82,13 +83,15 @@ def test_no_teacher_saw_a_record_that_it_labels_or_a_copy_of_it(table, context, 
         assert len(labelled | seen) > 110
 
 
-def test_each_view_is_labelled_by_its_own_teacher_alone():
+@pytest.mark.parametrize("temperature", [1, 0.001], ids=["soft", "hard"])
+def test_each_view_is_labelled_by_its_own_teacher_alone(temperature):
     torch.manual_seed(0)
     views, logits, shard = torch.randn(12, 5), torch.randn(12, 5), torch.arange(12) % 3
-    teachers = [lambda x, scale=scale: x * scale for scale in (1, 2, 3)]
+    teachers = [lambda x, turn=turn: x.roll(turn, dims=1) for turn in range(3)]
     run = SimpleNamespace(teachers=teachers, hardware=Hardware(), logits=lambda _: logits)
-    expected = cross_entropy(logits, (views * (shard[:, None] + 1)).softmax(dim=1))
-    torch.testing.assert_close(FollowTeachers().loss(run, views, shard), expected)
+    answers = torch.stack([view.roll(int(turn)) for view, turn in zip(views, shard, strict=True)])
+    expected = cross_entropy(logits, answers.softmax(dim=1) if temperature == 1 else answers.argmax(dim=1))
+    torch.testing.assert_close(FollowTeachers(temperature=temperature).loss(run, views, shard), expected)
 
 
 def test_a_students_cache_entry_depends_on_its_teachers(context, fashion):

@@ -21,10 +21,12 @@ class Distilled(SingleNetwork):
 
     training: RecipeChanges = RecipeChanges(epochs=30, augment=PAPER_AUGMENTATION)
     """Changes to the suite's recipe, for the teachers and the student."""
-    student: RecipeChanges = RecipeChanges()
-    """Further changes, for the student."""
-    shards: int = Field(default=3, ge=2, le=256)
+    student: RecipeChanges = RecipeChanges(epochs=14)
+    """Further changes, for the student. Trained for longer, it is more accurate and leaks more."""
+    shards: int = Field(default=2, ge=2, le=256)
     """Disjoint parts of the training set. Each has a teacher, trained on all the others."""
+    temperature: float = Field(default=0.05, ge=0.001)
+    """Divides the teachers' logits. Near 0 their labels are hard, and tell less of what they saw."""
 
     def fit(self, ctx: DefenseContext) -> State:
         _, first, record = np.unique(digests(ctx.rows.x), axis=0, return_index=True, return_inverse=True)
@@ -44,7 +46,7 @@ class Distilled(SingleNetwork):
             Samples(distinct.x, shard),
             name="student",
             recipe=ctx.recipe.changed(self.student),
-            objective=FollowTeachers(),
+            objective=FollowTeachers(temperature=self.temperature),
             teachers=teachers,
         )
         return {"network": student}
@@ -56,11 +58,13 @@ class Distilled(SingleNetwork):
 class FollowTeachers(Objective):
     """Teachers label the very views that the student sees, augmentation included."""
 
+    temperature: float = 1
+
     def loss(self, run: Training, inputs: Tensor, y: Tensor) -> Tensor:
         logits = run.logits(inputs)
         soft = torch.empty_like(logits)
         for index in y.unique().tolist():
             with run.hardware.autocast():
                 answers = run.teachers[index](inputs[y == index])
-            soft[y == index] = answers.float().softmax(dim=1)
+            soft[y == index] = (answers.float() / self.temperature).softmax(dim=1)
         return functional.cross_entropy(logits, soft)
