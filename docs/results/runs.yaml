@@ -1,6 +1,6 @@
 # What scripts/results_page.py needs beside the runs' own files. It holds no figure.
 hardware: >-
-  Every run used two cores of a virtual machine, one thread to a job, and no GPU: an AMD EPYC (Zen 5)
+  Every run used two cores of a virtual machine, one thread to a job, and no GPU: an AMD EPYC (Zen 4 or 5)
   for those in bfloat16, and an Intel Xeon for those in float32.
 not_run:
   - Any seed but the first.
@@ -30,5 +30,5 @@ runs:
       --set 'defenses=[none, miashield-distilled]' --set 'compare=[]' --workers 2
     remark: >-
       The probes that break ASE stay at chance here. Attacks whose references rerun the defense still
-      find a leak, and a larger one on mislabelled duplicates.
+      find a small leak, on ordinary records and on mislabelled duplicates.
     tables: [comparison, low-rates]
