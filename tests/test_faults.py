@@ -174,6 +174,15 @@ def test_an_interrupted_write_leaves_the_earlier_results_whole(moves, run, monke
     assert files() == before
 
 
+def test_a_reader_that_leaves_as_head_does_costs_no_results(run):
+    expected = run("").results
+    with started(*BENCH[:-1], "piped", stdout=subprocess.PIPE) as process:
+        process.stdout.close()
+        process.wait()
+        process.stdout = None
+    assert figures(pd.read_csv("piped/results.csv")) == figures(expected)
+
+
 def test_two_runs_share_one_cache_and_train_each_network_once(run):
     Path("suite.yaml").write_text("extends: small.yaml\n" + SEVERAL)
     with started(*BENCH[:-1], "one") as one, started(*BENCH[:-1], "other") as other:

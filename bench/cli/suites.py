@@ -59,10 +59,12 @@ def run(
 
         options = runner.Options(data_dir, cache_dir, device, workers, scheduler, err, partial)
         finished = runner.run_suite(loaded, registry, options)
-        _show(finished)
-        from bench.report.files import write_run
+        try:
+            _show(finished)
+        finally:  # a reader such as `head` may have closed the pipe
+            from bench.report.files import write_run
 
-        write_run(finished, folder)
+            write_run(finished, folder)
     trained, seconds = finished.about["networks_trained"], time.perf_counter() - started
     out.print(f"\nTrained {trained} networks; {seconds:.0f} s. Results: {folder}", soft_wrap=True)
     raise typer.Exit(int(finished.failed))
