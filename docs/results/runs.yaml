@@ -1,9 +1,8 @@
 # What scripts/results_page.py needs beside the runs' own files. It holds no figure.
 hardware: >-
-  Every run used two cores of a virtual machine, one thread to a job, and no GPU: an AMD EPYC (Zen 4 or 5)
-  for those in bfloat16, and an Intel Xeon for those in float32.
+  Every run used two cores of a virtual machine, one thread to a job, and no GPU: an AMD EPYC, Zen 4 or 5.
 not_run:
-  - Any seed but the first.
+  - Any seed but the first, except in `rq1`.
   - The `paper` profile, and so AlexNet, the whole of CIFAR, and CH-MNIST.
   - "`rq3` on CIFAR-100."
   - Reference-model attacks and canaries on real data, but for `none` and `miashield-distilled` on CIFAR-10.
@@ -20,8 +19,7 @@ runs:
       accuracy.png: Test accuracy against each attack's AUC
   rq1:
     heading: MIAShield's five oracles
-    command: bench run rq1 --profile cpu --workers 2
-    remark: Rows that are also in the table above differ a little, since the precision differs.
+    command: bench run rq1 --profile cpu --set 'seeds=[0,1,2]' --workers 2
     tables: [comparison, oracles]
   distilled-cifar10:
     heading: The distilled defense, against references and mislabelled duplicates
