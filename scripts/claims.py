@@ -20,7 +20,7 @@ Finding = tuple[bool, str]
 @dataclass(frozen=True)
 class Claim:
     text: str
-    suite: str
+    run: str
     judge: Callable[[Section], Finding]
 
     def row(self, sections: Sequence[Section]) -> tuple[str, str, str]:
@@ -105,11 +105,11 @@ CLAIMS = [
     Claim("CBE is as good as the hashes", "rq1", cbe_matches_the_hashes),
     Claim("No oracle beats ASE", "rq1", ase_is_best),
     Claim("Better than the five rivals, on the paper's attacks", "rq3", beats_the_rivals(PAPER_ATTACKS)),
-    Claim("The same, with attacks on the exclusion", "rq3", beats_the_rivals(None)),
+    Claim("The same, with attacks on the exclusion", "rq3-cifar10", beats_the_rivals(None)),
     Claim("Resilient to the paper's adaptive attacks: changed queries", "rq3-adaptive", near_chance),
-    Claim("Resilient to attacks on the exclusion", "rq3", near_chance),
+    Claim("Resilient to attacks on the exclusion", "rq3-cifar10", near_chance),
 ]
 
 
 def judged(sections_of: Callable[[str], list[Section]]) -> Iterator[tuple[str, str, str]]:
-    return (claim.row(sections_of(claim.suite)) for claim in CLAIMS)
+    return (claim.row(sections_of(claim.run)) for claim in CLAIMS)

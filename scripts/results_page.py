@@ -15,6 +15,12 @@ from bench.report.section import Section
 
 ROOT = Path(__file__).parents[1]
 RESULTS = ROOT / "docs/results"
+_TABLES = {
+    "comparison": tables.comparison,
+    "oracles": tables.oracles,
+    "changed-queries": tables.changed_queries,
+    "low-rates": evidence.low_rates,
+}
 _HEADLINE = re.compile(r"(?<=<!-- headline -->\n).*?(?=<!-- /headline -->)", re.DOTALL)
 
 
@@ -24,14 +30,12 @@ def pages() -> dict[Path, str]:
     if failed := [name for name, run in runs.items() if run.failed]:
         raise SystemExit(f"these runs have failed cells: {', '.join(failed)}")
 
-    def sections_of(suite: str) -> list[Section]:
-        chosen = (run for run in runs.values() if run.about["suite"]["name"] == suite)
-        return [section for run in chosen for section in Section.all_of(run)]
+    def sections_of(name: str) -> list[Section]:
+        return list(Section.all_of(runs[name])) if name in runs else []
 
     def tables_of(name: str) -> str:
-        makers = {"comparison": tables.comparison, "oracles": tables.oracles, "low-rates": evidence.low_rates}
-        wanted = [makers[kind] for kind in manifest["runs"][name]["tables"]]
-        made = (table for section in Section.all_of(runs[name]) for make in wanted for table in make(section))
+        wanted = [_TABLES[kind] for kind in manifest["runs"][name]["tables"]]
+        made = (table for section in sections_of(name) for make in wanted for table in make(section))
         return markdown.render(made, heading_level=3)
 
     templates = jinja2.Environment(

@@ -8,8 +8,14 @@ not_run:
   - Reference-model attacks and canaries on real data, but for `none` and `miashield-distilled` on CIFAR-10.
   - "`rq2`, `rq3-adaptive` and `frontier` on real data."
 runs:
+  rq3:
+    heading: MIAShield and five other defenses, on the paper's attacks
+    command: >-
+      bench run rq3 --profile cpu --set 'seeds=[0,1,2]'
+      --set 'attacks=[threshold, logistic, mlp-attack, gap, rotation, translation, noise]' --workers 2
+    tables: [comparison]
   rq3-cifar10:
-    heading: MIAShield and five other defenses
+    heading: The same defenses, with attacks on the exclusion
     command: bench run rq3 --profile cpu --set 'datasets=[cifar10]' --set settings.memguard.patience=300 --workers 2
     remark: >-
       All rows share one draw of records, and this one favours the attacks a little: `miashield-ase`
