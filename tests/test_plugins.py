@@ -16,7 +16,7 @@ class Faulty(Attack):
 
     def score(self, target, candidates, ctx):
         if self.fault == "raise":
-            raise RuntimeError("no luck")
+            np.stack([])  # raised inside the library
         if self.fault == "exit":
             raise SystemExit(0)
         return np.zeros(3) if self.fault == "shape" else np.full(len(candidates), np.nan)
@@ -51,11 +51,11 @@ def test_a_faulty_plugin_fails_only_its_own_cells(run, install):
     assert list(finished.results.status) == ["ok"] + ["failed"] * 24
     reasons = finished.results.reason[[1, 2, 3, 4, 5, 10, 15, 20]]
     expected = [
-        "no luck",
+        "at least one array to stack (faulty.py:10)",
         "SystemExit",
         "one number for each",
         "NaN",
-        "ZeroDivision",
+        "ZeroDivisionError: division by zero (faulty.py:19)",
         "state['value']",
         "NaN",
         "shape",

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from bench.api import NotApplicable, Recipe, State
+from bench.blame import blamed_line
 from bench.engine.cache import FORMAT, Cache, CacheError
 from bench.engine.defender import Defender
 from bench.engine.identity import plugin_identity, source_digest
@@ -83,7 +84,9 @@ class Worker:
         except ContractError as error:
             outcome = Outcome("failed", str(error))
         except (Exception, SystemExit) as error:
-            outcome = Outcome("failed", f"{type(error).__name__}: {error}", traceback=traceback.format_exc())
+            file, line = blamed_line(error)
+            reason = f"{type(error).__name__}: {error} ({file.name}:{line})"
+            outcome = Outcome("failed", reason, traceback=traceback.format_exc())
         return replace(outcome, trained=self._trained, seconds=time.perf_counter() - started)
 
     def _read_split(self, key: str) -> Split:

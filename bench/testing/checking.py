@@ -1,11 +1,11 @@
 """Running a plugin's contract, and saying what to change."""
 
 import tempfile
-import traceback
 from dataclasses import dataclass
 from pathlib import Path
 
 from bench.api import InputError, NotApplicable, Plugin
+from bench.blame import blamed_line
 from bench.engine.cache import Cache
 from bench.folders import data_folder
 from bench.protocol.target import ContractError
@@ -39,7 +39,9 @@ def check(plugin: Plugin, *, data_dir: Path | None = None) -> list[Finding]:
             except (ContractError, InputError) as error:
                 findings.append(Finding(rule, "failed", str(error)))
             except (Exception, SystemExit) as error:
-                findings.append(Finding(rule, "failed", _crash(error, plugin)))
+                file, line = blamed_line(error)
+                advice = f"mend {file}:{line}, which raised {type(error).__name__}: {error}"
+                findings.append(Finding(rule, "failed", advice))
     return findings
 
 
@@ -48,10 +50,3 @@ def assert_contract(plugin: Plugin, *, data_dir: Path | None = None) -> None:
     findings = check(plugin, data_dir=data_dir)
     if broken := [each for each in findings if each.status == "failed" or findings[0].status != "ok"]:
         raise AssertionError("\n".join(f"{each.rule}: {each.advice}" for each in broken))
-
-
-def _crash(error: BaseException, plugin: Plugin) -> str:
-    frames = list(traceback.walk_tb(error.__traceback__))
-    own = [(frame, line) for frame, line in frames if frame.f_globals["__name__"] == type(plugin).__module__]
-    frame, line = (own or frames)[-1]
-    return f"mend {frame.f_code.co_filename}:{line}, which raised {type(error).__name__}: {error}"
