@@ -148,6 +148,15 @@ def test_a_bad_suite_ends_in_a_few_lines_before_any_training(run, suite, words):
     assert not list(Path("cache").glob("*/*"))
 
 
+def test_faults_in_different_entries_are_reported_together_and_once(run):
+    finished = run(
+        "defenses:\n- {use: dp-sgd, detla: 0.1, grid: {epsilon: [1, 8]}}\n- {use: ensemble, shards: x}\n"
+        "attacks: [treshold]\nreferences: 3"
+    )
+    counts = [finished.stderr.count(word) for word in ("'detla'", "shards is", "'treshold'", "references is")]
+    assert (finished.status, counts) == (2, [1, 1, 1, 1])
+
+
 @pytest.mark.parametrize(
     ("options", "word"),
     [

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from bench.api import InputError, Plugin, RecipeChanges
 from bench.registry import Registry, plugin_fields, suggestion
+from bench.suite.faults import Faults
 from bench.suite.nodes import Node
 
 MAX_GRID = 256
@@ -98,15 +99,18 @@ class Builder:
 
     def entries(self, kind: str, listed: Node) -> list[Entry[Any]]:
         entries: dict[str, Entry[Any]] = {}
+        faults = Faults()
         for draft in (draft for node in listed.items() for draft in drafts(node)):
             if (earlier := entries.get(draft.label.lower())) is not None:
                 raise draft.node.error(
                     f"{draft.label!r} is also at {earlier.place}; give one another `label`"
                 )
             point = {key: node.plain() for key, node in draft.point.items()}
-            entries[draft.label.lower()] = Entry(
-                draft.label, self._plugin(kind, draft), draft.node.place, draft.note, draft.series, point
-            )
+            with faults.noted():
+                entries[draft.label.lower()] = Entry(
+                    draft.label, self._plugin(kind, draft), draft.node.place, draft.note, draft.series, point
+                )
+        faults.raise_any()
         if not entries:
             raise listed.error(f"the suite lists no {kind}")
         return list(entries.values())

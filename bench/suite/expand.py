@@ -12,6 +12,7 @@ from bench.api.sizes import Canaries, SplitSizes
 from bench.registry import Registry, suggestion
 from bench.suite import layers
 from bench.suite.entries import Builder, Entry, drafts, validated
+from bench.suite.faults import Faults
 from bench.suite.layers import Layer
 from bench.suite.nodes import Node, read_yaml
 
@@ -132,19 +133,26 @@ def _experiment(dataset: Entry[Dataset], flat: Layer, root: Node, registry: Regi
     }
     if "seeds" in given:
         given["seeds"] = given["seeds"].holding(given["seeds"].items())
-    builder = _builder(flat, registry)
-    conditions = validated(Conditions, root.holding(given), "")
+    builder, faults = _builder(flat, registry), Faults()
+    with faults.noted():
+        conditions = validated(Conditions, root.holding(given), "")
+    with faults.noted():
+        model = builder.single("model", flat["model"])
+    with faults.noted():
+        defenses = builder.entries("defense", flat["defenses"])
+    with faults.noted():
+        attacks = builder.entries("attack", flat["attacks"])
+    faults.raise_any()
     if conditions.canaries and conditions.split.evaluate == "validation":
         raise given["canaries"].error(
             "canaries replace candidates, which split.evaluate: validation leaves alone"
         )
-    defenses = builder.entries("defense", flat["defenses"])
     return Experiment(
         dataset,
-        builder.single("model", flat["model"]),
+        model,
         conditions,
         defenses,
-        builder.entries("attack", flat["attacks"]),
+        attacks,
         next((flat[key].place for key in ("split", "canaries") if key in flat), dataset.place),
         [_pair(node, defenses) for node in flat["compare"].items()] if "compare" in flat else [],
     )
