@@ -141,6 +141,7 @@ def test_a_label_only_release_and_a_budget_give_reasons_not_figures(run):
     assert "only labels" in finished.results.reason[0]
     assert "budget of 4" in finished.results.reason[2]
     assert "did not run: score-based, reference-model." in finished.stdout
+    assert "chance keeps 2 attacks within" in Path("out/tables.md").read_text()
 
 
 def test_a_paired_comparison_and_the_exposed_records_follow_from_the_scores(run):

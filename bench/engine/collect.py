@@ -1,5 +1,6 @@
 """From finished jobs to the rows of a run's files."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -28,7 +29,12 @@ def collect(plan: Plan, outcomes: Mapping[str, Outcome], cache: Cache) -> tuple[
             outcome = Outcome("failed", "it did not finish")
         return {"status": outcome.status, "reason": " ".join(outcome.reason.split())}
 
-    attacks = {name: len(each.attacks) for each in plan.suite.experiments for name in each.populations()}
+    applicable = {
+        (cell.dataset, cell.attack)
+        for cell in plan.cells
+        if cell.audit and outcomes.get(cell.audit.key, Outcome()).status != "n/a"
+    }
+    attacks = Counter(dataset for dataset, _ in applicable)
     rows, scores = [], []
     for cell in plan.cells:
         names = {"dataset": cell.dataset, "defense": cell.defense, "attack": cell.attack, "seed": cell.seed}

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from bench import metrics
-from bench.report.section import Section
+from bench.report.section import Section, applicable_attacks
 
 
 def chance(section: Section) -> Iterator[str]:
-    attacks = len(section.labels("attacks"))
+    attacks = applicable_attacks(section.results)
     for each in sorted(section.results["members"].dropna().astype(int).unique(), reverse=True):
         yield (
             f"On {each:,} + {each:,} records, chance keeps {attacks} attack{'s' * (attacks > 1)} "

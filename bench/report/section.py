@@ -57,7 +57,7 @@ class Section:
         return self.run.scores.groupby(["dataset", "defense", "attack"]).indices
 
     def chance_auc(self, each: int) -> float:
-        return metrics.chance_auc(each, len(self.experiment["attacks"]), len(self.experiment["seeds"]))
+        return metrics.chance_auc(each, applicable_attacks(self.results), len(self.experiment["seeds"]))
 
     @property
     def caption(self) -> str:
@@ -98,11 +98,16 @@ def mean_of(cells: pd.DataFrame, column: str) -> float:
     return float(cells[column].astype(float).groupby(cells["seed"]).mean().mean(skipna=False))
 
 
+def applicable_attacks(cells: pd.DataFrame) -> int:
+    """How many tries chance gets. An attack that cannot run is none."""
+    return max(1, cells.loc[cells["status"] != "n/a", "attack"].nunique())
+
+
 def strongest(row: pd.DataFrame) -> pd.DataFrame:
     """The cells of the attack furthest from 0.5, either way. Chance on a small subset cannot hide a leak."""
 
     def strength(cells: pd.DataFrame) -> tuple[bool, float]:
-        return leaks(cells, row["attack"].nunique()), abs(cells["auc"].mean() - 0.5)
+        return leaks(cells, applicable_attacks(row)), abs(cells["auc"].mean() - 0.5)
 
     return max(_complete(row, "auc"), key=strength, default=row[:0])
 
