@@ -2,9 +2,9 @@
 hardware: >-
   Every run used two cores of a virtual machine, one thread to a job, and no GPU: an AMD EPYC, Zen 4 or 5.
 not_run:
-  - Any seed but the first, except in `rq1`.
+  - Any seed but the first, except for `rq1` and `rq3` with the paper's attacks on the `cpu` profile.
+  - Attacks on the exclusion on CIFAR-100.
   - The `paper` profile, and so AlexNet, the whole of CIFAR, and CH-MNIST.
-  - "`rq3` on CIFAR-100."
   - Reference-model attacks and canaries on real data, but for `none` and `miashield-distilled` on CIFAR-10.
   - "`rq2`, `rq3-adaptive` and `frontier` on real data."
 runs:
@@ -13,6 +13,10 @@ runs:
     command: >-
       bench run rq3 --profile cpu --set 'seeds=[0,1,2]'
       --set 'attacks=[threshold, logistic, mlp-attack, gap, rotation, translation, noise]' --workers 2
+    remark: >-
+      On CIFAR-100 the rivals keep the settings that were tuned on CIFAR-10, so their rows are a floor.
+      PATE all but guesses there, since its budget buys no more labels than there are classes. MMD+Mixup's
+      weight is too high there: some of its passes collapse the network, and its seeds differ widely.
     tables: [comparison]
   rq3-cifar10:
     heading: The same defenses, with attacks on the exclusion
@@ -26,6 +30,10 @@ runs:
   rq1:
     heading: MIAShield's five oracles
     command: bench run rq1 --profile cpu --set 'seeds=[0,1,2]' --workers 2
+    remark: >-
+      On CIFAR-100, attacks that send only the exact record beat chance against ESE and ASE, although the
+      member's shard is dropped. A member is answered by one model fewer, and that shows in the confidences.
+      COE leaks less than ASE there, by just under the tolerance of the claims above, and is less accurate.
     tables: [comparison, oracles]
   distilled-cifar10:
     heading: The distilled defense, against references and mislabelled duplicates
