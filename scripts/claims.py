@@ -20,11 +20,11 @@ Finding = tuple[bool, str]
 @dataclass(frozen=True)
 class Claim:
     text: str
-    run: str
+    runs: tuple[str, ...]
     judge: Callable[[Section], Finding]
 
     def row(self, sections: Sequence[Section]) -> tuple[str, str, str]:
-        found = {section.dataset: self.judge(section) for section in sections}
+        found = {_setting(section): self.judge(section) for section in sections}
         held = [dataset for dataset, (holds, _) in found.items() if holds]
         if not found:
             verdict = "not tested"
@@ -33,6 +33,10 @@ class Claim:
         else:
             verdict = f"holds on {', '.join(held)} only" if held else "does not hold"
         return self.text, verdict, " ".join(f"{dataset}: {text}." for dataset, (_, text) in found.items())
+
+
+def _setting(section: Section) -> str:
+    return section.dataset + " at full size" * (section.run.about["suite"]["profile"] == "paper")
 
 
 def leak(section: Section, defense: str, attacks: Sequence[str] | None = None) -> tuple[float, str]:
@@ -46,9 +50,12 @@ def accuracy(section: Section, defense: str) -> float:
     return mean_of(section.cells(defense), "test_accuracy")
 
 
-def near_chance(section: Section) -> Finding:
-    (auc, attack), (undefended, _) = leak(section, _ASE), leak(section, "none")
-    return auc <= 0.5 + AUC_TOLERANCE, f"AUC {auc:.3f} by {attack}, against {undefended:.3f} undefended"
+def near_chance(attacks: Sequence[str] | None) -> Callable[[Section], Finding]:
+    def judge(section: Section) -> Finding:
+        (auc, attack), (undefended, _) = leak(section, _ASE, attacks), leak(section, "none", attacks)
+        return auc <= 0.5 + AUC_TOLERANCE, f"AUC {auc:.3f} by {attack}, against {undefended:.3f} undefended"
+
+    return judge
 
 
 def as_accurate_as(baseline: str) -> Callable[[Section], Finding]:
@@ -60,14 +67,14 @@ def as_accurate_as(baseline: str) -> Callable[[Section], Finding]:
 
 
 def cbe_matches_the_hashes(section: Section) -> Finding:
-    aucs = {name: leak(section, f"miashield-{name}")[0] for name in ("cbe", "ese", "ase")}
+    aucs = _oracle_leaks(section, ("cbe", "ese", "ase"))
     right = mean_of(section.cells("miashield-cbe"), "oracle_member_right")
     figures = f"{_listed(aucs)}; CBE drops the right shard for {right:.0%} of members"
     return aucs["cbe"] <= min(aucs.values()) + AUC_TOLERANCE, figures
 
 
 def ase_is_best(section: Section) -> Finding:
-    aucs = {name: leak(section, f"miashield-{name}")[0] for name in _ORACLES}
+    aucs = _oracle_leaks(section, _ORACLES)
     return aucs["ase"] <= min(aucs.values()) + AUC_TOLERANCE, _listed(aucs)
 
 
@@ -94,22 +101,27 @@ def beats_the_rivals(attacks: Sequence[str] | None) -> Callable[[Section], Findi
     return judge
 
 
+def _oracle_leaks(section: Section, oracles: Sequence[str]) -> dict[str, float]:
+    return {name: leak(section, f"miashield-{name}", PAPER_ATTACKS)[0] for name in oracles}
+
+
 def _listed(aucs: dict[str, float]) -> str:
     return "AUC " + ", ".join(f"{name.upper()} {auc:.3f}" for name, auc in aucs.items())
 
 
+_RQ1 = ("rq1", "rq1-paper")
 CLAIMS = [
-    Claim("Near-chance AUC on the paper's seven attacks", "rq1", near_chance),
-    Claim("No loss of accuracy, against the paper's baseline", "rq1", as_accurate_as("none")),
-    Claim("The same, if the baseline gets the shards' augmentation", "rq1", as_accurate_as("none+aug")),
-    Claim("CBE is as good as the hashes", "rq1", cbe_matches_the_hashes),
-    Claim("No oracle beats ASE", "rq1", ase_is_best),
-    Claim("Better than the five rivals, on the paper's attacks", "rq3", beats_the_rivals(PAPER_ATTACKS)),
-    Claim("The same, with attacks on the exclusion", "rq3-cifar10", beats_the_rivals(None)),
-    Claim("Resilient to the paper's adaptive attacks: changed queries", "rq3-adaptive", near_chance),
-    Claim("Resilient to attacks on the exclusion", "rq3-cifar10", near_chance),
+    Claim("Near-chance AUC on the paper's attacks", _RQ1, near_chance(PAPER_ATTACKS)),
+    Claim("No loss of accuracy, against the paper's baseline", _RQ1, as_accurate_as("none")),
+    Claim("The same, if the baseline gets the shards' augmentation", ("rq1",), as_accurate_as("none+aug")),
+    Claim("CBE is as good as the hashes", _RQ1, cbe_matches_the_hashes),
+    Claim("No oracle beats ASE", _RQ1, ase_is_best),
+    Claim("Better than the five rivals, on the paper's attacks", ("rq3",), beats_the_rivals(PAPER_ATTACKS)),
+    Claim("The same, with attacks on the exclusion", ("rq3-cifar10",), beats_the_rivals(None)),
+    Claim("Resilient to the paper's adaptive attacks: changed queries", ("rq3-adaptive",), near_chance(None)),
+    Claim("Resilient to attacks on the exclusion", ("rq3-cifar10",), near_chance(None)),
 ]
 
 
 def judged(sections_of: Callable[[str], list[Section]]) -> Iterator[tuple[str, str, str]]:
-    return (claim.row(sections_of(claim.run)) for claim in CLAIMS)
+    return (claim.row([section for run in claim.runs for section in sections_of(run)]) for claim in CLAIMS)

@@ -8,21 +8,22 @@ from bench.report.run import Run
 from bench.report.section import Section
 
 
-def section(dataset="cifar10", **defenses):
+def section(dataset="cifar10", profile="cpu", **defenses):
     """Each defense is its accuracy, its AUC under `threshold`, and its AUC under `edge-walk`."""
     rows = [
         {"defense": name.replace("_", "-"), "attack": attack, "test_accuracy": accuracy, "auc": auc}
         for name, (accuracy, *aucs) in defenses.items()
         for attack, auc in zip(["threshold", "edge-walk"], aucs, strict=True)
     ]
-    results = pd.DataFrame(rows).assign(dataset=dataset, seed=0, members=2500)
+    results = pd.DataFrame(rows).assign(dataset=dataset, seed=0, members=2500, status="ok")
     entries = [{"label": name, "plugin": {"use": name}} for name in results.defense.unique()]
-    return Section(Run(results, pd.DataFrame(), {}), {"name": dataset, "defenses": entries})
+    run = Run(results, pd.DataFrame(), {"suite": {"profile": profile}})
+    return Section(run, {"name": dataset, "defenses": entries})
 
 
 @pytest.mark.parametrize(("auc", "holds"), [(0.52, True), (0.56, False), (0.3, False)])
 def test_near_chance_counts_a_leak_in_either_direction(auc, holds):
-    assert claims.near_chance(section(miashield_ase=(0.6, 0.5, auc), none=(0.6, 0.8, 0.8)))[0] == holds
+    assert claims.near_chance(None)(section(miashield_ase=(0.6, 0.5, auc), none=(0.6, 0.8, 0.8)))[0] == holds
 
 
 def test_a_win_on_the_papers_attacks_can_be_lost_to_the_others():
@@ -37,10 +38,27 @@ def test_a_more_accurate_rival_is_not_beaten():
 
 
 def test_a_verdict_names_the_datasets_where_it_holds():
-    claim = claims.Claim("Accurate", "rq1", claims.as_accurate_as("none"))
+    claim = claims.Claim("Accurate", ("rq1",), claims.as_accurate_as("none"))
     good, bad = (
         section(name, miashield_ase=(accuracy, 0.5, 0.5), none=(0.6, 0.8, 0.8))
         for name, accuracy in [("a", 0.595), ("b", 0.55)]
     )
     verdicts = [claim.row(sections)[1] for sections in ([], [good], [bad], [good, bad])]
     assert verdicts == ["not tested", "holds", "does not hold", "holds on a only"]
+
+
+def test_one_dataset_is_judged_apart_at_each_size():
+    claim = claims.Claim("Accurate", ("rq1", "rq1-paper"), claims.as_accurate_as("none"))
+    small, full = (
+        section(profile=profile, miashield_ase=(0.6, 0.5, 0.5), none=(undefended, 0.8, 0.8))
+        for profile, undefended in [("cpu", 0.6), ("paper", 0.7)]
+    )
+    assert claim.row([small, full])[1:] == (
+        "holds on cifar10 only",
+        "cifar10: 60.0% against 60.0%. cifar10 at full size: 60.0% against 70.0%.",
+    )
+
+
+def test_an_attack_beyond_the_paper_does_not_count_against_its_claim():
+    found = section(miashield_ase=(0.6, 0.51, 0.95), none=(0.6, 0.8, 0.8))
+    assert claims.near_chance(claims.PAPER_ATTACKS)(found)[0]
