@@ -1,12 +1,12 @@
 # What scripts/results_page.py needs beside the runs' own files. It holds no figure.
 hardware: >-
-  Every run used two cores of a virtual machine, one thread to a job, and no GPU: an AMD EPYC, Zen 4 or 5.
+  Every run used two cores of a virtual machine, one thread to a job, and no GPU: an AMD EPYC, Zen 3 to 5.
 not_run:
   - Any seed but the first, except for `rq1` and `rq3` with the paper's attacks on the `cpu` profile.
-  - Attacks on the exclusion on CIFAR-100.
+  - Changed queries and attacks on the exclusion on CIFAR-100.
   - The `paper` profile, and so AlexNet, the whole of CIFAR, and CH-MNIST.
   - Reference-model attacks and canaries on real data, but for `none` and `miashield-distilled` on CIFAR-10.
-  - "`rq2`, `rq3-adaptive` and `frontier` on real data."
+  - "`rq2` and `frontier` on real data."
 runs:
   rq3:
     heading: MIAShield and five other defenses, on the paper's attacks
@@ -35,6 +35,17 @@ runs:
       member's shard is dropped. A member is answered by one model fewer, and that shows in the confidences.
       COE leaks less than ASE there, by just under the tolerance of the claims above, and is less accurate.
     tables: [comparison, oracles]
+  rq3-adaptive:
+    heading: The paper's adaptive attacker
+    command: bench run rq3-adaptive --profile cpu --set 'datasets=[cifar10]'
+    remark: >-
+      Any change gets past ESE. ASE recognises a member through small rotations and changes of brightness,
+      but loses it to a larger rotation or shift, and then leaks nearly as much as the plain ensemble.
+      That is still far less than the undefended model. The verdict above is close, since this is the draw
+      that favours the attacks a little.
+    tables: [comparison]
+    plots:
+      rotation.png: AUC, and the accuracy of oracle and model, as the rotation grows
   distilled-cifar10:
     heading: The distilled defense, against references and mislabelled duplicates
     command: >-
