@@ -105,11 +105,12 @@ def applicable_attacks(cells: pd.DataFrame) -> int:
 
 def strongest(row: pd.DataFrame) -> pd.DataFrame:
     """The cells of the attack furthest from 0.5, either way. Chance on a small subset cannot hide a leak."""
+    scored = _complete(row, "auc")
 
     def strength(cells: pd.DataFrame) -> tuple[bool, float]:
-        return leaks(cells, applicable_attacks(row)), abs(cells["auc"].mean() - 0.5)
+        return leaks(cells, len(scored)), abs(cells["auc"].mean() - 0.5)
 
-    return max(_complete(row, "auc"), key=strength, default=row[:0])
+    return max(scored, key=strength, default=row[:0])
 
 
 def leaks(cells: pd.DataFrame, attacks: int) -> bool:
