@@ -1,12 +1,13 @@
 # What scripts/results_page.py needs beside the runs' own files. It holds no figure.
 hardware: >-
-  Every run used two cores of a virtual machine, one thread to a job, and no GPU: an AMD EPYC, Zen 3 to 5.
+  Every run used two cores of a virtual machine, one thread to a job, and no GPU: an Intel Xeon
+  (Ice Lake) for `rq2`, and an AMD EPYC, Zen 3 to 5, for the rest.
 not_run:
   - Any seed but the first, except for `rq1` and `rq3` with the paper's attacks on the `cpu` profile.
   - Changed queries and attacks on the exclusion on CIFAR-100.
   - The `paper` profile, and so AlexNet, the whole of CIFAR, and CH-MNIST.
   - Reference-model attacks and canaries on real data, but for `none` and `miashield-distilled` on CIFAR-10.
-  - "`rq2` and `frontier` on real data."
+  - "`frontier` on real data, and `rq2` on CIFAR-100."
 runs:
   rq3:
     heading: MIAShield and five other defenses, on the paper's attacks
@@ -34,6 +35,13 @@ runs:
       On CIFAR-100, attacks that send only the exact record beat chance against ESE and ASE, although the
       member's shard is dropped. A member is answered by one model fewer, and that shows in the confidences.
       COE leaks less than ASE there, by just under the tolerance of the claims above, and is less accurate.
+    tables: [comparison, oracles]
+  rq2:
+    heading: The oracle's settings, and the number of shards
+    command: bench run rq2 --profile cpu --set 'datasets=[cifar10]' --workers 2
+    remark: >-
+      A small radius lets a shifted member past ASE, and a radius above the default costs accuracy.
+      Fewer shards are more accurate. CBE leaks as the plain ensemble does, with either kind of features.
     tables: [comparison, oracles]
   rq3-adaptive:
     heading: The paper's adaptive attacker
