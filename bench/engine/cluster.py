@@ -53,6 +53,9 @@ def local_cluster(count: int) -> Iterator[Any]:
         # Dask's default trims the heap after every free, which costs torch a page fault for each new tensor.
         "distributed.nanny.pre-spawn-environ": limits | {"MALLOC_TRIM_THRESHOLD_": None},
         "distributed.scheduler.worker-saturation": 1.0,  # so that no job waits behind a long one
+        # These two feed a dashboard that we do not start, and take the GIL from a job 150 times a second.
+        "distributed.worker.profile.enabled": False,
+        "distributed.admin.tick.interval": "500ms",
     }
     with (
         dask.config.set(settings),
