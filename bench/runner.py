@@ -67,7 +67,9 @@ def run_suite(suite: Suite, registry: Registry, options: Options) -> Run:
         jobs = [] if options.partial else pending(plan, worker)
         if jobs and options.workers > 1:
             client = stack.enter_context(cluster.local_cluster(options.workers))
-        running = cluster.run_on(client, jobs, worker) if client else run_inline(jobs, worker)
+            running = cluster.run_on(client, jobs, worker, at_once=options.workers)
+        else:
+            running = cluster.run_on(client, jobs, worker) if client else run_inline(jobs, worker)
         outcomes = _follow(running, jobs, plan, options.console) if jobs else {}
     timing = {
         "workers": None if options.scheduler else options.workers,

@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import math
 import platform
 import tempfile
 import threading
@@ -10,7 +11,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cache
-from graphlib import TopologicalSorter
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ import torch
 from filelock import FileLock, Timeout
 
 from bench.api import InputError
+from bench.engine.backlog import Backlog
 from bench.engine.cache import Cache
 from bench.engine.execute import blocked_by
 from bench.engine.jobs import Job, Outcome
@@ -98,20 +99,21 @@ def hardware_of(client: Any, store: Cache, device: str) -> Hardware:
     return hardware
 
 
-def run_on(client: Any, jobs: Sequence[Job], worker: Worker) -> Iterator[tuple[Job, Outcome]]:
+def run_on(
+    client: Any, jobs: Sequence[Job], worker: Worker, at_once: float = math.inf
+) -> Iterator[tuple[Job, Outcome]]:
+    """With `at_once` equal to the number of workers, a job goes to the one that has just become free."""
     from distributed import KilledWorker, as_completed
 
     # Told of the dependencies, Dask would run every attack on the first defenses before it fitted the
     # last, whatever their priorities. So it gets each job only once that job can start.
-    places = {job.key: place for place, job in enumerate(jobs)}
-    needs = [[places[fit.key] for fit in job.fits if fit.key in places] for job in jobs]
-    graph = TopologicalSorter(dict(enumerate(needs)))
-    graph.prepare()
+    backlog = Backlog(jobs)
     # A scheduler that outlives a run would otherwise answer with that run's failures.
     run, running, outcomes = uuid.uuid4().hex, as_completed(), dict[int, Outcome]()
-    while graph.is_active():
-        for place in sorted(graph.get_ready()):
-            order = _Order(jobs[place], [outcomes[fit] for fit in needs[place]], worker)
+    while len(outcomes) < len(jobs):
+        while backlog.has_ready and len(backlog.running) < at_once:
+            place = backlog.take()
+            order = _Order(jobs[place], [outcomes[fit] for fit in backlog.needs[place]], worker)
             running.add(client.submit(_run_remotely, order, key=f"job-{run}-{place}", priority=-place))
         future = next(running)
         place = int(future.key.rpartition("-")[2])
@@ -119,7 +121,7 @@ def run_on(client: Any, jobs: Sequence[Job], worker: Worker) -> Iterator[tuple[J
             outcomes[place] = future.result()
         except KilledWorker:
             outcomes[place] = Outcome("failed", "its worker died each time; it may need more memory")
-        graph.done(place)
+        backlog.done(place)
         yield jobs[place], outcomes[place]
 
 

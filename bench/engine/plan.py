@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from bench.api import Attack, Defense, InputError, Plugin, ReferenceAttack, Spec
+from bench.engine.backlog import turn_of
 from bench.engine.checks import check_model, check_needs
 from bench.engine.identity import source_digest
 from bench.engine.jobs import Audit, Fit, Job, Measure
@@ -104,7 +105,7 @@ def pending(plan: Plan, worker: Worker) -> list[Job]:
     # An attack meets every defense in turn, while shared networks still remember its queries.
     turns: dict[tuple[str, str], list[Job]] = {}
     for job in results:
-        turns.setdefault((job.fit.split, str(job.attack) if isinstance(job, Audit) else ""), []).append(job)
+        turns.setdefault(turn_of(job), []).append(job)
     # The longest go first, or one worker would finish them while the others wait.
     ordered = sorted(turns.values(), key=lambda jobs: -_queries_per_record(jobs[0], worker))
     return [*(fit for key, fit in fits.items() if not worker.cache.has(key)), *chain(*ordered)]
