@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from bench.report.section import Section, mean_of, strongest
+from bench.report.section import Section, applicable_attacks, mean_of, strongest
 
 AUC_TOLERANCE = 0.05
 ACCURACY_TOLERANCE = 0.01
@@ -42,7 +42,8 @@ def _setting(section: Section) -> str:
 def leak(section: Section, defense: str, attacks: Sequence[str] | None = None) -> tuple[float, str]:
     """The strongest AUC, mirrored to lie above 0.5, and its attack."""
     row = section.cells(defense)
-    winner = strongest(row if attacks is None else row[row["attack"].isin(attacks)])
+    row = row if attacks is None else row[row["attack"].isin(attacks)]
+    winner = strongest(row, applicable_attacks(row))
     return 0.5 + abs(mean_of(winner, "auc") - 0.5), str(winner["attack"].iloc[0])
 
 

@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 
 from bench.report.frontier import TradeOff, pareto_front
-from bench.report.section import strongest
+from bench.report.run import Run
+from bench.report.section import Section, strongest
 
 AWKWARD = r"=<script>50% \input{x} & $a_b$ [é漢]"
 SUITE = f"""
@@ -71,12 +72,21 @@ def test_report_names_what_is_wrong_with_a_folder(run, cli):
 
 def test_chance_on_a_subset_does_not_displace_a_leak():
     row = pd.DataFrame({"attack": ["small", "full"], "auc": [0.56, 0.54], "members": [150, 1500]})
-    assert list(strongest(row).attack) == ["full"]
+    assert list(strongest(row, 2).attack) == ["full"]
+
+
+@pytest.mark.parametrize(("elsewhere", "winner"), [(0, "small"), (8, "full")])
+def test_the_strongest_attack_is_judged_by_the_whole_tables_chance_band(elsewhere, winner):
+    row = pd.DataFrame({"attack": ["small", "full"], "auc": [0.58, 0.54], "members": [150, 1500]})
+    others = pd.DataFrame({"attack": range(elsewhere), "auc": 0.5, "members": 1500})
+    results = pd.concat([row.assign(defense="one"), others.assign(defense="other")])
+    section = Section(Run(results.assign(dataset="data", status="ok"), pd.DataFrame(), {}), {"name": "data"})
+    assert list(section.strongest("one").attack) == [winner]
 
 
 def test_the_strongest_attack_may_be_far_below_a_half():
     row = pd.DataFrame({"attack": ["high", "low", "broken"], "auc": [0.6, 0.3, None], "members": 1000})
-    assert list(strongest(row).attack) == ["low"]
+    assert list(strongest(row, 3).attack) == ["low"]
 
 
 @pytest.mark.plots

@@ -9,7 +9,7 @@ import pandas as pd
 from bench import metrics
 from bench.report import notes
 from bench.report.layout import Column, Table
-from bench.report.section import Section, best_by, mean_of, strongest
+from bench.report.section import Section, best_by, mean_of
 from bench.report.tables import attack_name, figures
 
 _RECORDS_SHOWN = 5
@@ -34,7 +34,7 @@ def low_rates(section: Section) -> Iterator[Table]:
             figures(group, "FPR reached", best, f"fpr_reached_{name}", ".2%"),
         ]
     columns += [
-        _interval("Strongest AUC", [strongest(row) for row in rows], "auc_low", "auc_high", ".3f"),
+        _interval("Strongest AUC", list(map(section.strongest, defenses)), "auc_low", "auc_high", ".3f"),
         figures("ε", "at least", [best_by(row, "epsilon_lower") for row in rows], "epsilon_lower", ".2f"),
         figures("ε", "claimed", rows, "epsilon", ".3g"),
     ]
@@ -58,7 +58,7 @@ def _interval(group: str, rows: list[pd.DataFrame], low: str, high: str, style: 
 def paired(section: Section) -> Iterator[Table]:
     for pair in section.experiment["compare"]:
         contests = {attack: (attack, attack) for attack in section.labels("attacks")}
-        winners = [strongest(section.cells(defense)) for defense in pair]
+        winners = [section.strongest(defense) for defense in pair]
         if all(map(len, winners)):
             contests["strongest of each"] = (winners[0]["attack"].iloc[0], winners[1]["attack"].iloc[0])
         found = {name: _contest(section, pair, attacks) for name, attacks in contests.items()}

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from bench.report.section import Section, mean_of, strongest
+from bench.report.section import Section, mean_of
 
 
 class TradeOff(NamedTuple):
@@ -16,7 +16,7 @@ def trade_offs(section: Section) -> dict[str, TradeOff]:
     found = {}
     for defense in section.labels("defenses"):
         row = section.cells(defense)
-        if len(winner := strongest(row)) and not (row["status"] == "failed").any():
+        if len(winner := section.strongest(defense)) and not (row["status"] == "failed").any():
             found[defense] = TradeOff(0.5 + abs(mean_of(winner, "auc") - 0.5), mean_of(row, "test_accuracy"))
     return found
 

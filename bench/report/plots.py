@@ -7,7 +7,6 @@ import textwrap
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import matplotlib
@@ -20,7 +19,7 @@ from bench import metrics
 from bench.report.frontier import pareto_front, trade_offs
 from bench.report.layout import printable
 from bench.report.run import Run
-from bench.report.section import Section, best_by, mean_of, strongest
+from bench.report.section import Section, best_by, mean_of
 
 _STYLE: Any = {"text.parse_math": False, "font.size": 9, "axes.spines.top": False, "axes.spines.right": False}
 _CHANCE = "(grey: chance; dashed: on a subset)"
@@ -110,24 +109,38 @@ def _frontier(section: Section) -> Iterator[tuple[str, str, Figure]]:
     points = trade_offs(section)
     if not (section.shows_frontier and points):
         return
-    entries = [entry for entry in section.experiment["defenses"] if entry["label"] in points]
-    styles: dict[str, dict[str, Any]] = {
-        name: {"color": _colour(index), "marker": _MARKERS[index % len(_MARKERS)], "ls": ""}
-        for index, name in enumerate(dict.fromkeys(entry["series"] for entry in entries))
+    families: dict[str, list[dict[str, Any]]] = {}
+    for entry in section.experiment["defenses"]:
+        families.setdefault(entry["series"], []).append(entry)
+    styles: list[dict[str, Any]] = [
+        {"color": _colour(index), "marker": _MARKERS[index % len(_MARKERS)], "lw": 0.6, "alpha": 0.8}
+        for index in range(len(families))
+    ]
+    # Sizes tell the settings apart, since private defenses crowd too closely for labels.
+    legend = {
+        name + _settings(entries): Line2D([], [], **style)
+        for (name, entries), style in zip(families.items(), styles, strict=True)
     }
-    legend = {name: Line2D([], [], **style) for name, style in styles.items()}
-    figure, (axes,) = _canvas(1, legend | {"Pareto front ": Line2D([], [], color="0.2", lw=1)})
+    legend |= {"Pareto front ": Line2D([], [], color="0.2", lw=1)}
+    figure, (axes,) = _canvas(1, legend)
     figure.set_figheight(max(6.5, figure.get_figheight()))
     front = sorted(points[label] for label in pareto_front(points))
     axes.step(*zip(*front, strict=True), where="post", color="0.2", lw=1)
-    for entry in entries:
-        point, setting = points[entry["label"]], ", ".join(map(str, entry["point"].values()))
-        axes.plot(*point, **styles[entry["series"]])
-        axes.annotate(printable(setting), point, xytext=(4, -8), textcoords="offset points", fontsize=7)
+    for entries, style in zip(families.values(), styles, strict=True):
+        path = [points.get(entry["label"], (math.nan, math.nan)) for entry in entries]
+        axes.plot(*zip(*path, strict=True), color=style["color"], lw=style["lw"])
+        for place, point in enumerate(path, 1):
+            axes.plot(*point, **style, ms=2 + 9 * place / (len(path) + 0.5))
+    axes.set_title("A defense's markers grow in the order of its settings.", fontsize=8)
     _shade_chance(axes, section, across=False)
     axes.set(xlabel=f"strongest AUC, mirrored if below 0.5 {_CHANCE}", ylabel=_NAMES["test_accuracy"])
     axes.set_xlim(left=0.5)
     yield "frontier", "accuracy against the strongest attack", figure
+
+
+def _settings(entries: list[dict[str, Any]]) -> str:
+    values = ("/".join(map(str, entry["point"].values())) for entry in entries)
+    return f": {'/'.join(entries[0]['point'])} {', '.join(values)}" if entries[0]["point"] else ""
 
 
 def _against_auc(section: Section) -> Iterator[tuple[str, str, Figure]]:
@@ -164,14 +177,14 @@ def _roc_curves(section: Section) -> Iterator[tuple[str, str, Figure]]:
     legend = {name: Line2D([], [], color=_colour(index)) for index, name in enumerate(defenses)}
     figure, panels = _canvas(2, legend | {"chance ": Line2D([], [], color="0.5", ls=":")})
     least = 0.5 / section.results["members"].max()
-    choosers: dict[str, Callable[[pd.DataFrame], pd.DataFrame]] = {
-        "the strongest attack by AUC": strongest,
-        "the best attack at 1% FPR": partial(best_by, column="tpr_at_1pct_fpr"),
+    choosers: dict[str, Callable[[str], pd.DataFrame]] = {
+        "the strongest attack by AUC": section.strongest,
+        "the best attack at 1% FPR": lambda defense: best_by(section.cells(defense), "tpr_at_1pct_fpr"),
     }
     for axes, (title, choose) in zip(panels, choosers.items(), strict=True):
         axes.plot([least, 1], [least, 1], color="0.5", ls=":")
         for index, defense in enumerate(defenses):
-            if len(cells := choose(section.cells(defense))):
+            if len(cells := choose(defense)):
                 scores = section.guesses(cells)
                 roc = metrics.Roc.of(scores["score"].to_numpy(), scores["member"].to_numpy())
                 axes.plot(roc.fpr.clip(least), roc.tpr.clip(least), color=_colour(index), lw=1.2)
@@ -208,7 +221,7 @@ def _sweeps(section: Section) -> Iterator[tuple[str, str, Figure]]:
     for number, (name, axis, group) in enumerate(_series(section.experiment["defenses"]), 1):
         lines = {}
         for entry in group:
-            point = (entry["point"][axis], strongest(section.cells(entry["label"])))
+            point = (entry["point"][axis], section.strongest(entry["label"]))
             lines.setdefault(_line_name(name, entry, axis), []).append(point)
         title = f"{name}, by {axis}, under the strongest attack"
         yield f"defense-sweep-{number}", title, _sweep(section, axis, lines, _DEFENSE_SWEEP)

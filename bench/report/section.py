@@ -41,6 +41,9 @@ class Section:
         row = self.results[self.results["defense"] == defense]
         return row if attack is None else row[row["attack"] == attack]
 
+    def strongest(self, defense: str) -> pd.DataFrame:
+        return strongest(self.cells(defense), applicable_attacks(self.results))
+
     def scores(self, defense: str, attack: str) -> pd.DataFrame:
         rows = self._score_rows.get((self.dataset, defense, attack), [])
         return self.run.scores.take(rows)
@@ -103,14 +106,13 @@ def applicable_attacks(cells: pd.DataFrame) -> int:
     return max(1, cells.loc[cells["status"] != "n/a", "attack"].nunique())
 
 
-def strongest(row: pd.DataFrame) -> pd.DataFrame:
+def strongest(row: pd.DataFrame, attacks: int) -> pd.DataFrame:
     """The cells of the attack furthest from 0.5, either way. Chance on a small subset cannot hide a leak."""
-    scored = _complete(row, "auc")
 
     def strength(cells: pd.DataFrame) -> tuple[bool, float]:
-        return leaks(cells, len(scored)), abs(cells["auc"].mean() - 0.5)
+        return leaks(cells, attacks), abs(cells["auc"].mean() - 0.5)
 
-    return max(scored, key=strength, default=row[:0])
+    return max(_complete(row, "auc"), key=strength, default=row[:0])
 
 
 def leaks(cells: pd.DataFrame, attacks: int) -> bool:

@@ -8,7 +8,7 @@ import pandas as pd
 from bench.report import notes
 from bench.report.frontier import pareto_front, trade_offs
 from bench.report.layout import Column, Table
-from bench.report.section import Section, applicable_attacks, leaks, mean_of, strongest
+from bench.report.section import Section, applicable_attacks, leaks, mean_of
 
 LEAK = "*"
 _NOTE_MARKS = "†‡§¶"
@@ -30,7 +30,7 @@ def comparison(section: Section) -> Iterator[Table]:
     def marked(kind: str) -> list[str]:
         return [entry["label"] + marks.get(entry["note"], "") for entry in section.experiment[kind]]
 
-    winners = [strongest(row) for row in rows]
+    winners = [section.strongest(defense) for defense in section.labels("defenses")]
     columns = [
         figures("Cost", "test acc", rows, "test_accuracy"),
         *_spread("Cost", rows, "test_accuracy", ".1%", section),
