@@ -1,12 +1,12 @@
 # What scripts/results_page.py needs beside the runs' own files. It holds no figure.
 hardware: >-
   Every run used two cores of a virtual machine, one thread to a job, and no GPU: an Intel Xeon
-  (Ice Lake) for `rq2`, and an AMD EPYC, Zen 3 to 5, for the rest.
+  for `rq2` (Ice Lake) and the mislabelled canaries (Skylake), and an AMD EPYC, Zen 3 to 5, for the rest.
 not_run:
   - Any seed but the first, except for `rq1` and `rq3` with the paper's attacks on the `cpu` profile.
   - Changed queries and attacks on the exclusion on CIFAR-100.
   - The `paper` profile, and so AlexNet, the whole of CIFAR, and CH-MNIST.
-  - Reference-model attacks and canaries on real data, but for `none` and `miashield-distilled` on CIFAR-10.
+  - Reference-model attacks and canaries on real data, but for the defenses in the last two runs below.
   - "`frontier` on real data, and `rq2` on CIFAR-100."
 runs:
   rq3:
@@ -54,6 +54,14 @@ runs:
     tables: [comparison]
     plots:
       rotation.png: AUC, and the accuracy of oracle and model, as the rotation grows
+  worst-case:
+    heading: References that rerun each defense, and mislabelled canaries
+    command: >-
+      bench run worst-case --profile cpu --set 'datasets=[cifar10]' --set 'compare=[]' --workers 2
+      --set 'defenses=[none, {use: miashield, oracle: ase, label: miashield-ase}]'
+    remark: >-
+      Training on the canaries lowers every accuracy. LiRA breaks ASE, but only if its references rerun the defense.
+    tables: [comparison, low-rates]
   distilled-cifar10:
     heading: The distilled defense, against references and mislabelled duplicates
     command: >-
