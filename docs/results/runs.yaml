@@ -59,7 +59,7 @@ runs:
     command: >-
       bench run worst-case --profile cpu --set 'datasets=[cifar10]' --set 'compare=[]' --workers 2
       --set 'defenses=[none, {use: miashield, oracle: ase, label: miashield-ase}, memguard,
-      {use: dp-sgd, epsilon: 8, label: dp-sgd-8}]'
+      {use: dp-sgd, epsilon: 8, label: dp-sgd-8}, mmd-mixup]'
     remark: >-
       Training on the canaries lowers every accuracy. LiRA breaks ASE, but only if its references rerun the defense.
     tables: [comparison, low-rates]
