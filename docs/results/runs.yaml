@@ -1,12 +1,16 @@
 # What scripts/results_page.py needs beside the runs' own files. It holds no figure.
 hardware: >-
   Every run used two cores of a virtual machine, one thread to a job, and no GPU: an Intel Xeon
-  for `rq2` (Ice Lake) and the mislabelled canaries (Skylake), and an AMD EPYC, Zen 3 to 5, for the rest.
+  for `rq2` (Ice Lake) and for `worst-case` with its default canaries (Skylake family), and an AMD EPYC,
+  Zen 3 to 5, for the rest.
 not_run:
   - Any seed but the first, except for `rq1` and `rq3` with the paper's attacks on the `cpu` profile.
   - Changed queries and attacks on the exclusion on CIFAR-100.
   - The `paper` profile, and so AlexNet, the whole of CIFAR, and CH-MNIST.
-  - Reference-model attacks and canaries on real data, but for the defenses in the last two runs below.
+  - "`worst-case` on CIFAR-100, and for `ensemble` and `miashield-ese`."
+  - >-
+    `canaries` as a suite. `worst-case` covers its mislabelled half; mislabelled duplicates ran only against
+    `none` and `miashield-distilled`.
   - "`frontier` on real data, and `rq2` on CIFAR-100."
 runs:
   rq3:
@@ -57,12 +61,28 @@ runs:
   worst-case:
     heading: References that rerun each defense, and mislabelled canaries
     command: >-
-      bench run worst-case --profile cpu --set 'datasets=[cifar10]' --set 'compare=[]' --workers 2
-      --set 'defenses=[none, {use: miashield, oracle: ase, label: miashield-ase}, memguard,
-      {use: dp-sgd, epsilon: 8, label: dp-sgd-8}, mmd-mixup]'
+      bench run worst-case --profile cpu --set 'datasets=[cifar10]' --workers 2
+      --set 'compare=[[miashield-ase, dp-sgd-8], [miashield-distilled, miashield-ase]]'
+      --set 'defenses=[none, {use: miashield, oracle: ase, label: miashield-ase}, miashield-distilled,
+      {use: dp-sgd, epsilon: 8, label: dp-sgd-8}, memguard, mmd-mixup]'
     remark: >-
-      Training on the canaries lowers every accuracy. LiRA breaks ASE, but only if its references rerun the defense.
+      Every defense leaks to some attack. ASE and MemGuard give up nearly all canaries. The distilled
+      defense, DP-SGD and MMD+Mixup leak little, and the first is by far the most accurate of the three;
+      only DP-SGD has a guarantee. Training on the canaries lowers accuracy, most for `none` and MemGuard.
+      Online `lira` estimates each record's two means from four references each, which is too noisy for a
+      small leak: `lira-offline` and `rmia` do better there.
     tables: [comparison, low-rates]
+    plots:
+      roc.png: ROC curves on the ordinary candidates, on logarithmic axes
+  ase-exact-lira:
+    heading: LiRA against ASE, without the mirror image
+    command: >-
+      bench run worst-case --profile cpu --set 'datasets=[cifar10]' --set 'compare=[]'
+      --set 'defenses=[{use: miashield, oracle: ase}]' --set 'attacks=[{use: lira, mirrored: false}]'
+    remark: >-
+      LiRA's success against ASE above comes from its second query, the mirror image, which the oracle does
+      not recognise. On the exact record alone it is at chance, even for canaries.
+    tables: [comparison]
   distilled-cifar10:
     heading: The distilled defense, against references and mislabelled duplicates
     command: >-
