@@ -31,7 +31,7 @@ class Claim:
         elif len(held) == len(found):
             verdict = "holds"
         else:
-            verdict = f"holds on {', '.join(held)} only" if held else "does not hold"
+            verdict = f"holds only on {' and '.join(held)}" if held else "does not hold"
         return self.text, verdict, " ".join(f"{dataset}: {text}." for dataset, (_, text) in found.items())
 
 

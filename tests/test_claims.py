@@ -44,7 +44,7 @@ def test_a_verdict_names_the_datasets_where_it_holds():
         for name, accuracy in [("a", 0.595), ("b", 0.55)]
     )
     verdicts = [claim.row(sections)[1] for sections in ([], [good], [bad], [good, bad])]
-    assert verdicts == ["not tested", "holds", "does not hold", "holds on a only"]
+    assert verdicts == ["not tested", "holds", "does not hold", "holds only on a"]
 
 
 def test_one_dataset_is_judged_apart_at_each_size():
@@ -54,7 +54,7 @@ def test_one_dataset_is_judged_apart_at_each_size():
         for profile, undefended in [("cpu", 0.6), ("paper", 0.7)]
     )
     assert claim.row([small, full])[1:] == (
-        "holds on cifar10 only",
+        "holds only on cifar10",
         "cifar10: 60.0% against 60.0%. cifar10 at full size: 60.0% against 70.0%.",
     )
 

@@ -6,7 +6,8 @@ hardware: >-
 not_run:
   - Any seed but the first, except for `rq1` and `rq3` with the paper's attacks on the `cpu` profile.
   - Changed queries and attacks on the exclusion on CIFAR-100.
-  - The `paper` profile, and so AlexNet, the whole of CIFAR, and CH-MNIST.
+  - On the `paper` profile, everything but `rq1` on CIFAR-10, and there `none+aug` and the `noise` attack.
+  - CH-MNIST.
   - "`worst-case` on CIFAR-100, and for `ensemble` and `miashield-ese`."
   - >-
     `canaries` as a suite. `worst-case` covers its mislabelled half; mislabelled duplicates ran only against
@@ -39,6 +40,16 @@ runs:
       On CIFAR-100, attacks that send only the exact record beat chance against ESE and ASE, although the
       member's shard is dropped. A member is answered by one model fewer, and that shows in the confidences.
       COE leaks less than ASE there, by just under the tolerance of the claims above, and is less accurate.
+    tables: [comparison, oracles]
+  rq1-paper:
+    heading: The five oracles at the paper's own size
+    command: >-
+      bench run rq1 --profile paper --set 'datasets=[cifar10]'
+      --set 'attacks=[threshold, logistic, mlp-attack, gap, rotation, translation]'
+    remark: >-
+      At this size the shards barely overfit, and the ensemble with no oracle is already within the claims'
+      tolerance of chance. That is why CBE counts as good as the hashes here: it excludes almost nothing,
+      and leaks as the plain ensemble does. ASE and COE remove what is left.
     tables: [comparison, oracles]
   rq2:
     heading: The oracle's settings, and the number of shards
