@@ -114,7 +114,7 @@ _RQ1 = ("rq1", "rq1-paper")
 CLAIMS = [
     Claim("Near-chance AUC on the paper's attacks", _RQ1, near_chance(PAPER_ATTACKS)),
     Claim("No loss of accuracy, against the paper's baseline", _RQ1, as_accurate_as("none")),
-    Claim("The same, if the baseline gets the shards' augmentation", ("rq1",), as_accurate_as("none+aug")),
+    Claim("The same, if the baseline gets the shards' augmentation", _RQ1, as_accurate_as("none+aug")),
     Claim("CBE is as good as the hashes", _RQ1, cbe_matches_the_hashes),
     Claim("No oracle beats ASE", _RQ1, ase_is_best),
     Claim("Better than the five rivals, on the paper's attacks", ("rq3",), beats_the_rivals(PAPER_ATTACKS)),

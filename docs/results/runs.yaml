@@ -6,12 +6,12 @@ hardware: >-
 not_run:
   - Any seed but the first, except for `rq1` and `rq3` with the paper's attacks on the `cpu` profile.
   - Changed queries and attacks on the exclusion on CIFAR-100.
-  - On the `paper` profile, everything but `rq1` on CIFAR-10, and there `none+aug` and the `noise` attack.
+  - On the `paper` profile, everything but `rq1` on CIFAR-10, and there the `noise` attack.
   - CH-MNIST.
   - "`worst-case` on CIFAR-100, and for `ensemble` and `miashield-ese`."
   - >-
-    `canaries` as a suite. `worst-case` covers its mislabelled half; mislabelled duplicates ran only against
-    `none` and `miashield-distilled`.
+    `canaries` as one run. Its mislabelled half is part of the `worst-case` run, and the distilled defense
+    meets its duplicates in a run of its own.
   - "`frontier` on real data, and `rq2` on CIFAR-100."
 runs:
   rq3:
@@ -49,7 +49,8 @@ runs:
     remark: >-
       At this size the shards barely overfit, and the ensemble with no oracle is already within the claims'
       tolerance of chance. That is why CBE counts as good as the hashes here: it excludes almost nothing,
-      and leaks as the plain ensemble does. ASE and COE remove what is left.
+      and leaks as the plain ensemble does. ASE and COE remove what is left. Augmentation alone removes
+      most of the undefended model's leak, and is more accurate than any ensemble.
     tables: [comparison, oracles]
   rq2:
     heading: The oracle's settings, and the number of shards
@@ -94,6 +95,17 @@ runs:
       LiRA's success against ASE above comes from its second query, the mirror image, which the oracle does
       not recognise. On the exact record alone it is at chance, even for canaries.
     tables: [comparison]
+  canaries:
+    heading: Mislabelled duplicates
+    command: >-
+      bench run canaries --profile cpu --set 'datasets=[{use: cifar10, label: duplicates}]'
+      --set 'defenses=[none, {use: miashield, oracle: ase, label: miashield-ase},
+      {use: dp-sgd, epsilon: 8, label: dp-sgd-8}, memguard, mmd-mixup]'
+    remark: >-
+      ASE hides these canaries from `threshold` and `rmia`, which send only the exact record, and not from
+      the two attacks that also send its mirror image. `edge-walk` is not in this suite, so ASE's figure
+      on ordinary records is lower than in the worst case above.
+    tables: [comparison, low-rates]
   distilled-cifar10:
     heading: The distilled defense, against references and mislabelled duplicates
     command: >-
