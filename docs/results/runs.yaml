@@ -4,7 +4,7 @@ hardware: >-
   for `rq2` (Ice Lake) and for `worst-case` with its default canaries (Skylake family), and an AMD EPYC,
   Zen 3 to 5, for the rest.
 not_run:
-  - Any seed but the first, except for `rq1` and `rq3` with the paper's attacks on the `cpu` profile.
+  - Any second seed, except for `rq1` and `rq3` with the paper's attacks on the `cpu` profile.
   - Changed queries and attacks on the exclusion on CIFAR-100.
   - On the `paper` profile, everything but `rq1` on CIFAR-10, and there the `noise` attack.
   - CH-MNIST.
@@ -21,8 +21,16 @@ runs:
       --set 'attacks=[threshold, logistic, mlp-attack, gap, rotation, translation, noise]' --workers 2
     remark: >-
       On CIFAR-100 the rivals keep the settings that were tuned on CIFAR-10, so their rows are a floor.
-      PATE all but guesses there, since its budget buys no more labels than there are classes. MMD+Mixup's
-      weight is too high there: some of its passes collapse the network, and its seeds differ widely.
+      PATE all but guesses there, since its budget buys no more labels than there are classes. MMD+Mixup is
+      unsteady there: some of its passes collapse the network, and its seeds differ widely.
+    tables: [comparison]
+  mmd-cifar100:
+    heading: Other weights for MMD+Mixup on CIFAR-100
+    command: >-
+      bench run tuning --profile cpu --set 'datasets=[cifar100]' --set 'seeds=[100]'
+      --set 'defenses=[{use: mmd-mixup, grid: {weight: [3, 10, 30, 60, 100]}}]'
+    remark: >-
+      No weight brings the attacks to chance, and none beats the one used above on both accuracy and AUC.
     tables: [comparison]
   rq3-cifar10:
     heading: The same defenses, with attacks on the exclusion
