@@ -12,7 +12,8 @@ not_run:
   - >-
     `canaries` as one run. Its mislabelled half is part of the `worst-case` run, and the distilled defense
     meets its duplicates in a run of its own.
-  - "`frontier` on real data, and `rq2` on CIFAR-100."
+  - "`frontier` for SELENA, PATE, MemGuard, stacking and MMD+Mixup, and with reference-model attacks."
+  - "`frontier`, `canaries` and `rq2` on CIFAR-100."
 runs:
   rq3:
     heading: MIAShield and five other defenses, on the paper's attacks
@@ -123,3 +124,20 @@ runs:
       The probes that break ASE stay at chance here. Attacks whose references rerun the defense still
       find a small leak, on ordinary records and on mislabelled duplicates.
     tables: [comparison, low-rates]
+  frontier:
+    heading: Accuracy against the strongest attack, at three settings of each defense
+    command: >-
+      bench run frontier --profile cpu --set 'datasets=[cifar10]'
+      --set 'defenses=[{use: none, grid: {training.epochs: [3, 8, 20]}}, {use: none, label: none+aug}, {use:
+      ensemble, grid: {shards: [3, 5, 8]}}, {use: miashield, oracle: ase, label: miashield-ase, grid:
+      {shards: [3, 5, 8]}}, {use: miashield-distilled, label: distilled, grid: {shards: [2, 3, 5]}}, {use:
+      relaxloss, grid: {alpha: [0.3, 0.6, 1]}}, {use: hamp, grid: {gamma: [0.5, 0.95, 0.99]}}, {use: dp-sgd,
+      grid: {epsilon: [4, 8, 16]}}]'
+    remark: >-
+      No reference-model attack ran here, so every AUC is a floor: in the worst case above, such attacks
+      find more against the distilled defense and DP-SGD. HAMP and RelaxLoss have met none, and get the
+      shards' augmentation, so compare them with `none+aug`. No number of shards saves ASE from `edge-walk`.
+      DP-SGD keeps the learning rate that was tuned at ε = 8.
+    tables: [comparison]
+    plots:
+      frontier.png: Test accuracy against the strongest attack's AUC
