@@ -12,7 +12,7 @@ not_run:
   - >-
     `canaries` as one run. Its mislabelled half is part of the `worst-case` run, and the distilled defense
     meets its duplicates in a run of its own.
-  - "`frontier` for SELENA, PATE, MemGuard, stacking and MMD+Mixup, and with reference-model attacks."
+  - "`frontier` for SELENA, PATE and MemGuard, and with reference-model attacks."
   - "`frontier`, `canaries` and `rq2` on CIFAR-100."
 runs:
   rq3:
@@ -132,7 +132,8 @@ runs:
       ensemble, grid: {shards: [3, 5, 8]}}, {use: miashield, oracle: ase, label: miashield-ase, grid:
       {shards: [3, 5, 8]}}, {use: miashield-distilled, label: distilled, grid: {shards: [2, 3, 5]}}, {use:
       relaxloss, grid: {alpha: [0.3, 0.6, 1]}}, {use: hamp, grid: {gamma: [0.5, 0.95, 0.99]}}, {use: dp-sgd,
-      grid: {epsilon: [4, 8, 16]}}]'
+      grid: {epsilon: [4, 8, 16]}}, {use: stacking, grid: {inverse_penalty: [0.1, 1, 10]}},
+      {use: mmd-mixup, grid: {weight: [3, 10, 30]}}]'
     remark: >-
       No reference-model attack ran here, so every AUC is a floor: in the worst case above, such attacks
       find more against the distilled defense and DP-SGD. HAMP and RelaxLoss have met none, and get the
