@@ -1,15 +1,19 @@
 """Augmentation of a whole batch by one affine resampling."""
 
 import math
+from functools import lru_cache
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from bench.api import Augmentation
+from bench.training.shortcuts import suits_kernels
+
+_LEAST_VALUES = 150_000
 
 
-def augment(images: Tensor, how: Augmentation) -> Tensor:
+def augment(images: Tensor, how: Augmentation, *, compiled: bool = False) -> Tensor:
     """Flip, shift, rotate and zoom each N×C×H×W image at random. Edges are repeated, as Keras does."""
     if images.ndim != 4 or not (how.flip or how.shift or how.rotation or how.zoom):
         return images
@@ -29,12 +33,18 @@ def augment(images: Tensor, how: Augmentation) -> Tensor:
     offset = [2 * how.shift * dx, 2 * how.shift * dy]
     matrices = torch.stack([*from_x, *from_y, *offset], dim=1).view(count, 3, 2).mT.reshape(-1, 3)
 
-    grid = (matrices @ _pixel_centres(height, width, images.device)).view(count, 2, height, width)
-    grid = grid.permute(0, 2, 3, 1)
+    centres = _pixel_centres(height, width, images.device)
+    large = images.numel() >= _LEAST_VALUES and min(height, width) > 1
+    if compiled and large and not images.requires_grad and suits_kernels(images):
+        from bench.training.kernels.resample import resample
+
+        return resample(images, matrices, centres)
+    grid = (matrices @ centres).view(count, 2, height, width).permute(0, 2, 3, 1)
     moved = functional.grid_sample(images, grid, padding_mode="border", align_corners=False)
     return moved.contiguous(memory_format=torch.channels_last)
 
 
+@lru_cache(maxsize=4)
 def _pixel_centres(height: int, width: int, device: torch.device) -> Tensor:
     ys, xs = ((torch.arange(side, device=device) * 2 + 1) / side - 1 for side in (height, width))
     y, x = torch.meshgrid(ys, xs, indexing="ij")

@@ -1,6 +1,7 @@
-"""A faster weight gradient for bfloat16 convolutions on a CPU."""
+"""Faster bfloat16 convolutions of small maps on a CPU."""
 
 import itertools
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -9,23 +10,45 @@ from torch import Tensor
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
+from bench.training.shortcuts import suits_kernels
+
 # On maps this small, with weights this many, matrix products take under half the time of oneDNN's kernel.
 _MOST_POSITIONS, _LEAST_WEIGHTS = 16, 100_000
 
 
 class SmallMapConvolutions(TorchFunctionMode):
-    """Inside it, wide convolutions of small maps get their weight gradient from matrix products."""
+    """Inside it, convolutions of small maps run in our kernel, or else get a faster weight gradient."""
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
         match args if func is torch.conv2d else None:
+            case (x, weight, bias, (_, _) as stride, (_, _) as padding, (1, 1), 1) if (
+                x.ndim == weight.ndim == 4 and _suits_kernel(x, weight, stride)
+            ):
+                from bench.training.kernels.convolve import Convolve
+
+                y = Convolve.apply(x.bfloat16(), weight.bfloat16(), stride, padding)
+                return y if bias is None else y + bias.bfloat16()[:, None, None]
             case (x, weight, bias, (1, 1), (_, _) as padding, (1, 1), 1) if (
                 x.ndim == 4 and x.shape[2:].numel() <= _MOST_POSITIONS and weight.numel() >= _LEAST_WEIGHTS
             ):
                 bias = None if bias is None else bias.bfloat16()
                 return _Convolution.apply(x.bfloat16(), weight.bfloat16(), bias, padding)
         return func(*args, **kwargs or {})
+
+
+def _suits_kernel(x: Tensor, weight: Tensor, stride: Any) -> bool:
+    (count, channels, *size), (filters, depth, *span) = x.shape, weight.shape
+    outputs = math.prod(size) / math.prod(stride)
+    # oneDNN is as fast on larger maps, with a single tap, and where the batch outgrows the cache.
+    gains = outputs <= 64 and math.prod(span) > 1 and x.numel() <= 1 << 21
+    repays_compiling = count * outputs * weight.numel() >= 30_000_000
+    if not (gains and repays_compiling and depth == channels and suits_kernels(x, weight)):
+        return False
+    from bench.training.kernels.products import COLUMNS, IS_FASTEST, ROWS
+
+    return IS_FASTEST and count >= ROWS and all(n >= COLUMNS and n % 2 == 0 for n in (channels, filters))
 
 
 class _Convolution(torch.autograd.Function):

@@ -12,6 +12,7 @@ from torch.nn import functional
 from bench.api import Model, Recipe, Samples, Settings, Spec
 from bench.training.augment import augment
 from bench.training.convolution import SmallMapConvolutions
+from bench.training.fusing import fuse_norms
 from bench.training.hardware import Hardware
 from bench.training.layers import Standardise, as_inputs, assemble, has_batch_norm, place
 from bench.training.network import Network
@@ -39,13 +40,17 @@ class Training:
         self.optimizer = _optimizer(module, recipe)
         self.facts: dict[str, float | str] = {}
         self.teachers: list[nn.Module] = []
+        self._shortcuts = hardware == Hardware("cpu", "bfloat16")
+        if self._shortcuts:
+            fuse_norms(module)
 
     def inputs(self, x: Tensor, *, augmented: bool = True) -> Tensor:
         """Stored rows, scaled and augmented for the model."""
-        return augment(as_inputs(x), self.recipe.augment) if augmented else as_inputs(x)
+        scaled = as_inputs(x)
+        return augment(scaled, self.recipe.augment, compiled=self._shortcuts) if augmented else scaled
 
     def logits(self, inputs: Tensor) -> Tensor:
-        faster = SmallMapConvolutions if self.hardware == Hardware("cpu", "bfloat16") else nullcontext
+        faster = SmallMapConvolutions if self._shortcuts else nullcontext
         with self.hardware.autocast(), faster():
             logits: Tensor = self.module(inputs)
         return logits.float()
@@ -76,7 +81,9 @@ class Objective(Settings):
         return functional.cross_entropy(run.logits(inputs), y)
 
     def step(self, run: Training, batch: Tensor) -> None:
-        run.descend(self.loss(run, run.inputs(run.x[batch]), run.y[batch]))
+        # `run.x[batch]` would copy images byte by byte, and take seven times as long.
+        x = run.x.index_select(0, torch.as_tensor(batch, device=run.x.device))
+        run.descend(self.loss(run, run.inputs(x), run.y[batch]))
 
     def end_epoch(self, run: Training) -> None:
         """Called after each epoch."""
