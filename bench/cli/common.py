@@ -1,5 +1,6 @@
 """The options, consoles and error handling that commands share."""
 
+import gc
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -46,6 +47,17 @@ def clear_errors(*, resumable: bool = False) -> Iterator[None]:
     except KeyboardInterrupt as error:
         err.print("Interrupted." + f" {_RESUME}" * resumable, soft_wrap=True)
         raise typer.Exit(130) from error
+
+
+@contextmanager
+def lasting_imports() -> Iterator[None]:
+    """torch makes many objects that never die. Searching them for cycles costs a second."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def discover(files: list[Path] | None = None) -> "Registry":

@@ -6,7 +6,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from bench.cli.common import CacheDir, DataDir, PluginFiles, clear_errors, discover, err, out, print_pairs
+from bench.cli.common import (
+    CacheDir,
+    DataDir,
+    PluginFiles,
+    clear_errors,
+    discover,
+    err,
+    lasting_imports,
+    out,
+    print_pairs,
+)
 
 if TYPE_CHECKING:
     from bench.report.run import Run
@@ -48,14 +58,15 @@ def run(
     """Run a suite and print the comparison."""
     started = time.perf_counter()
     with clear_errors(resumable=True):
-        from bench.report.run import check_writable
-        from bench.suite import load_suite
+        with lasting_imports():
+            from bench.report.run import check_writable
+            from bench.suite import load_suite
 
-        registry = discover(plugins)
-        loaded = load_suite(suite, registry, profile, overrides or ())
-        folder = folder or Path("runs") / f"{loaded.name}-{loaded.profile}".replace("/", "-")
-        check_writable(folder, "--out")
-        from bench import runner
+            registry = discover(plugins)
+            loaded = load_suite(suite, registry, profile, overrides or ())
+            folder = folder or Path("runs") / f"{loaded.name}-{loaded.profile}".replace("/", "-")
+            check_writable(folder, "--out")
+            from bench import runner
 
         options = runner.Options(data_dir, cache_dir, device, workers, scheduler, err, partial)
         finished = runner.run_suite(loaded, registry, options)

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from bench import metrics
-from bench.report.section import Section, applicable_attacks
+from bench.report.section import Section
 
 
 def chance(section: Section) -> Iterator[str]:
-    attacks = applicable_attacks(section.results)
+    attacks = section.attack_count
     for each in sorted(section.results["members"].dropna().astype(int).unique(), reverse=True):
         yield (
             f"On {each:,} + {each:,} records, chance keeps {attacks} attack{'s' * (attacks > 1)} "

@@ -1,6 +1,6 @@
 """One dataset's part of a run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +14,7 @@ from bench.report.run import Run
 class Section:
     run: Run
     experiment: dict[str, Any]
+    _strongest: dict[str, pd.DataFrame] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def all_of(cls, run: Run) -> list["Section"]:
@@ -41,8 +42,14 @@ class Section:
         row = self.results[self.results["defense"] == defense]
         return row if attack is None else row[row["attack"] == attack]
 
+    @cached_property
+    def attack_count(self) -> int:
+        return applicable_attacks(self.results)
+
     def strongest(self, defense: str) -> pd.DataFrame:
-        return strongest(self.cells(defense), applicable_attacks(self.results))
+        if defense not in self._strongest:
+            self._strongest[defense] = strongest(self.cells(defense), self.attack_count)
+        return self._strongest[defense]
 
     def scores(self, defense: str, attack: str) -> pd.DataFrame:
         rows = self._score_rows.get((self.dataset, defense, attack), [])
@@ -60,7 +67,7 @@ class Section:
         return self.run.scores.groupby(["dataset", "defense", "attack"]).indices
 
     def chance_auc(self, each: int) -> float:
-        return metrics.chance_auc(each, applicable_attacks(self.results), len(self.experiment["seeds"]))
+        return metrics.chance_auc(each, self.attack_count, len(self.experiment["seeds"]))
 
     @property
     def caption(self) -> str:

@@ -8,7 +8,7 @@ import pandas as pd
 from bench.report import notes
 from bench.report.frontier import pareto_front, trade_offs
 from bench.report.layout import Column, Table
-from bench.report.section import Section, applicable_attacks, leaks, mean_of
+from bench.report.section import Section, leaks, mean_of
 
 LEAK = "*"
 _NOTE_MARKS = "†‡§¶"
@@ -145,4 +145,4 @@ def _auc(cells: pd.DataFrame, section: Section) -> str:
             return status
     if cells.empty:
         return "–"
-    return f"{cells['auc'].mean():.3f}{LEAK if leaks(cells, applicable_attacks(section.results)) else ' '}"
+    return f"{cells['auc'].mean():.3f}{LEAK if leaks(cells, section.attack_count) else ' '}"
