@@ -1,6 +1,7 @@
 """The compiled training steps, against torch's own operators in float64."""
 
 import copy
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from bench.api import Augmentation, Recipe, Samples, Spec
 from bench.plugins.models.small_cnn import SmallCnn
 from bench.training import Objective, Training
 from bench.training.augment import augment
+from bench.training.convolution import SmallMapConvolutions
 from bench.training.hardware import Hardware
 from bench.training.kernels import resample
 from bench.training.kernels.convolve import Convolve
@@ -150,10 +152,46 @@ def test_a_step_with_kernels_is_as_near_to_float32_as_one_without(loss):
 
 def test_a_convolution_keeps_its_bias():
     run = small_cnn()
-    run.module, x = nn.Conv2d(96, 96, 3, padding=1), torch.randn(64, 96, 3, 3)
+    run.module, x = place(nn.Conv2d(96, 96, 3, padding=1), "cpu"), torch.randn(64, 96, 3, 3)
     nn.init.normal_(run.module.bias)
     assert kernels_behind(y := run.logits(x)) == KERNELS - {"NormThenRelu"}
     assert distance(y, run.module(x)) < 0.01
+
+
+def test_a_convolution_takes_torchs_arguments_and_keeps_its_layout_and_precision():
+    x, weight = torch.randn(64, 64, 4, 4), torch.randn(64, 64, 3, 3)
+    expected, last = torch.conv2d(x, weight, padding=1), weight.to(memory_format=torch.channels_last)
+    with SmallMapConvolutions():
+        assert torch.conv2d(x, last, padding=1).dtype == torch.float32
+        with BFLOAT16.autocast():
+            for how in ({"padding": 1}, {"padding": [1], "stride": [1, 1]}, {"padding": "same"}):
+                assert distance(torch.conv2d(x, weight=last, **how), expected) < 0.01
+            assert torch.conv2d(x, weight, padding=1).is_contiguous()
+            assert torch.conv2d(x.double(), last.double(), padding=1).dtype == torch.float64
+
+
+@pytest.mark.parametrize("change", [None, "layout", "no averages", "own forward", "global hook"])
+def test_only_a_plain_norm_and_relu_are_fused(change):
+    block = small_cnn().module[1][2:4]
+    x = torch.randn(64, 16, 16, 32).bfloat16().permute(0, 3, 1, 2)
+    with ExitStack() as stack:
+        if change == "layout":
+            x = x.contiguous()
+        elif change == "no averages":
+            block[0].running_mean = block[0].running_var = None
+        elif change == "own forward":
+            block[1].forward = torch.sigmoid
+        elif change == "global hook":
+            stack.enter_context(nn.modules.module.register_module_forward_hook(lambda *_: None))
+        assert bool(kernels_behind(block(input=x))) == (change is None)
+
+
+def test_batched_gradients_agree_with_the_plain_gradient():
+    run = small_cnn()
+    loss = loss_of(run, inputs := run.inputs(run.x).requires_grad_())
+    (plain,) = torch.autograd.grad(loss, inputs, retain_graph=True)
+    (batched,) = torch.autograd.grad(loss, inputs, torch.tensor([1.0, 2.0]), is_grads_batched=True)
+    assert distance(batched[1], 2 * plain) < 0.05
 
 
 def test_small_batches_keep_torchs_operators():

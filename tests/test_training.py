@@ -8,7 +8,7 @@ from bench.plugins.models.timm_model import Timm
 from bench.training.augment import augment
 from bench.training.convolution import SmallMapConvolutions
 from bench.training.hardware import Hardware
-from bench.training.layers import assemble, has_batch_norm
+from bench.training.layers import assemble, has_batch_norm, place
 
 
 @pytest.mark.parametrize(
@@ -90,10 +90,25 @@ def test_the_faster_convolution_has_the_gradients_of_the_plain_one(size, kernel,
     torch.manual_seed(0)
     layer = torch.nn.Conv2d(128, 136, kernel, padding=padding, bias=bias)
     x = torch.randn(3, 128, *size, requires_grad=True)
-    with SmallMapConvolutions():
+    with torch.autocast("cpu"), SmallMapConvolutions():
         faster = layer(x)
     assert faster.dtype == torch.bfloat16
     errors, inputs = torch.randn(faster.shape), [x, *layer.parameters()]
     found, expected = (torch.autograd.grad(y.float(), inputs, errors) for y in (faster, layer(x)))
     for one, other in zip(found, expected, strict=True):
         assert (one - other).norm() < 0.01 * other.norm()
+
+
+@pytest.mark.parametrize(
+    ("size", "kernel", "stride"),
+    [((1, 1), 3, 2), ((4, 1), 3, 2), ((4, 1), 5, 2), ((2, 2), 5, 3), ((8, 2), 7, 3)],
+)
+def test_a_map_narrower_than_the_stride_gets_the_true_weight_gradient(size, kernel, stride):
+    torch.manual_seed(0)
+    layer = place(torch.nn.Conv2d(16, 32, kernel, stride, padding=kernel // 2), "cpu")
+    x = torch.randn(16, *size, 16).permute(0, 3, 1, 2)
+    with torch.autocast("cpu"), SmallMapConvolutions():
+        reduced = layer(x)
+    errors = torch.randn(reduced.shape)
+    found, expected = (torch.autograd.grad(y.float(), layer.weight, errors)[0] for y in (reduced, layer(x)))
+    assert (found - expected).norm() < 0.01 * expected.norm()

@@ -12,7 +12,18 @@ from bench.engine.worker import Worker
 from bench.registry import Registry, with_inner
 from bench.suite import Entry, Experiment
 
-_LIBRARIES = ("memberbench", "numpy", "opacus", "pandas", "pillow", "scikit-learn", "scipy", "timm", "torch")
+_LIBRARIES = (
+    "memberbench",
+    "numba",
+    "numpy",
+    "opacus",
+    "pandas",
+    "pillow",
+    "scikit-learn",
+    "scipy",
+    "timm",
+    "torch",
+)
 
 
 def describe_run(plan: Plan, worker: Worker, outcomes: Mapping[str, Outcome]) -> dict[str, Any]:

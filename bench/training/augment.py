@@ -17,7 +17,7 @@ def augment(images: Tensor, how: Augmentation, *, compiled: bool = False) -> Ten
     """Flip, shift, rotate and zoom each N×C×H×W image at random. Edges are repeated, as Keras does."""
     if images.ndim != 4 or not (how.flip or how.shift or how.rotation or how.zoom):
         return images
-    count, _, height, width = images.shape
+    count, channels, height, width = images.shape
     side, dx, dy, turn, zoom_x, zoom_y = torch.rand(6, count, device=images.device) * 2 - 1
     if not (how.shift or how.rotation or how.zoom):
         return torch.where(side.view(-1, 1, 1, 1) < 0, images.flip(3), images)
@@ -34,8 +34,8 @@ def augment(images: Tensor, how: Augmentation, *, compiled: bool = False) -> Ten
     matrices = torch.stack([*from_x, *from_y, *offset], dim=1).view(count, 3, 2).mT.reshape(-1, 3)
 
     centres = _pixel_centres(height, width, images.device)
-    large = images.numel() >= _LEAST_VALUES and min(height, width) > 1
-    if compiled and large and not images.requires_grad and suits_kernels(images):
+    fits = images.numel() >= _LEAST_VALUES and min(height, width) > 1 and channels <= 4
+    if compiled and fits and not images.requires_grad and suits_kernels(images):
         from bench.training.kernels.resample import resample
 
         return resample(images, matrices, centres)

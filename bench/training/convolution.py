@@ -1,16 +1,16 @@
-"""Faster bfloat16 convolutions of small maps on a CPU."""
+"""bfloat16 convolutions of small maps on a CPU, where torch's own are slow or wrong."""
 
 import itertools
 import math
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, cast
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
-from bench.training.shortcuts import suits_kernels
+from bench.training.shortcuts import is_channels_last, suits_kernels
 
 # On maps this small, with weights this many, matrix products take under half the time of oneDNN's kernel.
 _MOST_POSITIONS, _LEAST_WEIGHTS = 16, 100_000
@@ -22,20 +22,48 @@ class SmallMapConvolutions(TorchFunctionMode):
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
-        match args if func is torch.conv2d else None:
-            case (x, weight, bias, (_, _) as stride, (_, _) as padding, (1, 1), 1) if (
-                x.ndim == weight.ndim == 4 and _suits_kernel(x, weight, stride)
-            ):
-                from bench.training.kernels.convolve import Convolve
+        kwargs = kwargs or {}
+        y = _convolve(*args, **kwargs) if func is torch.conv2d and torch.is_autocast_enabled("cpu") else None
+        return func(*args, **kwargs) if y is None else y
 
-                y = Convolve.apply(x.bfloat16(), weight.bfloat16(), stride, padding)
-                return y if bias is None else y + bias.bfloat16()[:, None, None]
-            case (x, weight, bias, (1, 1), (_, _) as padding, (1, 1), 1) if (
-                x.ndim == 4 and x.shape[2:].numel() <= _MOST_POSITIONS and weight.numel() >= _LEAST_WEIGHTS
-            ):
-                bias = None if bias is None else bias.bfloat16()
-                return _Convolution.apply(x.bfloat16(), weight.bfloat16(), bias, padding)
-        return func(*args, **kwargs or {})
+
+def _convolve(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    dilation: Any = 1,
+    groups: int = 1,
+) -> Tensor | None:
+    """`torch.conv2d` under autocast, or None where torch's own will do."""
+    x, stride, padding, dilation = input, _pair(stride), _pair(padding), _pair(dilation)
+    if x.ndim != 4 or weight.ndim != 4 or isinstance(padding, str) or weight.dtype == torch.float64:
+        return None
+    if min(x.shape[2:]) < max(stride):
+        # On a map narrower than the stride, oneDNN's bfloat16 weight gradient is garbage (torch 2.14).
+        with torch.autocast("cpu", enabled=False):
+            bias = None if bias is None else bias.float()
+            return torch.conv2d(x.float(), weight.float(), bias, stride, padding, dilation, groups).bfloat16()
+    if (dilation, groups) != ((1, 1), 1):
+        return None
+    if _suits_kernel(x, weight, stride):
+        from bench.training.kernels.convolve import Convolve
+
+        y: Tensor = Convolve.apply(x.bfloat16(), weight.bfloat16(), stride, padding)
+        return y if bias is None else y + bias.bfloat16()[:, None, None]
+    if stride == (1, 1) and x.shape[2:].numel() <= _MOST_POSITIONS and weight.numel() >= _LEAST_WEIGHTS:
+        bias = None if bias is None else bias.bfloat16()
+        return cast(Tensor, _Convolution.apply(x.bfloat16(), weight.bfloat16(), bias, padding))
+    return None
+
+
+def _pair(value: Any) -> Any:
+    """torch takes one number for both axes, and a word for padding."""
+    if isinstance(value, str):
+        return value
+    values = tuple(value) if isinstance(value, Sequence) else (value,)
+    return values * 2 if len(values) == 1 else values
 
 
 def _suits_kernel(x: Tensor, weight: Tensor, stride: Any) -> bool:
@@ -44,7 +72,13 @@ def _suits_kernel(x: Tensor, weight: Tensor, stride: Any) -> bool:
     # oneDNN is as fast on larger maps, with a single tap, and where the batch outgrows the cache.
     gains = outputs <= 64 and math.prod(span) > 1 and x.numel() <= 1 << 21
     repays_compiling = count * outputs * weight.numel() >= 30_000_000
-    if not (gains and repays_compiling and depth == channels and suits_kernels(x, weight)):
+    if not (
+        gains
+        and repays_compiling
+        and depth == channels
+        and suits_kernels(x, weight)
+        and is_channels_last(weight)
+    ):
         return False
     from bench.training.kernels.products import COLUMNS, IS_FASTEST, ROWS
 

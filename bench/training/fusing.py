@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from bench.training.shortcuts import suits_kernels
+from bench.training.shortcuts import is_channels_last, suits_kernels
 
 _LEAST_VALUES = 250_000
 
@@ -24,8 +24,8 @@ def _is_pair(first: nn.Module, second: nn.Module) -> bool:
 
 
 class _Fusing(nn.Sequential):
-    def forward(self, x: Any) -> Any:
-        layers = deque(self)
+    def forward(self, input: Any) -> Any:
+        x, layers = input, deque(self)
         while layers:
             layer = layers.popleft()
             if layers and _is_pair(layer, layers[0]) and _can_fuse(layer, layers[0], x):
@@ -39,17 +39,16 @@ class _Fusing(nn.Sequential):
 
 
 def _can_fuse(norm: Any, relu: Any, x: Tensor) -> bool:
-    plain = norm.training and norm.track_running_stats and norm.momentum is not None and norm.bias is not None
+    state = norm.weight, norm.bias, norm.running_mean, norm.running_var, norm.num_batches_tracked
     return (
-        plain
+        (norm.training and norm.track_running_stats and norm.momentum is not None)
+        and suits_kernels(x, *state)
         and (x.dtype, norm.weight.dtype) == (torch.bfloat16, torch.float32)
-        and (x.ndim == 4 and x.shape[1] == norm.num_features and x.numel() >= _LEAST_VALUES)
-        and not (_is_hooked(norm) or _is_hooked(relu))
-        and suits_kernels(x, norm.weight)
+        and (is_channels_last(x) and x.shape[1] == norm.num_features and x.numel() >= _LEAST_VALUES)
+        and not (_is_altered(norm) or _is_altered(relu))
     )
 
 
-def _is_hooked(layer: nn.Module) -> bool:
-    return any(
-        (layer._forward_pre_hooks, layer._forward_hooks, layer._backward_pre_hooks, layer._backward_hooks)
-    )
+def _is_altered(layer: nn.Module) -> bool:
+    hooks = layer._forward_pre_hooks, layer._forward_hooks, layer._backward_pre_hooks, layer._backward_hooks
+    return any(hooks) or "forward" in vars(layer) or bool(nn.modules.module._has_any_global_hook())

@@ -14,3 +14,8 @@ def suits_kernels(*tensors: Tensor) -> bool:
         and not torch._C._are_functorch_transforms_active()
         and all(type(tensor) in (Tensor, torch.nn.Parameter) and tensor.is_cpu for tensor in tensors)
     )
+
+
+def is_channels_last(maps: Tensor) -> bool:
+    """Kernels answer in this layout, and torch does only when given it."""
+    return maps.is_contiguous(memory_format=torch.channels_last)

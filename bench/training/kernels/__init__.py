@@ -21,5 +21,10 @@ def bits(maps: Tensor) -> Array:
     return maps.contiguous(memory_format=torch.channels_last).view(torch.uint16).numpy().transpose(0, 2, 3, 1)
 
 
+def needs_torch(gradient: Tensor) -> bool:
+    """A gradient penalty differentiates a gradient in turn, and a batch of gradients has no plain memory."""
+    return torch.is_grad_enabled() or not torch._C._has_storage(gradient)
+
+
 def empty_maps(shape: tuple[int, ...]) -> Tensor:
     return torch.empty(shape, dtype=torch.bfloat16, memory_format=torch.channels_last)

@@ -15,7 +15,7 @@ from torch.nn import functional
 from torch.nn.grad import conv2d_input, conv2d_weight
 
 from bench.api import Array
-from bench.training.kernels import bits, empty_maps
+from bench.training.kernels import bits, empty_maps, needs_torch
 from bench.training.kernels.products import add_products, interleave
 
 Terms = tuple[Array, Array]
@@ -35,7 +35,7 @@ class Convolve(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         (x, weight), (gradient,), routes = ctx.saved_tensors, gradients, ctx.routes
-        if torch.is_grad_enabled():  # a gradient penalty will differentiate this in turn
+        if needs_torch(gradient):
             by_x = conv2d_input(x.shape, weight, gradient, ctx.stride, ctx.padding)
             by_weight = conv2d_weight(x, weight.shape, gradient, ctx.stride, ctx.padding)
             return by_x, by_weight, None, None

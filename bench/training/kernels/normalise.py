@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from bench.api import Array
-from bench.training.kernels import bits, compiled, empty_maps
+from bench.training.kernels import bits, compiled, empty_maps, needs_torch
 
 _TABLE_WIDTH = 256  # the channels' constants are repeated to this width, which fills the vector unit
 
@@ -33,7 +33,7 @@ class NormThenRelu(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         (x, weight, bias), (errors,) = ctx.saved_tensors, gradients
-        if torch.is_grad_enabled():  # a gradient penalty will differentiate this in turn
+        if needs_torch(errors):
             return *_differentiable_gradients(errors, x, weight, bias, ctx.eps), None
         by_x = empty_maps(x.shape)
         by = np.empty((2, len(weight)), np.float32)
@@ -43,8 +43,9 @@ class NormThenRelu(torch.autograd.Function):
 
 def _differentiable_gradients(errors: Tensor, x: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Any:
     inputs = [part if part.requires_grad else part.detach().requires_grad_() for part in (x, weight, bias)]
-    y = functional.batch_norm(inputs[0], None, None, inputs[1], inputs[2], training=True, eps=eps).relu()
-    return torch.autograd.grad(y, inputs, errors, create_graph=True)
+    with torch.enable_grad():
+        y = functional.batch_norm(inputs[0], None, None, inputs[1], inputs[2], training=True, eps=eps).relu()
+    return torch.autograd.grad(y, inputs, errors, create_graph=torch.is_grad_enabled())
 
 
 @compiled
