@@ -112,3 +112,15 @@ def test_a_map_narrower_than_the_stride_gets_the_true_weight_gradient(size, kern
     errors = torch.randn(reduced.shape)
     found, expected = (torch.autograd.grad(y.float(), layer.weight, errors)[0] for y in (reduced, layer(x)))
     assert (found - expected).norm() < 0.01 * expected.norm()
+
+
+def test_a_convolution_takes_torchs_arguments_and_keeps_its_precision():
+    torch.manual_seed(0)
+    x, weight = torch.randn(8, 128, 4, 4), torch.randn(128, 128, 3, 3)
+    expected = torch.conv2d(x, weight, padding=1)
+    with SmallMapConvolutions():
+        assert torch.conv2d(x, weight, padding=1).dtype == torch.float32
+        with torch.autocast("cpu"):
+            for how in ({"padding": 1}, {"padding": [1], "stride": [1, 1]}, {"padding": "same"}):
+                assert (torch.conv2d(x, weight=weight, **how) - expected).norm() < 0.01 * expected.norm()
+            assert torch.conv2d(x.double(), weight.double(), padding=1).dtype == torch.float64

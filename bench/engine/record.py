@@ -14,7 +14,6 @@ from bench.suite import Entry, Experiment
 
 _LIBRARIES = (
     "memberbench",
-    "numba",
     "numpy",
     "opacus",
     "pandas",

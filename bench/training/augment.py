@@ -8,16 +8,13 @@ from torch import Tensor
 from torch.nn import functional
 
 from bench.api import Augmentation
-from bench.training.shortcuts import suits_kernels
-
-_LEAST_VALUES = 150_000
 
 
-def augment(images: Tensor, how: Augmentation, *, compiled: bool = False) -> Tensor:
+def augment(images: Tensor, how: Augmentation) -> Tensor:
     """Flip, shift, rotate and zoom each N×C×H×W image at random. Edges are repeated, as Keras does."""
     if images.ndim != 4 or not (how.flip or how.shift or how.rotation or how.zoom):
         return images
-    count, channels, height, width = images.shape
+    count, _, height, width = images.shape
     side, dx, dy, turn, zoom_x, zoom_y = torch.rand(6, count, device=images.device) * 2 - 1
     if not (how.shift or how.rotation or how.zoom):
         return torch.where(side.view(-1, 1, 1, 1) < 0, images.flip(3), images)
@@ -34,11 +31,6 @@ def augment(images: Tensor, how: Augmentation, *, compiled: bool = False) -> Ten
     matrices = torch.stack([*from_x, *from_y, *offset], dim=1).view(count, 3, 2).mT.reshape(-1, 3)
 
     centres = _pixel_centres(height, width, images.device)
-    fits = images.numel() >= _LEAST_VALUES and min(height, width) > 1 and channels <= 4
-    if compiled and fits and not images.requires_grad and suits_kernels(images):
-        from bench.training.kernels.resample import resample
-
-        return resample(images, matrices, centres)
     grid = (matrices @ centres).view(count, 2, height, width).permute(0, 2, 3, 1)
     moved = functional.grid_sample(images, grid, padding_mode="border", align_corners=False)
     return moved.contiguous(memory_format=torch.channels_last)

@@ -1,7 +1,6 @@
 """bfloat16 convolutions of small maps on a CPU, where torch's own are slow or wrong."""
 
 import itertools
-import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, cast
 
@@ -10,14 +9,12 @@ from torch import Tensor
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
-from bench.training.shortcuts import is_channels_last, suits_kernels
-
 # On maps this small, with weights this many, matrix products take under half the time of oneDNN's kernel.
 _MOST_POSITIONS, _LEAST_WEIGHTS = 16, 100_000
 
 
 class SmallMapConvolutions(TorchFunctionMode):
-    """Inside it, convolutions of small maps run in our kernel, or else get a faster weight gradient."""
+    """Inside it, convolutions of small maps get a right and faster weight gradient."""
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
@@ -47,11 +44,6 @@ def _convolve(
             return torch.conv2d(x.float(), weight.float(), bias, stride, padding, dilation, groups).bfloat16()
     if (dilation, groups) != ((1, 1), 1):
         return None
-    if _suits_kernel(x, weight, stride):
-        from bench.training.kernels.convolve import Convolve
-
-        y: Tensor = Convolve.apply(x.bfloat16(), weight.bfloat16(), stride, padding)
-        return y if bias is None else y + bias.bfloat16()[:, None, None]
     if stride == (1, 1) and x.shape[2:].numel() <= _MOST_POSITIONS and weight.numel() >= _LEAST_WEIGHTS:
         bias = None if bias is None else bias.bfloat16()
         return cast(Tensor, _Convolution.apply(x.bfloat16(), weight.bfloat16(), bias, padding))
@@ -64,25 +56,6 @@ def _pair(value: Any) -> Any:
         return value
     values = tuple(value) if isinstance(value, Sequence) else (value,)
     return values * 2 if len(values) == 1 else values
-
-
-def _suits_kernel(x: Tensor, weight: Tensor, stride: Any) -> bool:
-    (count, channels, *size), (filters, depth, *span) = x.shape, weight.shape
-    outputs = math.prod(size) / math.prod(stride)
-    # oneDNN is as fast on larger maps, with a single tap, and where the batch outgrows the cache.
-    gains = outputs <= 64 and math.prod(span) > 1 and x.numel() <= 1 << 21
-    repays_compiling = count * outputs * weight.numel() >= 30_000_000
-    if not (
-        gains
-        and repays_compiling
-        and depth == channels
-        and suits_kernels(x, weight)
-        and is_channels_last(weight)
-    ):
-        return False
-    from bench.training.kernels.products import COLUMNS, IS_FASTEST, ROWS
-
-    return IS_FASTEST and count >= ROWS and all(n >= COLUMNS and n % 2 == 0 for n in (channels, filters))
 
 
 class _Convolution(torch.autograd.Function):

@@ -12,7 +12,6 @@ from torch.nn import functional
 from bench.api import Model, Recipe, Samples, Settings, Spec
 from bench.training.augment import augment
 from bench.training.convolution import SmallMapConvolutions
-from bench.training.fusing import fuse_norms
 from bench.training.hardware import Hardware
 from bench.training.layers import Standardise, as_inputs, assemble, has_batch_norm, place
 from bench.training.network import Network
@@ -40,17 +39,14 @@ class Training:
         self.optimizer = _optimizer(module, recipe)
         self.facts: dict[str, float | str] = {}
         self.teachers: list[nn.Module] = []
-        self._shortcuts = hardware == Hardware("cpu", "bfloat16")
-        if self._shortcuts:
-            fuse_norms(module)
 
     def inputs(self, x: Tensor, *, augmented: bool = True) -> Tensor:
         """Stored rows, scaled and augmented for the model."""
         scaled = as_inputs(x)
-        return augment(scaled, self.recipe.augment, compiled=self._shortcuts) if augmented else scaled
+        return augment(scaled, self.recipe.augment) if augmented else scaled
 
     def logits(self, inputs: Tensor) -> Tensor:
-        faster = SmallMapConvolutions if self._shortcuts else nullcontext
+        faster = SmallMapConvolutions if self.hardware == Hardware("cpu", "bfloat16") else nullcontext
         with self.hardware.autocast(), faster():
             logits: Tensor = self.module(inputs)
         return logits.float()

@@ -2,8 +2,7 @@
 hardware: >-
   Every run used two cores of a virtual machine, one thread to a job, and no GPU: an Intel Xeon
   for `rq2` (Ice Lake) and for `worst-case` with its default canaries (Skylake family), and an AMD EPYC,
-  Zen 3 to 5, for the rest. They trained with torch's own operators. With native bfloat16, a rerun uses
-  the compiled kernels, which round differently, so its figures differ as another seed's would.
+  Zen 3 to 5, for the rest.
 not_run:
   - Any second seed, except for `rq1` and `rq3` with the paper's attacks on the `cpu` profile.
   - Changed queries and attacks on the exclusion on CIFAR-100.
