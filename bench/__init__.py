@@ -6,11 +6,13 @@
 import pkgutil
 from typing import Any
 
-from bench.hookspecs import hookimpl
+import pluggy
 
 __all__ = ["fit", "hookimpl", "load", "run"]
 
-_ON_FIRST_USE = {"fit": "bench.fitting:fit", "load": "bench.fitted:load", "run": "bench.notebook:run"}
+hookimpl = pluggy.HookimplMarker("memberbench")
+
+_ON_FIRST_USE = {"fit": "bench.fitting:fit", "load": "bench.fitted:load", "run": "bench.runner:run"}
 
 
 def __getattr__(name: str) -> Any:

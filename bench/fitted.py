@@ -13,9 +13,9 @@ import safetensors.numpy
 from numpy.typing import ArrayLike
 
 from bench.api import Array, Defense, InputError, Model, Spec, State, as_inputs
-from bench.engine.codec import decode, encode
 from bench.protocol.target import Deployed
 from bench.registry import Registry
+from bench.store.codec import decode, encode
 from bench.training import Network
 from bench.training.hardware import Hardware
 

@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bench.api import Array, Defense, InputError, NotApplicable, Recipe, Samples, Spec, as_inputs, as_labels
-from bench.engine.cache import Cache
 from bench.engine.checks import check_model
 from bench.engine.defender import Defender
 from bench.fitted import Fitted
 from bench.protocol.seeds import stream
 from bench.registry import Registry, with_inner
+from bench.store.cache import Cache
 from bench.suite import layers
 from bench.suite.entries import Builder, validated
 from bench.suite.nodes import Node, read_yaml

@@ -1,29 +1,29 @@
 """A suite from start to end: plan, run what is missing, and collect the results."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from rich import progress
+import pandas as pd
 from rich.console import Console
 
 from bench.api import InputError
 from bench.engine import cluster
-from bench.engine.cache import Cache
 from bench.engine.collect import collect
 from bench.engine.execute import run_inline
-from bench.engine.jobs import Job, Outcome
 from bench.engine.plan import Plan, make_plan, pending
+from bench.engine.progress import follow
 from bench.engine.record import describe_run
 from bench.engine.worker import Worker
-from bench.folders import cache_folder, data_folder
 from bench.registry import Registry
 from bench.report.layout import printable
-from bench.report.run import Run, check_writable
-from bench.suite import Suite
+from bench.results.run import Run, check_writable
+from bench.store.cache import Cache
+from bench.store.folders import cache_folder, data_folder
+from bench.suite import Suite, load_suite
 from bench.training.hardware import Hardware
 
 
@@ -70,7 +70,13 @@ def run_suite(suite: Suite, registry: Registry, options: Options) -> Run:
             running = cluster.run_on(client, jobs, worker, at_once=options.workers)
         else:
             running = cluster.run_on(client, jobs, worker) if client else run_inline(jobs, worker)
-        outcomes = _follow(running, jobs, plan, options.console) if jobs else {}
+        outcomes = (
+            follow(
+                running, jobs, {key: printable(title) for key, title in plan.titles.items()}, options.console
+            )
+            if jobs
+            else {}
+        )
     timing = {
         "workers": None if options.scheduler else options.workers,
         "threads": None if options.scheduler else cluster.threads_each(options.workers),
@@ -79,25 +85,37 @@ def run_suite(suite: Suite, registry: Registry, options: Options) -> Run:
     return Run(*collect(plan, outcomes, worker.cache), timing | describe_run(plan, worker, outcomes))
 
 
-def _follow(
-    running: Iterator[tuple[Job, Outcome]], jobs: Sequence[Job], plan: Plan, console: Console
-) -> dict[str, Outcome]:
-    outcomes: dict[str, Outcome] = {}
-    live = console.is_terminal or console.is_jupyter
-    columns = (
-        progress.BarColumn(20),
-        progress.MofNCompleteColumn(),
-        progress.TimeElapsedColumn(),
-        progress.TextColumn("{task.description}", markup=False),
-    )
-    with progress.Progress(*columns, console=console, transient=True, disable=not live) as display:
-        bar = display.add_task(printable(plan.titles[jobs[0].key]), total=len(jobs))
-        for job, outcome in running:
-            outcomes[job.key] = outcome
-            waiting = next((plan.titles[job.key] for job in jobs if job.key not in outcomes), "")
-            display.update(bar, advance=1, description=printable(waiting))
-            if not live:
-                count = f"[{len(outcomes)}/{len(jobs)}]"
-                line = f"{count} {plan.titles[job.key]}: {outcome.status}, {outcome.seconds:.1f} s"
-                console.print(printable(line), markup=False, soft_wrap=True)
-    return outcomes
+def run(
+    suite: str | Path | Mapping[str, Any],
+    *,
+    profile: str | None = None,
+    out: str | Path | None = None,
+    data_dir: str | Path | None = None,
+    cache_dir: str | Path | None = None,
+    overrides: Sequence[str] = (),
+    plugins: Sequence[str | Path] = (),
+    device: str = "auto",
+    workers: int = 1,
+    scheduler: str | None = None,
+    progress: bool = True,
+) -> pd.DataFrame:
+    """Run a suite, given as a path, a shipped name or a dict, and return the rows of `results.csv`.
+
+    A run's folder is written only if `out` names one. Bad input raises `bench.api.InputError`; a failed
+    cell is a row with that `status`.
+    """
+    registry = Registry.discover(map(Path, plugins))
+    console = Console(stderr=True, quiet=not progress, highlight=False, markup=False, emoji=False)
+    for problem in registry.problems:
+        console.print(f"warning: {problem}")
+    loaded = load_suite(suite, registry, profile, overrides)
+    folder, data, cache = (Path(path).expanduser() if path else None for path in (out, data_dir, cache_dir))
+    if folder:
+        check_writable(folder, "out")
+    options = Options(data, cache, device, workers, scheduler, console)
+    finished = run_suite(loaded, registry, options)
+    if folder:
+        from bench.report.files import write_run  # matplotlib is slow to import
+
+        write_run(finished, folder)
+    return finished.results

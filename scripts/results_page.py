@@ -10,8 +10,8 @@ import jinja2
 import yaml
 
 from bench.report import evidence, markdown, tables
-from bench.report.run import Run
 from bench.report.section import Section
+from bench.results.run import Run
 
 ROOT = Path(__file__).parents[1]
 RESULTS = ROOT / "docs/results"

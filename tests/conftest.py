@@ -14,12 +14,12 @@ from typer.testing import CliRunner
 
 from bench.api import Recipe, Spec
 from bench.cli import app
-from bench.engine import identity
-from bench.engine.cache import Cache
 from bench.engine.defender import Defender
 from bench.plugins.datasets.fashion_sample import FashionSample
 from bench.plugins.models.small_cnn import SmallCnn
 from bench.registry import Registry
+from bench.store import identity
+from bench.store.cache import Cache
 from bench.training.hardware import Hardware
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)

@@ -28,7 +28,7 @@ def test_only_what_changed_is_recomputed(run, install):
 
 
 def test_a_helper_module_is_part_of_a_plugins_identity(tmp_path, monkeypatch):
-    from bench.engine import identity
+    from bench.store import identity
 
     (package := tmp_path / "layered").mkdir()
     for name, source in {
@@ -52,7 +52,7 @@ def test_a_helper_module_is_part_of_a_plugins_identity(tmp_path, monkeypatch):
 
 
 def test_another_pillow_rebuilds_the_hash_index_and_no_network(run, monkeypatch):
-    from bench.engine import identity
+    from bench.store import identity
 
     suite = "defenses: [none, {use: miashield, shards: 2, training: {epochs: 1}, label: ase}]"
     run(suite)

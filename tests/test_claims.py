@@ -4,8 +4,8 @@ import claims
 import pandas as pd
 import pytest
 
-from bench.report.run import Run
 from bench.report.section import Section
+from bench.results.run import Run
 
 
 def section(dataset="cifar10", profile="cpu", **defenses):

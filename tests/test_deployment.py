@@ -18,7 +18,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import bench
 from bench.api import InputError
-from bench.engine.codec import decode, encode
+from bench.store.codec import decode, encode
 from helpers import ROOT, SMALL_DEFENSES
 
 MODEL = {"use": "small-cnn", "width": 2, "hidden": 8}

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from bench.engine import identity
-from bench.plugin_files import import_file
+from bench.registry.files import import_file
+from bench.store import identity
 from helpers import MARGIN, jobs_run
 
 FAULTY = """

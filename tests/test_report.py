@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 from bench.report.frontier import TradeOff, pareto_front
-from bench.report.run import Run
 from bench.report.section import Section, strongest
+from bench.results.run import Run
 
 AWKWARD = r"=<script>50% \input{x} & $a_b$ [é漢]"
 SUITE = f"""

@@ -15,8 +15,8 @@ def cache(
     """Show the cache's size and place, or clear it."""
     with clear_errors():
         from bench.api import InputError
-        from bench.engine.cache import Cache
-        from bench.folders import cache_folder
+        from bench.store.cache import Cache
+        from bench.store.folders import cache_folder
 
         if action is not None and action.lower() != "clear":
             raise InputError(f"the cache has no action {action!r}; the only one is clear")

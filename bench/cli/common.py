@@ -33,8 +33,8 @@ _RESUME = "Finished work is cached: the same command goes on from here, and --pa
 @contextmanager
 def clear_errors(*, resumable: bool = False) -> Iterator[None]:
     from bench.api import InputError
-    from bench.engine.cache import CacheError
     from bench.report.layout import printable
+    from bench.store.cache import CacheError
 
     try:
         yield

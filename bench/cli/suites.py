@@ -19,7 +19,7 @@ from bench.cli.common import (
 )
 
 if TYPE_CHECKING:
-    from bench.report.run import Run
+    from bench.results.run import Run
 
 SuiteArgument = Annotated[str, typer.Argument(help="A YAML file, or the name of a shipped suite.")]
 Profile = Annotated[str | None, typer.Option(metavar="NAME", help="The suite's profile; quick by default.")]
@@ -59,7 +59,7 @@ def run(
     started = time.perf_counter()
     with clear_errors(resumable=True):
         with lasting_imports():
-            from bench.report.run import check_writable
+            from bench.results.run import check_writable
             from bench.suite import load_suite
 
             registry = discover(plugins)
@@ -109,7 +109,7 @@ def report(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run's f
     """Rebuild every table and plot of a finished run."""
     with clear_errors():
         from bench.report.files import rewrite_report
-        from bench.report.run import Run
+        from bench.results.run import Run
 
         finished = Run.read(folder)
         _show(finished)

@@ -21,11 +21,11 @@ from filelock import FileLock, Timeout
 
 from bench.api import InputError
 from bench.engine.backlog import Backlog
-from bench.engine.cache import Cache
 from bench.engine.execute import blocked_by
 from bench.engine.jobs import Job, Outcome
 from bench.engine.worker import Worker
 from bench.registry import Registry
+from bench.store.cache import Cache
 from bench.training.hardware import Hardware
 
 _CONNECT_SECONDS = 10

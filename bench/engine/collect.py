@@ -7,9 +7,9 @@ from typing import Any
 import pandas as pd
 
 from bench import metrics
-from bench.engine.cache import Cache
 from bench.engine.jobs import Job, Outcome
 from bench.engine.plan import Plan
+from bench.store.cache import Cache
 
 COLUMNS = [
     *("dataset", "defense", "attack", "seed", "status", "reason", "profile", "train_rows", "members"),

@@ -10,9 +10,9 @@ import numpy as np
 from filelock import Timeout
 
 from bench.api import Array, Model, Recipe, Samples, Spec, State
-from bench.engine.cache import Cache
-from bench.engine.identity import code_identity, source_digest
 from bench.protocol.seeds import derived_seed, digest, stream
+from bench.store.cache import Cache
+from bench.store.identity import code_identity, source_digest
 from bench.training import Network, Objective, loop
 from bench.training.hardware import Hardware
 

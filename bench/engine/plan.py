@@ -8,7 +8,6 @@ from typing import Any
 from bench.api import Attack, Defense, InputError, Plugin, ReferenceAttack, Spec
 from bench.engine.backlog import turn_of
 from bench.engine.checks import check_model, check_needs
-from bench.engine.identity import source_digest
 from bench.engine.jobs import Audit, Fit, Job, Measure
 from bench.engine.worker import Worker
 from bench.protocol import canaries
@@ -16,6 +15,7 @@ from bench.protocol import split as splitting
 from bench.protocol.pool import Pool
 from bench.protocol.seeds import digest
 from bench.registry import with_inner
+from bench.store.identity import source_digest
 from bench.suite import Entry, Experiment, Suite
 
 

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
 
-from bench.engine.identity import library_version
 from bench.engine.jobs import Outcome
 from bench.engine.plan import Plan
 from bench.engine.worker import Worker
 from bench.registry import Registry, with_inner
+from bench.store.identity import library_version
 from bench.suite import Entry, Experiment
 
 _LIBRARIES = (

@@ -11,10 +11,7 @@ import numpy as np
 import torch
 
 from bench.api import NotApplicable, Recipe, State
-from bench.blame import blamed_line
-from bench.engine.cache import FORMAT, Cache, CacheError
 from bench.engine.defender import Defender
-from bench.engine.identity import plugin_identity, source_digest
 from bench.engine.jobs import Audit, Fit, Job, Measure, Outcome
 from bench.engine.memo import RememberingNetwork
 from bench.protocol.audit import audit
@@ -23,6 +20,9 @@ from bench.protocol.split import Split
 from bench.protocol.target import ContractError, Deployed
 from bench.protocol.utility import measure, measure_variants, time_queries
 from bench.registry import Description, Registry
+from bench.registry.blame import blamed_line
+from bench.store.cache import FORMAT, Cache, CacheError
+from bench.store.identity import plugin_identity, source_digest
 from bench.training import Network
 from bench.training.hardware import Hardware
 

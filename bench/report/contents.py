@@ -2,8 +2,8 @@
 
 from bench.report import evidence, tables
 from bench.report.layout import Table
-from bench.report.run import Run
 from bench.report.section import Section
+from bench.results.run import Run
 
 
 def all_tables(run: Run) -> list[Table]:

@@ -5,7 +5,7 @@ from pathlib import Path
 from bench.report import html, latex, markdown
 from bench.report.contents import all_tables
 from bench.report.plots import plots
-from bench.report.run import Run, replacing
+from bench.results.run import Run, replacing
 
 
 def write_run(run: Run, folder: Path) -> None:

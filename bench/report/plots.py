@@ -18,8 +18,8 @@ from matplotlib.lines import Line2D
 from bench import metrics
 from bench.report.frontier import pareto_front, trade_offs
 from bench.report.layout import printable
-from bench.report.run import Run
 from bench.report.section import Section, best_by, mean_of
+from bench.results.run import Run
 
 _STYLE: Any = {"text.parse_math": False, "font.size": 9, "axes.spines.top": False, "axes.spines.right": False}
 _CHANCE = "(grey: chance; dashed: on a subset)"

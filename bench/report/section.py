@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from bench import metrics
-from bench.report.run import Run
+from bench.results.run import Run
 
 
 @dataclass(frozen=True, eq=False)

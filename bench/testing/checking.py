@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bench.api import InputError, NotApplicable, Plugin
-from bench.blame import blamed_line
-from bench.engine.cache import Cache
-from bench.folders import data_folder
 from bench.protocol.target import ContractError
+from bench.registry.blame import blamed_line
+from bench.store.cache import Cache
+from bench.store.folders import data_folder
 from bench.testing.contracts import CONTRACTS, Trial
 
 

@@ -10,12 +10,12 @@ import numpy as np
 
 from bench import metrics
 from bench.api import NotApplicable, State
-from bench.engine.cache import Cache
 from bench.engine.checks import check_needs
-from bench.engine.codec import decode, encode
 from bench.engine.worker import seed_globals
 from bench.protocol.target import ContractError
 from bench.registry import with_inner
+from bench.store.cache import Cache
+from bench.store.codec import decode, encode
 from bench.testing.exercises import EXERCISES, Result
 from bench.training import Network
 

@@ -24,13 +24,13 @@ from bench.api import (
     State,
     Target,
 )
-from bench.engine.cache import Cache
 from bench.engine.defender import Defender
 from bench.engine.worker import seed_globals
 from bench.protocol.audit import audit
 from bench.protocol.pool import Pool
 from bench.protocol.split import Split
 from bench.protocol.target import ContractError, Deployed
+from bench.store.cache import Cache
 from bench.testing.world import Dense, NearestMean, made_up
 from bench.training.hardware import Hardware
 

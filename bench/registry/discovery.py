@@ -12,9 +12,9 @@ from typing import Any, get_args
 import pluggy
 from pydantic_core import to_jsonable_python
 
-from bench import hookspecs
 from bench.api import Attack, Dataset, Defense, InputError, Model, Oracle, Plugin
-from bench.plugin_files import import_file
+from bench.registry import hookspecs
+from bench.registry.files import import_file
 
 KINDS: dict[str, type[Plugin]] = {base.kind: base for base in (Dataset, Model, Oracle, Defense, Attack)}
 

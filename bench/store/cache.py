@@ -12,7 +12,7 @@ import safetensors.numpy
 from filelock import FileLock
 
 from bench.api import State
-from bench.engine.codec import Restore, decode, encode
+from bench.store.codec import Restore, decode, encode
 
 FORMAT = 1
 _CHECKSUM_BYTES = 32

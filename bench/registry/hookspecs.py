@@ -4,9 +4,10 @@ from collections.abc import Mapping
 
 import pluggy
 
-PROJECT = "memberbench"
+from bench import hookimpl
+
+PROJECT = hookimpl.project_name
 hookspec = pluggy.HookspecMarker(PROJECT)
-hookimpl = pluggy.HookimplMarker(PROJECT)
 
 Offered = Mapping[str, type | str] | None
 

@@ -1,0 +1,1 @@
+"""Keys, the codec and the cache, for the engine and for saved defenses."""
