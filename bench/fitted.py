@@ -13,6 +13,7 @@ import safetensors.numpy
 from numpy.typing import ArrayLike
 
 from bench.api import Array, Defense, InputError, Model, Spec, State, as_inputs
+from bench.api.columns import in_order
 from bench.protocol.target import Deployed
 from bench.registry import Registry
 from bench.store.codec import decode, encode
@@ -37,6 +38,8 @@ class Fitted:
     """What the defense reported, such as the `epsilon` spent."""
     notes: list[str]
     state: State = field(repr=False)
+    columns: list[str] | None = None
+    """The names of a DataFrame's columns, by which those of a query are matched."""
 
     def predict(self, x: ArrayLike) -> Array:
         """A label for each row, as labels were given to `fit`."""
@@ -46,7 +49,7 @@ class Fitted:
         return Deployed(self.defense, self.state, self.spec).probs(self._queries(x))
 
     def _queries(self, x: ArrayLike) -> Array:
-        queries = as_inputs(np.asarray(x), "x")
+        queries = as_inputs(np.asarray(in_order(x, self.columns, "x")), "x")
         if queries.shape[1:] != self.spec.shape:
             raise InputError(f"x has shape {np.shape(x)}; expected a batch of records of {self.spec.shape}")
         return queries
@@ -65,6 +68,7 @@ class Fitted:
             "model": registry.describe(self.model),
             "shape": self.spec.shape,
             "classes": self.classes.tolist(),
+            "columns": self.columns,
             "facts": self.facts,
             "notes": self.notes,
             "sha256": hashlib.sha256(payload).hexdigest(),
@@ -78,7 +82,9 @@ class Fitted:
             (draft := Path(scratch) / "defense").mkdir(mode=0o700)
             (draft / _ARRAYS).write_bytes(payload)
             (draft / _MANIFEST).write_text(json.dumps(manifest) + "\n", encoding="utf-8")
-            draft.replace(folder)
+            if folder.exists():
+                folder.rmdir()  # Windows cannot replace even an empty folder
+            draft.rename(folder)
 
 
 def load(folder: str | Path, *, device: str = "auto") -> Fitted:
@@ -99,7 +105,16 @@ def load(folder: str | Path, *, device: str = "auto") -> Fitted:
 
         state = decode(manifest["state"], safetensors.numpy.load(payload), restore)
         classes = np.array(manifest["classes"])
-        return Fitted(defense, model, spec, classes, manifest["facts"], manifest["notes"], state)
+        return Fitted(
+            defense,
+            model,
+            spec,
+            classes,
+            manifest["facts"],
+            manifest["notes"],
+            state,
+            manifest.get("columns"),
+        )
     except (OSError, ValueError, KeyError, TypeError) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else error
         raise InputError(f"cannot load the defense in {folder}: {cause}") from error

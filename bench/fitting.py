@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bench.api import Array, Defense, InputError, NotApplicable, Recipe, Samples, Spec, as_inputs, as_labels
+from bench.api.columns import column_names, in_order
 from bench.engine.checks import check_model
 from bench.engine.defender import Defender
 from bench.fitted import Fitted
@@ -33,13 +34,15 @@ def fit(
     model: str | Mapping[str, Any] | None = None,
     training: Mapping[str, Any] | None = None,
     spare: Spare = None,
+    classes: ArrayLike | None = None,
     seed: int | None = None,
     device: str = "auto",
 ) -> Fitted:
     """Fit a defense. `defense`, `model` and `training` are written as they are in a suite.
 
     `spare` rows are not trained on and not protected. Without a `seed`, a secret one is drawn and not
-    kept: whoever knows it can recompute a private defense's noise.
+    kept: whoever knows it can recompute a private defense's noise. `classes` lists every label that
+    could occur. Without it the list is taken from `y`, and treated as public.
     """
     registry, seed = Registry.discover(), secrets.randbits(128) if seed is None else int(seed)
     builder = Builder(registry, {})
@@ -48,8 +51,8 @@ def fit(
     architecture = builder.single("model", Node(None, "model").holding(model or default_model))
     recipe = validated(Recipe, Node(None, "training").holding(training or {}), "training")
 
-    rows, held_out, classes = _divide(x, y, spare, stream(seed, "spare"))
-    spec = Spec(rows.x.shape[1:], len(classes))
+    rows, held_out, labels = _divide(x, y, spare, classes, stream(seed, "spare"))
+    spec = Spec(rows.x.shape[1:], len(labels))
     check_model(architecture, spec, registry)
     _check_needs(plugin, spec, len(held_out), registry)
     if spare is None and not spec.is_image:
@@ -65,28 +68,46 @@ def fit(
             state = plugin.fit(ctx)
         except NotApplicable as error:
             raise InputError(str(error)) from error
-    return Fitted(plugin, architecture, spec, classes, ctx.facts, ctx.notes, state)
+    if classes is None and "epsilon" in ctx.facts:
+        ctx.note("the list of classes was taken from y, and ε does not cover it; pass classes= instead")
+    return Fitted(plugin, architecture, spec, labels, ctx.facts, ctx.notes, state, column_names(x))
 
 
 def _divide(
-    x: ArrayLike, y: ArrayLike, spare: Spare, rng: np.random.Generator
+    x: ArrayLike, y: ArrayLike, spare: Spare, given: ArrayLike | None, rng: np.random.Generator
 ) -> tuple[Samples, Samples, Array]:
     """The training rows and the spare ones, labelled by position among the classes; and the classes."""
     rows = _samples(x, y, "")
     if isinstance(spare, tuple | list) and len(spare) == 2:
-        held_out = _samples(spare[0], spare[1], "spare ")
-        if held_out.x.shape[1:] != rows.x.shape[1:] or not np.isin(held_out.y, rows.y).all():
+        held_out = _samples(in_order(spare[0], column_names(x), "spare x"), spare[1], "spare ")
+        if held_out.x.shape[1:] != rows.x.shape[1:] or (
+            given is None and not np.isin(held_out.y, rows.y).all()
+        ):
             raise InputError("spare rows must have the shape of x, and labels that y has too")
     elif isinstance(share := spare or 0, int | float) and 0 <= share < 1:
         spared = rng.permutation(len(rows)) < share * len(rows)
         rows, held_out = rows[~spared], rows[spared]
     else:
         raise InputError(f"spare is {repr(spare)[:60]}. {_PASS_SPARE}")
-    if len(np.unique(rows.y)) < 2:
+    present = np.unique(np.concatenate([rows.y, held_out.y]))
+    if given is None and len(np.unique(rows.y)) < 2:
         raise InputError("the training rows have fewer than two classes")
-    classes = np.unique(np.concatenate([rows.y, held_out.y]))
-    rows, held_out = (Samples(part.x, np.searchsorted(classes, part.y)) for part in (rows, held_out))
+    classes = present if given is None else _listed_classes(given, present)
+    position = np.array([classes.tolist().index(label) for label in present.tolist()])
+    rows, held_out = (
+        Samples(part.x, position[np.searchsorted(present, part.y)]) for part in (rows, held_out)
+    )
     return rows, held_out, classes
+
+
+def _listed_classes(given: ArrayLike, present: Array) -> Array:
+    listed = np.asarray(given)
+    if listed.ndim != 1 or len(listed) < 2 or len(set(listed.tolist())) < len(listed):
+        raise InputError("classes must be a list of two or more different labels")
+    classes = as_labels(listed, len(listed), "classes")
+    if unlisted := [label for label in present.tolist() if label not in classes.tolist()]:
+        raise InputError(f"the label {unlisted[0]!r} is not among classes")
+    return classes
 
 
 def _samples(x: ArrayLike, y: ArrayLike, prefix: str) -> Samples:

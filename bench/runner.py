@@ -14,6 +14,7 @@ from bench.api import InputError
 from bench.engine import cluster
 from bench.engine.collect import collect
 from bench.engine.execute import run_inline
+from bench.engine.jobs import Job
 from bench.engine.plan import Plan, make_plan, pending
 from bench.engine.progress import follow
 from bench.engine.record import describe_run
@@ -70,6 +71,7 @@ def run_suite(suite: Suite, registry: Registry, options: Options) -> Run:
             running = cluster.run_on(client, jobs, worker, at_once=options.workers)
         else:
             running = cluster.run_on(client, jobs, worker) if client else run_inline(jobs, worker)
+        stack.callback(_forget_outdated, worker, jobs, options.console)
         outcomes = (
             follow(
                 running, jobs, {key: printable(title) for key, title in plan.titles.items()}, options.console
@@ -77,12 +79,21 @@ def run_suite(suite: Suite, registry: Registry, options: Options) -> Run:
             if jobs
             else {}
         )
+        results, scores = collect(plan, outcomes, worker.cache)
     timing = {
         "workers": None if options.scheduler else options.workers,
         "threads": None if options.scheduler else cluster.threads_each(options.workers),
         "seconds": time.perf_counter() - started,
     }
-    return Run(*collect(plan, outcomes, worker.cache), timing | describe_run(plan, worker, outcomes))
+    return Run(results, scores, timing | describe_run(plan, worker, outcomes))
+
+
+def _forget_outdated(worker: Worker, jobs: Sequence[Job], console: Console) -> None:
+    if jobs and worker.forget_outdated(jobs):
+        console.print(
+            "warning: a plugin's code or files changed during the run. Its results may mix both versions, "
+            "and were not kept in the cache; run it again"
+        )
 
 
 def run(

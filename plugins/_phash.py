@@ -1,20 +1,32 @@
-"""`imagehash.phash` for a whole batch, bit for bit, and Hamming distances between hashes."""
+"""ImageHash's perceptual hashes of a whole batch, and Hamming distances between them."""
 
 from collections.abc import Iterator
+from typing import Literal
 
+import imagehash
 import numpy as np
 from PIL import Image
 from scipy import fftpack
 
 from bench.api import Array
 
+Hash = Literal["phash", "ahash", "dhash", "whash"]
+
 _SIDE, _KEPT = 32, 8
 _IMAGES_AT_ONCE = 128
 _DISTANCES_AT_ONCE = 1 << 16
 
 
-def phash(images: Array) -> Array:
+def image_hashes(images: Array, name: Hash) -> Array:
     """One uint64 for each uint8 N×H×W×C image."""
+    if name == "phash":
+        return phash(images)
+    function = {"ahash": imagehash.average_hash, "dhash": imagehash.dhash, "whash": imagehash.whash}[name]
+    return np.array([int(str(function(Image.fromarray(grey))), 16) for grey in _grey(images)], np.uint64)
+
+
+def phash(images: Array) -> Array:
+    """`imagehash.phash`, bit for bit, at several times its speed."""
     hashes = np.empty(len(images), dtype=np.uint64)
     for start in range(0, len(images), _IMAGES_AT_ONCE):
         small = _resized(_grey(images[start : start + _IMAGES_AT_ONCE]))

@@ -18,7 +18,6 @@ from bench.engine.defender import Defender
 from bench.plugins.datasets.fashion_sample import FashionSample
 from bench.plugins.models.small_cnn import SmallCnn
 from bench.registry import Registry
-from bench.store import identity
 from bench.store.cache import Cache
 from bench.training.hardware import Hardware
 
@@ -121,8 +120,6 @@ def install(tmp_path, monkeypatch):
 
     def forget(name):
         sys.modules.pop(name, None)
-        identity.source_digest.cache_clear()
-        identity._read.cache_clear()
 
     def add(name, source):
         header = "import numpy as np\nfrom bench import hookimpl\nfrom bench.api import *\n"

@@ -1,12 +1,17 @@
 """Attacks' changed queries and formulas, each against an independent calculation."""
 
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from scipy import ndimage
+from scipy import ndimage, special
+from sklearn.metrics import roc_auc_score
 
+from bench.api import Reference, Samples, Spec
+from bench.plugins.attacks._signals import floored_log_odds
 from bench.plugins.attacks.entropy import modified_entropy
+from bench.plugins.attacks.lira import Lira
 from bench.plugins.attacks.noise import Noise
 from bench.plugins.attacks.rotation import rotated
 from bench.plugins.attacks.translation import Translation
@@ -47,3 +52,28 @@ def test_offline_lira_is_one_sided(registry):
 def test_modified_entropy_is_song_and_mittals():
     expected = -0.3 * math.log(0.7) - 0.2 * math.log(0.8) - 0.1 * math.log(0.9)
     assert modified_entropy(np.array([[0.2, 0.7, 0.1]]), np.array([1])) == pytest.approx(expected)
+
+
+def test_lira_gains_from_more_references_when_answers_are_exactly_0_or_1():
+    """Ten trees vote, and those that saw a record are surer of it."""
+    rng, count = np.random.default_rng(0), 2000
+    ease, y = rng.normal(0.5, 1.5, count), np.zeros(count, dtype=int)
+
+    def forest(members):
+        share = rng.binomial(10, special.expit(ease + 2 * members)) / 10
+        return Reference(SimpleNamespace(probs=lambda x: np.c_[share, 1 - share]), members)
+
+    target, halves = forest(rng.random(count) < 0.5), rng.random((16, count)) < 0.5
+    references = [forest(side) for half in halves for side in (half, ~half)]
+    aucs = []
+    for used in (4, 32):
+        ctx = SimpleNamespace(spec=Spec((1,), 2), references=references[:used])
+        aucs.append(roc_auc_score(target.members, Lira().score(target.model, Samples(y, y), ctx)))
+    plain = roc_auc_score(target.members, target.model.probs(y)[:, 0])
+    assert plain + 0.03 < aucs[0] < aucs[1]
+
+
+def test_an_exact_answer_lies_just_past_the_references_furthest_other_one():
+    answers = np.array([[[1, 0], [0, 1]], [[0.9, 0.1], [1, 0]], [[0.5, 0.5], [0.2, 0.8]]])
+    odds = np.exp(floored_log_odds(answers, np.zeros(2, dtype=int)))
+    np.testing.assert_allclose(odds, [[18, 1 / 18], [9, 18], [1, 0.25]])

@@ -27,30 +27,6 @@ def test_only_what_changed_is_recomputed(run, install):
     assert changed.results.auc[1] == pytest.approx(1 - first.auc[1])
 
 
-def test_a_helper_module_is_part_of_a_plugins_identity(tmp_path, monkeypatch):
-    from bench.store import identity
-
-    (package := tmp_path / "layered").mkdir()
-    for name, source in {
-        "__init__": "",
-        "main": "def f():\n from . import helper",
-        "helper": "",
-        "other": "",
-    }.items():
-        (package / f"{name}.py").write_text(source)
-    monkeypatch.syspath_prepend(tmp_path)
-    __import__("layered.main")
-
-    def digest_after_editing(name):
-        (package / f"{name}.py").write_text("value = 1")
-        identity._read.cache_clear()
-        return identity.source_digest.__wrapped__("layered.main")
-
-    before = identity.source_digest.__wrapped__("layered.main")
-    assert digest_after_editing("other") == before
-    assert digest_after_editing("helper") != before
-
-
 def test_another_pillow_rebuilds_the_hash_index_and_no_network(run, monkeypatch):
     from bench.store import identity
 

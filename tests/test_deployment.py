@@ -1,6 +1,7 @@
 """Fitting a defense to arrays, saving it, and loading it elsewhere."""
 
 import json
+import os
 import shutil
 import stat
 import subprocess
@@ -11,14 +12,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-import skops.io
-from sklearn.datasets import load_iris
-from sklearn.preprocessing import FunctionTransformer
-from sklearn.tree import DecisionTreeClassifier
 
 import bench
 from bench.api import InputError
-from bench.store.codec import decode, encode
 from helpers import ROOT, SMALL_DEFENSES
 
 MODEL = {"use": "small-cnn", "width": 2, "hidden": 8}
@@ -60,8 +56,10 @@ def test_every_shipped_defense_answers_alike_in_another_process(fashion, registr
 def test_a_stored_defense_of_format_1_gives_its_answers(name, fashion):
     stored = ROOT / "tests/stored/defense-format-1"
     found = bench.load(stored / name).predict_proba(fashion.x[110:130, 8:20, 8:20])
-    # MemGuard's search and a forest's splits may turn on another processor's rounding.
-    assert np.isclose(found, np.load(stored / "answers.npz")[name], atol=1e-4).all(axis=1).mean() >= 0.8
+    expected = np.load(stored / "answers.npz")[name]
+    # A step of MemGuard's search may turn on another processor's rounding.
+    np.testing.assert_allclose(found, expected, atol=0.02 if name == "memguard" else 1e-5)
+    assert np.median(np.abs(found - expected)) < 1e-6
 
 
 def test_a_data_frame_with_text_labels_is_learned():
@@ -73,6 +71,44 @@ def test_a_data_frame_with_text_labels_is_learned():
     )
     assert list(fitted.classes) == ["high", "low"]
     assert (fitted.predict(table[500:]) == labels[500:]).mean() > 0.9
+
+
+def test_columns_are_matched_by_name_before_and_after_saving():
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(90, 3)) * [1, 10, 100], columns=list("abc"))
+    y, moved = table.a > 0, table[["c", "a", "b"]].assign(extra="text")
+    fitted, twin = (
+        bench.fit("none", table, y, model="mlp", spare=(rows, y), seed=0) for rows in (table, moved)
+    )
+    fitted.save("saved")
+    for one in (fitted, twin, bench.load("saved")):
+        np.testing.assert_array_equal(one.predict_proba(moved), fitted.predict_proba(table.to_numpy()))
+        with pytest.raises(InputError, match="lacks the columns 'b'"):
+            one.predict(table.rename(columns={"b": "d"}))
+
+
+def test_given_classes_do_not_tell_which_ones_the_rows_hold(fashion):
+    x, y, private = fashion.x[:40], np.array(["cat", "ant"] * 20), SMALL_DEFENSES["dp-sgd"]
+    listed = bench.fit(private, x, y, model=MODEL, classes=["cat", "rare", "ant"])
+    assert (list(listed.classes), listed.predict_proba(x).shape) == (["cat", "rare", "ant"], (40, 3))
+    assert not any("classes=" in note for note in listed.notes)
+    assert any("classes=" in note for note in bench.fit(private, x, y, model=MODEL).notes)
+    plain = bench.fit(
+        "none", x, y, model="mlp", classes=["cat", "rare", "ant"], training={"epochs": 150}, seed=0
+    )
+    assert (plain.predict(x) == y).mean() > 0.9
+
+
+def test_saving_to_an_empty_folder_works_where_one_cannot_be_replaced(monkeypatch):
+    def as_on_windows(source, target):
+        assert not Path(target).exists()
+        real(source, target)
+
+    real = os.rename
+    for name in ("rename", "replace"):
+        monkeypatch.setattr(os, name, as_on_windows)
+    Path("empty").mkdir()
+    bench.load(ROOT / "tests/stored/defense-format-1/none").save("empty")
+    assert bench.load("empty").spec.shape == (12, 12, 1)
 
 
 def test_only_a_given_seed_repeats_and_it_is_not_saved(fashion):
@@ -95,6 +131,8 @@ def test_only_a_given_seed_repeats_and_it_is_not_saved(fashion):
         ({"y": [0] * 20}, "two classes"),
         ({"y": [0, 1]}, "one label for each of 20"),
         ({"y": [0, None] * 10}, "missing labels"),
+        ({"classes": [0, 1]}, "is not among classes"),
+        ({"classes": [1, 1]}, "different labels"),
         ({"spare": 2}, "spare is 2"),
         ({"x": np.eye(20)}, "needs images"),
         ({"x": np.eye(20), "model": "mlp"}, "scaled by its spare rows"),
@@ -119,11 +157,3 @@ def test_a_folder_is_neither_overwritten_nor_misread(fashion):
     Path("saved/defense.json").write_text(json.dumps({"format": 2}))
     with pytest.raises(InputError, match="upgrade"):
         bench.load("saved")
-
-
-def test_a_state_holds_estimators_but_no_function():
-    tree = DecisionTreeClassifier().fit([[0], [1]], [3, 4])
-    assert list(decode(*encode({"tree": tree}), dict)["tree"].predict([[1], [0]])) == [4, 3]
-    for function in (shutil.which, load_iris):
-        with pytest.raises(skops.io.exceptions.UntrustedTypesFoundException):
-            decode(*encode({"step": FunctionTransformer(function)}), dict)

@@ -9,12 +9,19 @@ import sys
 import time
 from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
 import pytest
+from distributed import KilledWorker
 
-from bench.engine.cluster import Seat
+from bench.engine.cluster import Seat, run_on
+from bench.engine.jobs import Fit, Outcome
+from bench.engine.worker import Worker
+from bench.store.cache import Cache
+from bench.training.hardware import Hardware
 from helpers import SEVERAL
 
 BENCH = [sys.executable, "-m", "bench", "run", "suite.yaml", "--out", "out"]
@@ -153,7 +160,9 @@ def test_a_full_disk_is_named_and_leaves_no_half_written_entry(run, monkeypatch)
         finished = run()
     assert finished.status == 1
     assert "No space left" in finished.stderr
-    assert [path.stem for path in Path("cache").glob("*/*") if path.suffix != ".lock"] == [written[0].stem]
+    assert [path.stem for path in Path("cache").glob("*/*") if path.suffix != ".lock"] == [
+        written[0].name.partition(".")[0]
+    ]
     assert run().status == 0
 
 
@@ -192,3 +201,52 @@ def test_two_runs_share_one_cache_and_train_each_network_once(run):
         == 4
     )
     assert figures(pd.read_csv("one/results.csv")) == figures(pd.read_csv("other/results.csv"))
+
+
+def test_two_writers_whose_lock_does_not_hold_leave_one_whole_entry(tmp_path, monkeypatch):
+    (cache := Cache(tmp_path)).prepare()
+    real = Path.replace
+
+    def overtaken(draft, target):
+        monkeypatch.setattr(Path, "replace", real)
+        cache._write("key", {"value": 1})
+        return real(draft, target)
+
+    monkeypatch.setattr(Path, "replace", overtaken)
+    assert cache.fetch("key", lambda: {"value": 1}) == {"value": 1}
+
+
+class CrashingCluster:
+    """One worker with every job queued on it. Like Dask, it blames its deaths on them all."""
+
+    def __init__(self, folder):
+        self.folder, self.queue, self.killed = folder, [], []
+
+    def submit(self, function, order, key, priority):
+        self.queue.append(SimpleNamespace(key=key, order=order, result=Outcome))
+
+    def add(self, future):
+        pass
+
+    def __next__(self):
+        if not self.killed and (order := self.queue[0].order).job.key == "crashes":
+            for death in range(4):
+                (self.folder / f"{order.run}.crashes.{death}.draft").touch()
+            self.killed, self.queue = self.queue, []
+        if self.killed:
+            return SimpleNamespace(
+                key=self.killed.pop(0).key, result=Mock(side_effect=KilledWorker("", None, 3))
+            )
+        return self.queue.pop(0)
+
+
+def test_a_job_that_kills_its_workers_does_not_fail_those_queued_behind_it(registry, tmp_path, monkeypatch):
+    (cache := Cache(tmp_path)).prepare()
+    client = CrashingCluster(cache.folder)
+    monkeypatch.setattr("distributed.as_completed", lambda: client)
+    jobs = [Fit("", 0, None, {}, {}, {}, key=key) for key in ("crashes", "one", "other")]
+    outcomes = {
+        job.key: outcome.status for job, outcome in run_on(client, jobs, Worker(registry, cache, Hardware()))
+    }
+    assert outcomes == {"crashes": "failed", "one": "ok", "other": "ok"}
+    assert list(cache.folder.iterdir()) == []

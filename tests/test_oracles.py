@@ -190,3 +190,16 @@ def test_the_oracles_mistakes_are_told_apart():
         "oracle_false_exclusion": 0.4,
         "oracle_calibration_right": 1,
     }
+
+
+@pytest.mark.parametrize(
+    ("name", "function"),
+    [("ahash", imagehash.average_hash), ("dhash", imagehash.dhash), ("whash", imagehash.whash)],
+)
+def test_ase_takes_imagehashs_other_hashes(name, function, fashion):
+    oracle, shard = ApproximateSignature(hash=name, radius=6), np.arange(60) % 3
+    hashes = [function(Image.fromarray(image[..., 0])) for image in fashion.x[:120]]
+    mask = oracle.exclude(fit(oracle, fashion.x[:60], shard), Queries(fashion.x[:120], never))
+    assert mask[np.arange(60), shard].all()
+    assert mask.any(axis=1).tolist() == [min(one - other for other in hashes[:60]) <= 6 for one in hashes]
+    assert not mask.any(axis=1).all()

@@ -6,9 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from bench.registry.files import import_file
-from bench.store import identity
-from helpers import MARGIN, jobs_run
+from bench.engine.reported import as_columns
+from helpers import MARGIN, ROOT, jobs_run
 
 FAULTY = """
 class Faulty(Attack):
@@ -154,9 +153,92 @@ def test_new_refuses_and_writes_nothing(kind, name, cause, cli):
     assert list(Path().rglob("*")) == [Path("taken")]
 
 
-def test_a_lone_files_identity_covers_its_helpers_and_no_library():
-    Path("beside.py").write_text("POWER = 1")
-    Path("lone.py").write_text("import json, beside\n" + MARGIN)
-    identity._read.cache_clear()
-    identity.source_digest(import_file(Path("lone.py").absolute()).__name__)
-    assert identity._read.cache_info().currsize == 2
+REPORTING = """
+from pathlib import Path
+from typing import Any
+
+class Reporting(Defense):
+    facts: dict[str, Any]
+
+    def fit(self, ctx):
+        ctx.report(**self.facts)
+        return {"network": ctx.train(ctx.rows)}
+
+    def probs(self, state, x):
+        return state["network"].probs(x)
+
+class Top(Attack):
+    kind: str = "top"
+    file: Path | None = None
+
+    def score(self, target, candidates, ctx):
+        return target.probs(candidates.x).max(axis=1) if self.kind == "top" else 1 / 0
+
+@hookimpl
+def bench_defenses():
+    return {"reporting": Reporting}
+
+@hookimpl
+def bench_attacks():
+    return {"top": Top}
+"""
+
+
+@pytest.mark.filterwarnings("ignore:Field name")
+def test_what_a_defense_reports_can_neither_end_the_run_nor_pass_for_a_measurement(run, install):
+    install("reporting", REPORTING)
+    reports = ["epsilon: n/a", "delta: '1e-5'", "delta: 2", "shard_accuracy: high", "oracle_accuracy: all"]
+    results = run(
+        f"defenses: [{', '.join(f'{{use: reporting, facts: {{{each}}}}}' for each in reports)}]"
+    ).results
+    assert list(results.status) == ["failed"] * 4 + ["ok"]
+    assert "reports epsilon='n/a'; give a number" in results.reason[0]
+    assert (results.reported_oracle_accuracy[4], results.oracle_accuracy.count()) == ("all", 0)
+    assert as_columns({"delta": float("nan"), "epsilon": 2.0}) == {"epsilon": 2}
+
+
+@pytest.mark.filterwarnings("ignore:Field name")
+def test_the_keys_of_a_dict_parameter_keep_their_case(run, install):
+    install("reporting", REPORTING)
+    suite = "defenses: [{USE: reporting, Facts: {C: 1}, grid: {facts.Gamma: [2]}}]"
+    row = run(suite, "--set", "Settings.reporting.facts.maxIter=3").results.iloc[0]
+    assert (row.C, row.Gamma, row.maxIter) == (1, 2, 3)
+
+
+@pytest.mark.filterwarnings("ignore:Field name")
+def test_a_parameter_may_be_named_kind(run, cli, install):
+    install("reporting", REPORTING)
+    assert run("attacks: [top]").status == cli("check", "top").status == 0
+
+
+@pytest.mark.filterwarnings("ignore:Field name")
+def test_a_runs_folder_names_no_path_and_keeps_its_scores_private(run):
+    Path("idea.py").write_text("from bench import hookimpl\nfrom bench.api import *\n" + REPORTING)
+    finished = run("attacks: [{use: top, file: idea.py}, {use: top, kind: other}]", "--plugin", "idea.py")
+    assert finished.about["plugins"]["attack"]["top"]["package"] == "idea.py"
+    written = Path("out/run.json").read_text()
+    assert "ZeroDivisionError" in written
+    assert str(Path.cwd()) not in written
+    assert str(ROOT) not in written
+    assert Path("out/scores.parquet").stat().st_mode & 0o077 == 0
+
+
+@pytest.mark.filterwarnings("ignore:Field name")
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("libraries = ('not-installed',)", "not-installed"),
+        ("libraries = 'pillow'", "as a tuple"),
+        ("use: int = 1", "rename it"),
+        ("required: bool = True", "not callable"),
+        ("def queries_per_record(self): return 'many'", "must return a number"),
+        ("def depends_on(self): return [object()]", "serialize"),
+        ("def model_post_init(self, context): raise KeyError('oops')", "KeyError: 'oops'"),
+    ],
+)
+def test_a_plugin_that_cannot_be_planned_is_named_before_any_training(line, cause, run, install):
+    install("awkward", MARGIN.replace("    power:", f"    {line}\n    power:"))
+    finished = run("attacks: [margin]")
+    assert finished.status == 2
+    assert "margin" in finished.stderr
+    assert cause in finished.stderr

@@ -91,7 +91,7 @@ def test_the_target_rounds_clips_counts_and_copies():
     assert target.queries == 6
 
 
-@pytest.mark.parametrize("need", ["probs", "known", "references"])
+@pytest.mark.parametrize("need", ["probs", "known", "references", "spare"])
 def test_an_undeclared_need_is_refused(need):
     class Greedy(Attack):
         needs = {"labels"}
@@ -120,3 +120,38 @@ def test_canary_members_and_non_members_are_made_alike(kind):
     for world in (split, *worlds):
         rightly_labelled = world.x[world.train[~wrong[world.train]], 0]
         assert set(np.isin(split.x[split.canaries, 0], rightly_labelled)) == {kind == "duplicate"}
+
+
+@pytest.mark.parametrize("cut", ["subset", "canaries", "beside canaries"])
+def test_the_order_of_a_part_that_was_cut_says_nothing_about_membership(cut):
+    pool, alarms = Pool.of(Data(numbered(800))), 0
+    for seed in range(200):
+        split = draw(pool, SplitSizes(), seed)
+        planted = plant(split, {"candidates": 100, "known": 10, "twins": 0}, seed)
+        part = {"canaries": planted.canaries, "beside canaries": planted.candidates}.get(cut)
+        member = split.is_member(split.balanced(split.candidates, 50) if part is None else part)
+        alarms += member[:4].sum() in (0, 4)
+        alarms += member[-4:].sum() in (0, 4)
+    assert alarms < 70  # one end in eight is all of one side by chance: 50
+
+
+def test_tuning_scores_no_row_that_a_defense_was_calibrated_on():
+    pool = Pool.of(Data(numbered(800)))
+    real, tuning = (draw(pool, SplitSizes(evaluate=rows), seed=0) for rows in ("candidates", "validation"))
+    assert len(tuning.calibration) == len(real.calibration)
+    assert tuning.is_member(tuning.calibration).all()
+    assert not set(tuning.calibration) & {*tuning.candidates, *tuning.known}
+
+
+def test_an_attack_that_declares_spare_gets_non_members_that_are_not_scored():
+    class Population(Attack):
+        needs = {"spare"}
+
+        def score(self, target, candidates, ctx):
+            seen.extend(ctx.spare.x[:, 0])
+            return candidates.y
+
+    seen, split = [], draw(Pool.of(Data(numbered(80))), SplitSizes(), seed=0)
+    audit(Population(), Deployed(Echo(), {}, split.spec), split, np.random.default_rng(0))
+    assert len(seen) == 20
+    assert not set(seen) & set(split.x[np.r_[split.train, split.candidates], 0])

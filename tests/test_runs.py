@@ -11,6 +11,7 @@ from sklearn.metrics import roc_auc_score
 
 import bench
 from bench.api import InputError
+from bench.plugins.defenses import _memguard_search
 from helpers import SEVERAL, jobs_run
 
 
@@ -164,3 +165,23 @@ def test_python_runs_a_path_or_a_dict_to_the_commands_figures(run):
     assert sorted(path.parent.name for path in Path().rglob("results.csv")) == ["out", "second"]
     with pytest.raises(InputError, match="Did you mean 'threshold'"):
         bench.run(suite | {"attacks": ["treshold"]})
+
+
+def test_a_table_without_spare_rows_is_scaled_by_others_or_says_that_it_is_not(run):
+    y = np.arange(900) % 2
+    np.savez(
+        "units.npz", x=(np.random.default_rng(0).normal(size=(900, 5)) + 2 * y[:, None]) * 10 + 5000, y=y
+    )
+    suite = "datasets: [{use: npz, path: units.npz}]\nmodel: mlp\ntraining: {epochs: 5, lr: 0.01}\n"
+    assert run(suite + "split: {spare: 0}").results.test_accuracy[0] > 0.9
+    unscaled = run(suite + "split: {spare: 0, validation: 0}", "--set", "training.lr=1e-9")
+    assert "not scaled" in unscaled.results.notes[0]
+
+
+def test_a_defenses_own_memo_does_not_answer_the_timed_queries(run, monkeypatch):
+    searched, real = [], _memguard_search._mislead
+    monkeypatch.setattr(
+        _memguard_search, "_mislead", lambda *given: searched.append(len(given[1])) or real(*given)
+    )
+    run("defenses: [{use: memguard, classifier_epochs: 1, grid: {budget: [0.1, 0.3, 1]}}]\nattacks: [gap]")
+    assert searched.count(120) == 3 * 2  # for each: a batch to warm up, and a timed one

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -124,3 +127,30 @@ def test_a_convolution_takes_torchs_arguments_and_keeps_its_precision():
             for how in ({"padding": 1}, {"padding": [1], "stride": [1, 1]}, {"padding": "same"}):
                 assert (torch.conv2d(x, weight=weight, **how) - expected).norm() < 0.01 * expected.norm()
             assert torch.conv2d(x.double(), weight.double(), padding=1).dtype == torch.float64
+
+
+def test_training_on_the_cpu_touches_no_gpu(context, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    for name in ("get_rng_state", "manual_seed_all", "_lazy_init"):
+        monkeypatch.setattr(torch.cuda, name, lambda *_, name=name: pytest.fail(f"it calls cuda.{name}"))
+    ctx = context(epochs=1, seed=71)
+    assert ctx.train(ctx.rows[:20]).labels(ctx.rows.x[:3]).shape == (3,)
+
+
+PRECISION = """
+import numpy as np, torch, bench
+from bench.training.hardware import exact
+backends = torch.backends
+backends.cudnn.conv.fp32_precision = "ieee"
+backends.cuda.matmul.fp32_precision = backends.mkldnn.matmul.fp32_precision = "tf32"
+bench.fit("none", np.eye(8), [0, 1] * 4, model="mlp", spare=0).predict(np.eye(8))
+with exact("cuda"), exact("cpu"):
+    operators = backends.cudnn.conv, backends.cudnn.rnn, backends.cuda.matmul, backends.mkldnn.matmul
+    print(*{each.fp32_precision for each in operators}, backends.cudnn.deterministic)
+print(backends.cuda.matmul.fp32_precision, backends.cudnn.deterministic)
+"""
+
+
+def test_a_callers_precision_neither_stops_us_nor_is_lost():
+    done = subprocess.run([sys.executable, "-c", PRECISION], capture_output=True, text=True)
+    assert done.stdout.split() == ["ieee", "True", "tf32", "False"], done.stderr

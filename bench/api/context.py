@@ -54,6 +54,10 @@ class AttackContext(Protocol):
     def references(self) -> Sequence[Reference]:
         """Each candidate is a member of exactly half of these. Needs `references`."""
 
+    @property
+    def spare(self) -> Samples:
+        """Non-members that are no candidates. The defense may have used them too. Needs `spare`."""
+
 
 class DefenseContext(Protocol):
     """What a defender has: its rows, and cached training."""

@@ -22,7 +22,7 @@ class Plugin(Settings):
 
     kind: ClassVar[str]
     needs: ClassVar[Set[str]] = frozenset()
-    """`images`; for defenses and oracles `spare`; for attacks `probs`, `labels`, `known` and `references`."""
+    """`images` and `spare`; for attacks also `probs`, `labels`, `known` and `references`."""
     paper: ClassVar[str] = ""
     """Where the method was published."""
     libraries: ClassVar[tuple[str, ...]] = ()

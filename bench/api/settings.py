@@ -1,5 +1,6 @@
 """The base of everything that a suite can configure."""
 
+from collections.abc import Iterable
 from typing import Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator, model_validator
@@ -16,6 +17,10 @@ class Settings(BaseModel):
     """Frozen, typed parameters. One declaration gives validation, help text and cache identity."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
+
+    def depends_on(self) -> Iterable[Any]:
+        """What else its results depend on, for the cache: a `Path` for its contents, arrays, JSON values."""
+        return ()
 
     @model_validator(mode="before")
     @classmethod

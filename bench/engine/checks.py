@@ -1,9 +1,15 @@
 """What is checked of a plugin before any training."""
 
+import math
+from numbers import Real
+
 import torch
 
-from bench.api import InputError, Model, Plugin, Spec
-from bench.registry import Registry, suggestion
+from bench.api import Attack, Defense, InputError, Model, Plugin, Spec
+from bench.protocol.seeds import digest
+from bench.registry import Registry, kind_of, suggestion, with_inner
+from bench.registry.blame import blamed_on
+from bench.store.identity import outside_identity, plugin_identity
 
 _NEEDS = {"probs", "labels", "known", "references", "images", "spare"}
 
@@ -13,6 +19,25 @@ def check_needs(plugin: Plugin, name: str) -> None:
         raise InputError(f'{name} must declare its needs as a set, as in needs = {{"{needs}"}}')
     for need in set(needs) - _NEEDS:
         raise InputError(f"{name} declares the unknown need {need!r}. {suggestion(need, _NEEDS)}")
+
+
+def check_plugin(plugin: Plugin, registry: Registry, what: str) -> None:
+    """Ask it everything that planning will, so that a fault of its own is named as such."""
+    with blamed_on(what):
+        for part in with_inner(plugin):
+            check_needs(part, f"{what}: {registry.name_of(part)}" if part is not plugin else what)
+            if isinstance(part.libraries, str):
+                raise InputError(f'{what} must name its libraries as a tuple, as in ("{part.libraries}",)')
+        rebuilt = registry.create(kind_of(plugin), registry.describe(plugin))
+        digest(plugin_identity(rebuilt, registry), outside_identity(rebuilt))
+        counts = {"trainings": plugin.trainings()} if isinstance(plugin, Defense) else {}
+        if isinstance(plugin, Attack):
+            counts["queries_per_record"] = plugin.queries_per_record()
+            if not isinstance(plugin.adaptive, bool | int):
+                raise InputError(f"{what} must set adaptive to True or False")
+        for name, count in counts.items():
+            if not isinstance(count, Real) or not math.isfinite(count):
+                raise InputError(f"{what}: {name} must return a number, not {count!r}")
 
 
 def check_model(model: Model, spec: Spec, registry: Registry) -> None:
@@ -25,7 +50,7 @@ def check_model(model: Model, spec: Spec, registry: Registry) -> None:
     try:
         with torch.no_grad(), torch.random.fork_rng(devices=[]):
             shape = tuple(model.build(spec).eval()(probe.movedim(-1, 1)).shape)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise InputError(f"{what} cannot take records of shape {spec.shape}: {error}") from error
     if shape != (2, spec.classes):
         raise InputError(f"{what} must give [N, {spec.classes}] logits, not {list(shape)}")

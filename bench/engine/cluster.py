@@ -7,10 +7,11 @@ import platform
 import tempfile
 import threading
 import uuid
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -29,6 +30,7 @@ from bench.store.cache import Cache
 from bench.training.hardware import Hardware
 
 _CONNECT_SECONDS = 10
+_DEATHS_TO_BLAME = 2
 _LEAVE_CTRL_C_TO_THE_PARENT = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
 _ONE_JOB_AT_A_TIME = threading.Lock()  # torch's generator is global
 
@@ -110,36 +112,57 @@ def run_on(
     backlog = Backlog(jobs)
     # A scheduler that outlives a run would otherwise answer with that run's failures.
     run, running, outcomes = uuid.uuid4().hex, as_completed(), dict[int, Outcome]()
-    while len(outcomes) < len(jobs):
-        while backlog.has_ready and len(backlog.running) < at_once:
-            place = backlog.take()
-            order = _Order(jobs[place], [outcomes[fit] for fit in backlog.needs[place]], worker)
-            running.add(client.submit(_run_remotely, order, key=f"job-{run}-{place}", priority=-place))
-        future = next(running)
-        place = int(future.key.rpartition("-")[2])
-        try:
-            outcomes[place] = future.result()
-        except KilledWorker:
-            outcomes[place] = Outcome("failed", "its worker died each time; it may need more memory")
-        backlog.done(place)
-        yield jobs[place], outcomes[place]
+    tries = Counter[int]()
+
+    def submit(place: int) -> None:
+        tries[place] += 1
+        order = _Order(jobs[place], [outcomes[fit] for fit in backlog.needs[place]], worker, run)
+        running.add(
+            client.submit(_run_remotely, order, key=f"job-{run}-{tries[place]}-{place}", priority=-place)
+        )
+
+    try:
+        while len(outcomes) < len(jobs):
+            while backlog.has_ready and len(backlog.running) < at_once:
+                submit(backlog.take())
+            future = next(running)
+            place = int(future.key.rpartition("-")[2])
+            try:
+                outcomes[place] = future.result()
+            except KilledWorker:
+                # Dask also counts a death against the jobs that only waited on that worker.
+                starts = len(list(worker.cache.folder.glob(f"{run}.{jobs[place].key}.*.draft")))
+                if starts < _DEATHS_TO_BLAME and tries[place] <= len(jobs):
+                    submit(place)
+                    continue
+                outcomes[place] = Outcome("failed", "its worker died each time; it may need more memory")
+            backlog.done(place)
+            yield jobs[place], outcomes[place]
+    finally:
+        for mark in worker.cache.folder.glob(f"{run}.*.draft"):
+            mark.unlink(missing_ok=True)
 
 
 class _Order:
     """No dataclass, whose fields Dask would search for the keys of other tasks."""
 
-    def __init__(self, job: Job, before: list[Outcome], worker: Worker) -> None:
-        self.job, self.before = job, before
+    def __init__(self, job: Job, before: list[Outcome], worker: Worker, run: str) -> None:
+        self.job, self.before, self.run = job, before, run
         self.setting = worker.cache, worker.hardware, worker.registry.files
 
 
 def _run_remotely(order: _Order) -> Outcome:
     with _ONE_JOB_AT_A_TIME:
-        return blocked_by(order.before) or _local_worker(*order.setting).run(order.job)
+        worker = _local_worker(*order.setting, order.run)
+        prefix = f"{order.run}.{order.job.key}."
+        # A death leaves this file behind, and so shows which job was running.
+        with tempfile.NamedTemporaryFile(dir=worker.cache.folder, prefix=prefix, suffix=".draft"):
+            return blocked_by(order.before) or worker.run(order.job)
 
 
-@cache
-def _local_worker(store: Cache, hardware: Hardware, files: tuple[Path, ...]) -> Worker:
+@lru_cache(maxsize=4)
+def _local_worker(store: Cache, hardware: Hardware, files: tuple[Path, ...], run: str) -> Worker:
+    """One for each run: a cluster may outlive an edit of a plugin's file."""
     if hardware.device == "cuda":
         hardware = replace(hardware, device=f"cuda:{_own_seat().number % torch.cuda.device_count()}")
     return Worker(Registry.discover(files), store, hardware)

@@ -9,14 +9,9 @@ import pandas as pd
 from bench import metrics
 from bench.engine.jobs import Job, Outcome
 from bench.engine.plan import Plan
+from bench.engine.reported import COLUMNS
 from bench.store.cache import Cache
 
-COLUMNS = [
-    *("dataset", "defense", "attack", "seed", "status", "reason", "profile", "train_rows", "members"),
-    *("test_accuracy", "member_accuracy", "generalization_gap", "oracle_accuracy", "auc", "advantage"),
-    *("tpr_at_1pct_fpr", "fpr_reached_1pct", "tpr_at_0.1pct_fpr", "fpr_reached_0.1pct", "queries"),
-    *("auc_low", "auc_high", "epsilon_lower", "epsilon", "delta", "notes"),
-]
 _SCORE_TYPES = {"seed": "int64", "record": "int64", "member": "bool", "score": "float64"}
 
 

@@ -10,11 +10,14 @@ import numpy as np
 from filelock import Timeout
 
 from bench.api import Array, Model, Recipe, Samples, Spec, State
-from bench.protocol.seeds import derived_seed, digest, stream
+from bench.protocol.seeds import derived_seed, digest, stream, whole_seed
 from bench.store.cache import Cache
-from bench.store.identity import code_identity, source_digest
+from bench.store.identity import identity, parameters
+from bench.store.sources import source_digest
 from bench.training import Network, Objective, loop
 from bench.training.hardware import Hardware
+
+_UNSCALED = "the columns are not scaled, for want of spare rows"
 
 
 @dataclass(eq=False)
@@ -28,6 +31,8 @@ class Defender:
     _hardware: Hardware
     _cache: Cache
     _seed: tuple[Any, ...]
+    _unused: Array | None = None
+    """Non-members that nobody is scored on, which scale a table's columns if there are no spare rows."""
     facts: dict[str, float | str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     trained: int = 0
@@ -67,15 +72,28 @@ class Defender:
     ) -> list[Network]:
         started, recipe, objective = time.perf_counter(), recipe or self.recipe, objective or Objective()
         entries: dict[str, State] = {}
+        method = [identity(part) for part in (self._model, objective, recipe)]
         # First take what no other worker is training, then wait for the rest.
         for wait in (False, True):
             for name in [name for name in parts if name not in entries]:
                 with suppress(Timeout):
-                    entries[name] = self._fetch(name, parts[name], recipe, objective, teachers, wait)
+                    entries[name] = self._fetch(name, parts[name], recipe, objective, teachers, method, wait)
         self.borrowed_seconds += sum(entry["seconds"] for entry in entries.values()) - (
             time.perf_counter() - started
         )
         return [entries[name]["network"] for name in parts]
+
+    def _scale_by(self) -> Array | None:
+        """Never the training rows, whose statistics would leak past any guarantee."""
+        if self.spec.is_image:
+            return None
+        if len(self.spare):
+            return self.spare.x
+        if self._unused is not None and len(self._unused):
+            return self._unused
+        if _UNSCALED not in self.notes:
+            self.note(_UNSCALED)
+        return None
 
     def _fetch(
         self,
@@ -84,25 +102,40 @@ class Defender:
         recipe: Recipe,
         objective: Objective,
         teachers: Sequence[Network],
+        method: list[str],
         wait: bool,
     ) -> State:
-        # Private runs that shared their noise could be subtracted from one another.
         seed = derived_seed(*self._seed, "network", name, objective.model_dump(mode="json"))
-        spare = self.spare if objective.uses_spare or not self.spec.is_image else self.spare[:0]
+        # Private runs that shared their noise could be subtracted from one another.
+        settings = [[type(part).__name__, parameters(part)] for part in (self._model, objective, recipe)]
+        secret = whole_seed(*self._seed, "secret", name, settings)
+        spare, scale_by = self.spare if objective.uses_spare else self.spare[:0], self._scale_by()
         key = digest(
-            [source_digest(loop.__name__), self._hardware.device_type, self._hardware.precision, seed],
             [
-                [code_identity(part), part.model_dump(mode="json")]
-                for part in (self._model, objective, recipe)
+                source_digest(loop.__name__),
+                self._hardware.device_type,
+                self._hardware.precision,
+                seed,
+                secret,
             ],
-            [self.spec.classes, rows.x, rows.y, spare.x, spare.y],
-            [dict(teacher.weights) for teacher in teachers],
+            [method, self.spec.classes, rows.x, rows.y, spare.x, spare.y, scale_by],
+            [[identity(teacher.model), teacher.group_norm, dict(teacher.weights)] for teacher in teachers],
         )
 
         def compute() -> State:
             started = time.perf_counter()
             network = loop.train(
-                self._model, self.spec, rows, spare, recipe, objective, self._hardware, seed, teachers
+                self._model,
+                self.spec,
+                rows,
+                spare,
+                recipe,
+                objective,
+                self._hardware,
+                seed,
+                teachers,
+                scale_by=scale_by,
+                secret=secret,
             )
             self.trained += 1
             return {"network": network, "seconds": time.perf_counter() - started}

@@ -17,6 +17,8 @@ class Fit:
     defense: Description
     model: Description
     recipe: dict[str, Any]
+    outside: str = ""
+    """A digest of the files and other things that its plugins depend on, as they were when planned."""
     key: str = ""
 
     @property
@@ -46,6 +48,7 @@ class Audit:
     measure_changed: bool
     budget: int | None
     on_canaries: bool
+    outside: str = ""
     key: str = ""
 
     @property

@@ -8,6 +8,7 @@ import numpy as np
 
 from bench.api import Array
 from bench.protocol.seeds import digest
+from bench.store.identity import identity
 from bench.training import Network
 
 _MOST_BYTES = 320 << 20
@@ -34,7 +35,7 @@ class RememberingNetwork(Network):
 
     @cached_property
     def _identity(self) -> str:
-        return digest(repr(self.model), self.device, dict(self.weights))
+        return digest(identity(self.model), vars(self.spec), self.group_norm, self.device, dict(self.weights))
 
     def logits(self, x: Array) -> Array:
         fingerprint = hashlib.sha256(f"{x.dtype}{x.shape}".encode())

@@ -7,7 +7,7 @@ from typing import Any
 
 from bench.api import Attack, Defense, InputError, Plugin, ReferenceAttack, Spec
 from bench.engine.backlog import turn_of
-from bench.engine.checks import check_model, check_needs
+from bench.engine.checks import check_model, check_plugin
 from bench.engine.jobs import Audit, Fit, Job, Measure
 from bench.engine.worker import Worker
 from bench.protocol import canaries
@@ -15,7 +15,8 @@ from bench.protocol import split as splitting
 from bench.protocol.pool import Pool
 from bench.protocol.seeds import digest
 from bench.registry import with_inner
-from bench.store.identity import source_digest
+from bench.registry.blame import blamed_on
+from bench.store.sources import source_digest
 from bench.suite import Entry, Experiment, Suite
 
 
@@ -53,7 +54,13 @@ def make_plan(suite: Suite, worker: Worker, data_dir: Path, *, store: bool) -> P
     """With `store`, also download missing data, and put each split in the cache for the workers."""
     plan = Plan(suite)
     for experiment in suite.experiments:
-        if not store and not experiment.dataset.plugin.is_local(data_dir):
+        entries: list[Entry[Any]] = [*experiment.defenses, *experiment.attacks]
+        for entry in entries:
+            check_plugin(entry.plugin, worker.registry, f"{entry.place}: {entry.label}")
+        check_plugin(experiment.model, worker.registry, "the model")
+        with blamed_on(f"{experiment.dataset.place}: {experiment.dataset.label}"):
+            absent = not store and not experiment.dataset.plugin.is_local(data_dir)
+        if absent:
             plan.absent.append(experiment)
             continue
         pool = _load(experiment, data_dir)
@@ -129,7 +136,7 @@ class _Planner:
     def add(self, defense: Entry[Defense]) -> None:
         unfit = self._unmet(defense)
         fit = self._fit(defense.plugin, None, defense.label)
-        measure = None if unfit else self.worker.keyed(Measure(fit))
+        measure = None if unfit else self.worker.keys.keyed(Measure(fit))
         if measure:
             self.plan.titles[measure.key] = f"accuracy of {defense.label}"
         for attack in self.experiment.attacks:
@@ -146,7 +153,7 @@ class _Planner:
                     given.budget,
                     self.on_canaries,
                 )
-                audit = self.worker.keyed(audit)
+                audit = self.worker.keys.keyed(audit)
                 self.plan.titles[audit.key] = (
                     f"{attack.label} on {defense.label}" + ", canaries" * self.on_canaries
                 )
@@ -159,7 +166,7 @@ class _Planner:
         fit = Fit(
             self.split, self.seed, reference, describe(defense), describe(self.experiment.model), recipe
         )
-        fit = self.worker.keyed(fit)
+        fit = self.worker.keys.keyed(fit)
         self.plan.titles[fit.key] = f"fitting {label}" + (
             "" if reference is None else f", reference {reference + 1}"
         )
@@ -179,7 +186,6 @@ class _Planner:
         parts: list[Plugin] = with_inner(entry.plugin)
         for part in parts:
             name, needs = self.worker.registry.name_of(part), part.required()
-            check_needs(part, f"{entry.place}: {name}")
             if "images" in needs and not self.spec.is_image:
                 return f"{name} needs images, and the data is a table"
             if (
@@ -200,7 +206,7 @@ def _load(experiment: Experiment, data_dir: Path) -> Pool:
         return Pool.of(dataset.plugin.load(data_dir))
     except InputError as error:
         raise InputError(f"{dataset.place}: {error}") from error
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise InputError(
             f"{dataset.place}: cannot load {dataset.label}: {type(error).__name__}: {error}"
         ) from error

@@ -8,7 +8,7 @@ from typing import Any
 from bench.engine.jobs import Outcome
 from bench.engine.plan import Plan
 from bench.engine.worker import Worker
-from bench.registry import Registry, with_inner
+from bench.registry import Registry, kind_of, with_inner
 from bench.store.identity import library_version
 from bench.suite import Entry, Experiment
 
@@ -31,8 +31,11 @@ def describe_run(plan: Plan, worker: Worker, outcomes: Mapping[str, Outcome]) ->
     for experiment in suite.experiments:
         entries: list[Entry[Any]] = [experiment.dataset, *experiment.defenses, *experiment.attacks]
         for plugin in (experiment.model, *(part for entry in entries for part in with_inner(entry.plugin))):
-            offer = registry.offer(plugin.kind, name := registry.name_of(plugin))
-            plugins.setdefault(plugin.kind, {})[name] = {"package": offer.package, "version": offer.version}
+            offer = registry.offer(kind_of(plugin), name := registry.name_of(plugin))
+            plugins.setdefault(kind_of(plugin), {})[name] = {
+                "package": offer.package,
+                "version": offer.version,
+            }
     return {
         "suite": {
             "name": suite.name,
@@ -59,13 +62,18 @@ def describe_run(plan: Plan, worker: Worker, outcomes: Mapping[str, Outcome]) ->
 def _experiment(experiment: Experiment, registry: Registry) -> dict[str, Any]:
     def entry(entry: Entry[Any]) -> dict[str, Any]:
         about = {"label": entry.label, "note": entry.note, "series": entry.series, "point": entry.point}
-        return about | {"plugin": registry.describe(entry.plugin), "needs": sorted(entry.plugin.required())}
+        return about | {
+            "plugin": registry.describe(entry.plugin, folders=False),
+            "needs": sorted(entry.plugin.required()),
+        }
 
     return {
         "dataset": entry(experiment.dataset),
-        "model": registry.describe(experiment.model),
+        "model": registry.describe(experiment.model, folders=False),
         **experiment.conditions.model_dump(mode="json"),
         "compare": experiment.compare,
         "defenses": [entry(defense) for defense in experiment.defenses],
-        "attacks": [entry(attack) | {"adaptive": attack.plugin.adaptive} for attack in experiment.attacks],
+        "attacks": [
+            entry(attack) | {"adaptive": bool(attack.plugin.adaptive)} for attack in experiment.attacks
+        ],
     }

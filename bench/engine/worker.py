@@ -2,10 +2,10 @@
 
 import random
 import time
-import traceback
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -13,20 +13,19 @@ import torch
 from bench.api import NotApplicable, Recipe, State
 from bench.engine.defender import Defender
 from bench.engine.jobs import Audit, Fit, Job, Measure, Outcome
+from bench.engine.keys import Keys
 from bench.engine.memo import RememberingNetwork
+from bench.engine.reported import as_columns
 from bench.protocol.audit import audit
-from bench.protocol.seeds import derived_seed, digest, stream
+from bench.protocol.seeds import derived_seed, stream
 from bench.protocol.split import Split
 from bench.protocol.target import ContractError, Deployed
 from bench.protocol.utility import measure, measure_variants, time_queries
-from bench.registry import Description, Registry
-from bench.registry.blame import blamed_line
-from bench.store.cache import FORMAT, Cache, CacheError
-from bench.store.identity import plugin_identity, source_digest
+from bench.registry import Registry
+from bench.registry.blame import explained, traceback_without_folders
+from bench.store.cache import Cache, CacheError
 from bench.training import Network
 from bench.training.hardware import Hardware
-
-J = TypeVar("J", Fit, Measure, Audit)
 
 
 @dataclass(eq=False)
@@ -38,35 +37,27 @@ class Worker:
 
     def __post_init__(self) -> None:
         self._split = lru_cache(maxsize=1)(self._read_split)
+        self.keys = Keys(self.registry, self.hardware, __name__)
 
-    def keyed(self, job: J) -> J:
-        """The job with its cache key: a digest of everything that its result depends on."""
+    def forget_outdated(self, jobs: Iterable[Job]) -> bool:
+        """Drop results whose code or files changed during the run: either version may have made them."""
+        now = Keys(self.registry, self.hardware, __name__)
 
-        def identity(kind: str, description: Description) -> object:
-            return plugin_identity(self.registry.create(kind, description), self.registry)
+        def is_current(job: Job) -> bool:
+            with suppress(Exception):  # a file that is half saved, or gone
+                return now.is_current(job)
+            return False
 
-        inputs: list[object] = [
-            FORMAT,
-            type(job).__name__,
-            source_digest(__name__),
-            [fit.key for fit in job.fits],
-        ]
-        if isinstance(job, Fit):
-            inputs += [job.split, job.seed, job.reference, job.recipe, self.hardware.device_type]
-            inputs += [
-                self.hardware.precision,
-                identity("defense", job.defense),
-                identity("model", job.model),
-            ]
-        elif isinstance(job, Audit):
-            inputs += [identity("attack", job.attack), job.measure_changed, job.budget, job.on_canaries]
-        return replace(job, key=digest(*inputs))
+        outdated = [job for job in jobs if not is_current(job)]
+        for job in outdated:
+            self.cache.discard(job.key)
+        return bool(outdated)
 
     def run(self, job: Job) -> Outcome:
         """A plugin's failure is this job's alone, and is never cached."""
         started, self._trained = time.perf_counter(), 0
         try:
-            if self.keyed(job).key != job.key:  # type: ignore[type-var]
+            if not self.keys.has_same_code(job):
                 raise ContractError(
                     "this worker's code, libraries or hardware differ from those planned with"
                 )
@@ -84,9 +75,7 @@ class Worker:
         except ContractError as error:
             outcome = Outcome("failed", str(error))
         except (Exception, SystemExit) as error:
-            file, line = blamed_line(error)
-            reason = f"{type(error).__name__}: {error} ({file.name}:{line})"
-            outcome = Outcome("failed", reason, traceback=traceback.format_exc())
+            outcome = Outcome("failed", explained(error), traceback=traceback_without_folders(error))
         return replace(outcome, trained=self._trained, seconds=time.perf_counter() - started)
 
     def _read_split(self, key: str) -> Split:
@@ -111,6 +100,7 @@ class Worker:
             self.hardware,
             self.cache,
             (job.seed, job.reference),
+            split.x[split.unused],
         )
         seed_globals(job.seed, job.reference, "fit")
         try:
@@ -122,7 +112,7 @@ class Worker:
         seconds = time.perf_counter() - started + ctx.borrowed_seconds
         return {
             "state": state,
-            "about": ctx.facts | {"notes": "; ".join(ctx.notes), "training_seconds": seconds},
+            "about": as_columns(ctx.facts) | {"notes": "; ".join(ctx.notes), "training_seconds": seconds},
         }
 
     def _deploy(self, job: Fit, kind: type[Network] = RememberingNetwork) -> tuple[Deployed, State]:

@@ -20,6 +20,7 @@ class Attacker:
     _needs: Set[str]
     _known: tuple[Samples, Array]
     _references: Sequence[Reference]
+    _split: Split
 
     @property
     def known(self) -> tuple[Samples, Array]:
@@ -30,6 +31,11 @@ class Attacker:
     def references(self) -> Sequence[Reference]:
         require("references", self._needs)
         return self._references
+
+    @property
+    def spare(self) -> Samples:
+        require("spare", self._needs)
+        return self._split.samples(self._split.spare)
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +58,9 @@ def audit(
     needs = attack.required()
     target = MeteredTarget(deployed, needs, budget, len(candidates) + len(known) * ("known" in needs))
     reruns = [Reference(model, world.is_member(candidates)) for model, world in references]
-    ctx = Attacker(split.spec, rng, budget, needs, (split.samples(known), split.is_member(known)), reruns)
+    ctx = Attacker(
+        split.spec, rng, budget, needs, (split.samples(known), split.is_member(known)), reruns, split
+    )
     score = np.asarray(attack.score(target, split.samples(candidates), ctx))
     if score.shape != candidates.shape or score.dtype.kind not in "buif":
         raise ContractError(

@@ -7,7 +7,7 @@ import numpy as np
 from bench.api import InputError
 from bench.api.sizes import Canaries
 from bench.protocol.seeds import stream
-from bench.protocol.split import Split
+from bench.protocol.split import Split, kept
 
 
 def canary_sizes(canaries: Canaries, sizes: dict[str, int]) -> dict[str, int]:
@@ -45,8 +45,7 @@ def plant(split: Split, sizes: dict[str, int], seed: int) -> Split:
         train=rng.permutation(np.concatenate([split.train, len(y) + np.arange(len(twins))])),
         canaries=scored,
         known_canaries=known,
-        **{
-            name: (part := getattr(split, name))[~np.isin(part, planted)]
-            for name in ("candidates", "known", "measured")
-        },
+        candidates=kept(split.candidates, ~np.isin(split.candidates, planted)),
+        known=kept(split.known, ~np.isin(split.known, planted)),
+        measured=split.measured[~np.isin(split.measured, planted)],
     )

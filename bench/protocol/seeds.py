@@ -27,5 +27,12 @@ def derived_seed(*identity: Any) -> int:
     return int(digest(*identity)[:15], 16)
 
 
+def whole_seed(*identity: Any) -> int:
+    """All 256 bits, for randomness that a guarantee rests on."""
+    return int(digest(*identity), 16)
+
+
 def stream(*identity: Any) -> np.random.Generator:
-    return np.random.default_rng(derived_seed(*identity))
+    """A seed too long for a suite is a secret one, and is used whole."""
+    secret = any(isinstance(part, int) and part.bit_length() > 63 for part in identity)
+    return np.random.default_rng((whole_seed if secret else derived_seed)(*identity))

@@ -33,6 +33,8 @@ class Split:
     """The members and non-members that accuracy is measured on."""
     canaries: Array = field(default_factory=lambda: np.arange(0))
     known_canaries: Array = field(default_factory=lambda: np.arange(0))
+    unused: Array = field(default_factory=lambda: np.arange(0))
+    """Non-members that no plugin sees: the validation rows, unless they are scored."""
 
     @property
     def spec(self) -> Spec:
@@ -49,9 +51,11 @@ class Split:
         return order[np.searchsorted(self.train, members, sorter=order)]
 
     def balanced(self, part: Array, each: int | None) -> Array:
-        """The first `each` members and non-members of a part, in its shuffled order."""
+        """The first `each` members and non-members of a part."""
         member = self.is_member(part)
-        return part if each is None else part[np.where(member, member.cumsum(), (~member).cumsum()) <= each]
+        if each is None:
+            return part
+        return kept(part, np.where(member, member.cumsum(), (~member).cumsum()) <= each)
 
     def reference(self, seed: int, index: int) -> "Split":
         """The same split with a random half of the candidates as members. Pairs are complementary."""
@@ -66,6 +70,11 @@ class Split:
 
     def as_state(self) -> State:
         return {part.name: getattr(self, part.name) for part in fields(self)}
+
+
+def kept(part: Array, keep: Array) -> Array:
+    """Shuffled anew: cut by counting each side, a part would end or start with a run of one side."""
+    return part if keep.all() else stream("order", part, keep).permutation(part[keep])
 
 
 def resolve_sizes(asked: SplitSizes, pool: Pool) -> dict[str, int]:
@@ -120,11 +129,15 @@ def draw(pool: Pool, asked: SplitSizes, seed: int) -> Split:
         rng.permutation(np.r_[member[name], other[name]]) for name in ("known", "candidates")
     )
     measured = np.concatenate([known, candidates])
+    calibration, unused = member["calibration"], other["validation"]
     if asked.evaluate == "validation":
         each = min(sizes["calibration"], sizes["validation"])
         measured = candidates = rng.permutation(
             np.r_[member["calibration"][:each], other["validation"][:each]]
         )
+        # A defense answers otherwise for the rows that it was calibrated on, so it gets unscored ones.
+        unscored = np.setdiff1d(train, np.r_[member["known"], calibration[:each]])
+        calibration, unused = unscored[::-1][: len(calibration)], unused[each:]
     rows = pool.rows[record]
     return Split(
         rows.x,
@@ -132,11 +145,12 @@ def draw(pool: Pool, asked: SplitSizes, seed: int) -> Split:
         pool.spec.classes,
         record,
         train,
-        member["calibration"],
+        calibration,
         other["spare"],
         known,
         candidates,
         measured,
+        unused=unused,
     )
 
 

@@ -25,7 +25,11 @@ def measure(deployed: Deployed, split: Split) -> dict[str, float]:
 
 def time_queries(deployed: Deployed, split: Split) -> float:
     """Microseconds for one query of a batch. A first batch, of other rows, warms the defense up."""
-    x = split.x[split.train[: 2 * _TIMED_ROWS]]
+    # Queries never sent before, in any job, so that no memo of a defense's own can answer them.
+    rng = np.random.default_rng()
+    x = split.x[rng.permutation(split.train)[: 2 * _TIMED_ROWS]]
+    bits = x.view(f"u{x.itemsize}")
+    bits ^= rng.integers(2, size=x.shape, dtype=bits.dtype)
     deployed.probs(x[::2])
     started = time.perf_counter()
     answers = deployed.probs(x[1::2])

@@ -1,5 +1,13 @@
 """The hooks, and finding plugins in packages and in single files."""
 
-from bench.registry.discovery import KINDS, Description, Registry, plugin_fields, suggestion, with_inner
+from bench.registry.discovery import (
+    KINDS,
+    Description,
+    Registry,
+    kind_of,
+    plugin_fields,
+    suggestion,
+    with_inner,
+)
 
-__all__ = ["KINDS", "Description", "Registry", "plugin_fields", "suggestion", "with_inner"]
+__all__ = ["KINDS", "Description", "Registry", "kind_of", "plugin_fields", "suggestion", "with_inner"]

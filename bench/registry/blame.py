@@ -1,9 +1,12 @@
 """Finding the plugin's line behind an exception."""
 
+import re
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from bench.api import Plugin
+from bench.api import InputError, Plugin
 
 
 def blamed_line(error: BaseException) -> tuple[Path, int]:
@@ -14,3 +17,25 @@ def blamed_line(error: BaseException) -> tuple[Path, int]:
     own = [(frame, line) for frame, line in frames if frame.f_globals.get("__name__") in modules]
     frame, line = (own or frames)[-1]
     return Path(frame.f_code.co_filename), line
+
+
+def explained(error: BaseException) -> str:
+    file, line = blamed_line(error)
+    return f"{type(error).__name__}: {error} ({file.name}:{line})"
+
+
+def traceback_without_folders(error: BaseException) -> str:
+    """It goes into a run's folder, which others read."""
+    text = "".join(traceback.format_exception(error))
+    return re.sub(r'(?<=File ")[^"\n]*[/\\]', "", text)
+
+
+@contextmanager
+def blamed_on(what: str) -> Iterator[None]:
+    """For a plugin's code that runs before any training, where there is no cell to fail."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise InputError(f"{what} raised {explained(error)}") from error

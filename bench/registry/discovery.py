@@ -3,13 +3,14 @@
 import difflib
 import inspect
 import pkgutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any, get_args
 
 import pluggy
+from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from bench.api import Attack, Dataset, Defense, InputError, Model, Oracle, Plugin
@@ -20,6 +21,11 @@ KINDS: dict[str, type[Plugin]] = {base.kind: base for base in (Dataset, Model, O
 
 Description = dict[str, Any]
 """`use`, and every parameter as JSON."""
+
+
+def kind_of(plugin: Plugin) -> str:
+    """By its class, since a parameter may be named `kind` too."""
+    return next(kind for kind, base in KINDS.items() if isinstance(plugin, base))
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
@@ -69,7 +75,7 @@ class Registry:
         if file.suffix != ".py" or not file.is_file():
             raise InputError(f"--plugin: there is no Python file {file}")
         try:
-            offered = self.add(import_file(file), str(file))
+            offered = self.add(import_file(file), file.name)
         except (Exception, SystemExit) as error:
             raise InputError(f"--plugin: {file} failed to load: {type(error).__name__}: {error}") from error
         if not offered:
@@ -122,29 +128,37 @@ class Registry:
             raise InputError(f"{what} must subclass bench.api.{KINDS[kind].__name__}")
         if inspect.isabstract(found):
             raise InputError(f"{what} must define {', '.join(sorted(found.__abstractmethods__))}")
+        if "use" in found.model_fields:
+            raise InputError(f"{what} has a parameter `use`, the word that names a plugin; rename it")
         return found
 
     def name_of(self, plugin: Plugin) -> str:
         """The name that a plugin's class is offered under."""
         path = Offer(type(plugin), "", "").path
-        by_name = self.offers[plugin.kind]
+        by_name = self.offers[kind_of(plugin)]
         for name, offers in by_name.items():
             if any(offer.path == path for offer in offers):
                 return name
         for name, offers in by_name.items():  # a lazy string may name a re-export
-            if offers[0].path.endswith(type(plugin).__name__) and self.load(plugin.kind, name) is type(
+            if offers[0].path.endswith(type(plugin).__name__) and self.load(kind_of(plugin), name) is type(
                 plugin
             ):
                 return name
-        raise InputError(f"{path} is not offered by any bench_{plugin.kind}s hook")
+        raise InputError(f"{path} is not offered by any bench_{kind_of(plugin)}s hook")
 
-    def describe(self, plugin: Plugin) -> Description:
+    def describe(self, plugin: Plugin, *, folders: bool = True) -> Description:
+        """Without `folders` a path is only its last name, for a file that others will read."""
+
         def plain(value: Any) -> Any:
             if isinstance(value, Plugin):
-                return self.describe(value)
-            if isinstance(value, list | tuple):
-                return [plain(item) for item in value]
-            return to_jsonable_python(sorted(value) if isinstance(value, set | frozenset) else value)
+                return self.describe(value, folders=folders)
+            if isinstance(value, list | tuple | set | frozenset):
+                return [plain(item) for item in (sorted(value) if isinstance(value, Set) else value)]
+            if not folders and isinstance(value, Path):
+                return value.name
+            if not folders and isinstance(value, BaseModel | dict):
+                return {str(key): plain(item) for key, item in dict(value).items()}
+            return to_jsonable_python(value)
 
         return {"use": self.name_of(plugin)} | {name: plain(value) for name, value in plugin}
 

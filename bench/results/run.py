@@ -58,6 +58,7 @@ class Run:
         self.results.assign(**{str(name): column for name, column in text.items()}).to_csv(
             folder / "results.csv", index=False, encoding="utf-8"
         )
+        (folder / "scores.parquet").touch(mode=0o600)  # it says who is a member
         self.scores.to_parquet(folder / "scores.parquet", index=False)
         about = json.dumps({"format": FORMAT} | self.about, indent=1, allow_nan=False)
         (folder / "run.json").write_text(about + "\n", encoding="utf-8")

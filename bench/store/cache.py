@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -43,6 +44,9 @@ class Cache:
         """Locks stay, since a run may hold one, and so does whatever else the user keeps here."""
         for path in [*self.entries(), *self.root.glob("entries-*/*.draft")]:
             path.unlink(missing_ok=True)
+
+    def discard(self, key: str) -> None:
+        (self.folder / key).unlink(missing_ok=True)
 
     def has(self, key: str) -> bool:
         return self._payload(key) is not None
@@ -91,7 +95,7 @@ class Cache:
         payload = safetensors.numpy.save(
             arrays | {"tree": np.frombuffer(json.dumps(tree).encode(), np.uint8)}
         )
-        draft = self.folder / f"{key}.draft"
+        draft = self.folder / f"{key}.{uuid.uuid4().hex}.draft"  # a lock may not hold across machines
         try:
             draft.write_bytes(_checksum(key, payload) + payload)
             draft.replace(self.folder / key)

@@ -1,7 +1,6 @@
 """A state as a JSON tree and named arrays. Nothing is pickled."""
 
 import math
-import pkgutil
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -35,9 +34,9 @@ def encode(state: State) -> tuple[Any, dict[str, Array]]:
         if isinstance(value, dict) and all(isinstance(key, str) for key in value):
             return {"dict": {key: convert(item, f"{where}[{key!r}]") for key, item in value.items()}}
         if type(value).__module__.startswith("sklearn."):
-            import skops.io
+            from bench.store import estimators
 
-            return {"estimator": stored(np.frombuffer(skops.io.dumps(value), np.uint8))}
+            return {"estimator": stored(np.frombuffer(estimators.pack(value, where), np.uint8))}
         from bench.training import Network
 
         if isinstance(value, Network):
@@ -69,17 +68,7 @@ def decode(tree: Any, arrays: Mapping[str, Array], restore: Restore) -> Any:
         case "network":
             return restore(decode(value, arrays, restore))
         case "estimator":
-            import skops.io
+            from bench.store import estimators
 
-            packed = arrays[value].tobytes()
-            untrusted = skops.io.get_untrusted_types(data=packed)
-            return skops.io.loads(packed, trusted=list(filter(_is_estimator_part, untrusted)))
+            return estimators.unpack(arrays[value].tobytes())
     raise ValueError(f"unknown kind of stored value: {tag}")
-
-
-def _is_estimator_part(name: str) -> bool:
-    """A class that scikit-learn defines. Its modules also import functions that a file must not reach."""
-    if not name.startswith("sklearn."):
-        return False
-    found = pkgutil.resolve_name(name)
-    return isinstance(found, type) and found.__module__.startswith("sklearn.")

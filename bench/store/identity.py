@@ -1,73 +1,25 @@
-"""What a cached result depends on: source code, libraries and parameters."""
+"""What a cached result depends on: code, libraries, parameters and files."""
 
-import ast
 import hashlib
+import os
 import sys
-from functools import cache
+import time
+from collections.abc import Iterator, Mapping
+from functools import cache, lru_cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
 
-from bench.api import Plugin
-from bench.registry import Registry, with_inner
+from bench.api import Plugin, Settings
+from bench.protocol.seeds import digest
+from bench.registry import Registry, kind_of, with_inner
+from bench.store.sources import class_digest
 
-
-@cache
-def source_digest(module: str) -> str:
-    """A module's source, with all that it imports from its own package or from beside it."""
-    package = module.partition(".")[0]
-    top = sys.modules[package]
-    location = getattr(top, "__file__", None)
-    root = Path(next(iter(top.__path__))).parent if hasattr(top, "__path__") else Path(str(location)).parent
-    # Beside a package lie other distributions, which `libraries` covers. Beside a lone file lie its helpers.
-    alone = not hasattr(top, "__path__") and not root.name.endswith("-packages")
-
-    def is_own(name: str) -> bool:
-        return name == package or (alone and ((root / f"{name}.py").is_file() or (root / name).is_dir()))
-
-    found: dict[str, str] = {}
-    waiting = [module]
-    while waiting:
-        name = waiting.pop()
-        if name not in found and is_own(name.partition(".")[0]) and (path := _file_of(name, root)):
-            found[name], imported = _read(name, path)
-            waiting += imported
-    if module not in found:
-        raise OSError(f"the source of {module} is not in a file, so its results cannot be cached")
-    return hashlib.sha256(repr(sorted(found.items())).encode()).hexdigest()
-
-
-def _file_of(module: str, root: Path) -> Path | None:
-    """Find a module without importing it, through its nearest imported package."""
-    if location := getattr(sys.modules.get(module), "__file__", None):
-        return Path(location) if location.endswith(".py") else None
-    parent, _, name = module.rpartition(".")
-    if not parent:
-        folders = [root]
-    elif hasattr(sys.modules.get(parent), "__path__"):
-        folders = [Path(folder) for folder in sys.modules[parent].__path__]
-    else:
-        above = _file_of(parent, root)
-        folders = [above.parent] if above and above.name == "__init__.py" else []
-    options = (path for folder in folders for path in (folder / f"{name}.py", folder / name / "__init__.py"))
-    return next((path for path in options if path.is_file()), None)
-
-
-@cache
-def _read(module: str, path: Path) -> tuple[str, list[str]]:
-    source = path.read_bytes()
-    package = module.split(".") if path.name == "__init__.py" else module.split(".")[:-1]
-    imported = []
-    for node in ast.walk(ast.parse(source)):
-        if isinstance(node, ast.Import):
-            imported += [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom):
-            anchor = package[: len(package) - node.level + 1] if node.level else []
-            base = ".".join([*anchor, *filter(None, [node.module])])
-            imported += [base, *(f"{base}.{alias.name}" for alias in node.names)]
-    return hashlib.sha256(source).hexdigest(), imported
+_CLOCK_TICK_NS = 2 * 10**9  # the coarsest file times in use
 
 
 @cache
@@ -75,17 +27,88 @@ def library_version(name: str) -> str:
     return version(name)
 
 
-def code_identity(settings: BaseModel) -> list[Any]:
-    """The code of a plugin or objective and of its base classes, and the libraries that it names."""
-    bases = [base for base in type(settings).__mro__ if issubclass(base, BaseModel) and base is not BaseModel]
-    sources = [source_digest(module) for module in sorted({base.__module__ for base in bases})]
-    libraries = ("numpy", "torch", *getattr(settings, "libraries", ()))
-    return [type(settings).__qualname__, sources, {name: library_version(name) for name in libraries}]
-
-
 def plugin_identity(plugin: Plugin, registry: Registry) -> list[Any]:
-    parts = [
-        [registry.offer(part.kind, registry.name_of(part)).version, code_identity(part)]
-        for part in with_inner(plugin)
-    ]
-    return [registry.describe(plugin), parts]
+    """Its parameters, and the code and version of every plugin in it."""
+    versions = [registry.offer(kind_of(part), registry.name_of(part)).version for part in with_inner(plugin)]
+    return [registry.describe(plugin), parameters(plugin), versions, code_identity(plugin)]
+
+
+def identity(settings: BaseModel) -> str:
+    """Of a model, an objective or a recipe, whether or not a hook offers it."""
+    return digest(parameters(settings), code_identity(settings), outside_identity(settings))
+
+
+def parameters(value: Any) -> Any:
+    """As JSON. pydantic's own dump keeps only the fields that a nested plugin's declared base class has."""
+    if isinstance(value, BaseModel):
+        return {name: parameters(item) for name, item in value}
+    if isinstance(value, Mapping):
+        return [[parameters(key), parameters(item)] for key, item in value.items()]
+    if isinstance(value, set | frozenset):
+        return sorted(map(parameters, value), key=repr)
+    if isinstance(value, list | tuple):
+        return [parameters(item) for item in value]
+    if isinstance(value, np.ndarray | np.generic):
+        return digest(np.asarray(value))
+    return to_jsonable_python(value, bytes_mode="hex")
+
+
+def code_identity(settings: BaseModel) -> list[Any]:
+    """The code of its class, of those nested in it and of their bases; and the libraries that they name."""
+    found = []
+    for part in _parts(settings):
+        if isinstance(part, BaseModel):
+            bases = [base for base in type(part).__mro__ if _has_own_source(base)]
+            libraries = ("numpy", "torch", *getattr(part, "libraries", ()))
+            versions = {name: library_version(name) for name in libraries}
+            found.append([type(part).__qualname__, [class_digest(base) for base in bases], versions])
+    return found
+
+
+def _has_own_source(base: type) -> bool:
+    """A plain mixin counts too, unless it is Python's, pydantic's or compiled."""
+    if issubclass(base, BaseModel):
+        return base is not BaseModel
+    location = getattr(sys.modules.get(base.__module__), "__file__", None) or ""
+    return location.endswith(".py") and base.__module__.partition(".")[0] not in sys.stdlib_module_names
+
+
+def outside_identity(settings: BaseModel) -> list[Any]:
+    """The contents of the files that its parameters name, and whatever else it says that it depends on."""
+    parts = list(_parts(settings))
+    declared = [list(part.depends_on()) for part in parts if isinstance(part, Settings)]
+    paths = [part for part in (*parts, *_parts(declared)) if isinstance(part, Path)]
+    return [parameters(declared), [contents_digest(path) for path in paths]]
+
+
+def _parts(value: Any) -> Iterator[Any]:
+    """A value, and every value inside it."""
+    yield value
+    if isinstance(value, BaseModel | Mapping):
+        value = list(dict(value).values())
+    elif isinstance(value, set | frozenset):
+        value = sorted(value, key=repr)
+    for item in value if isinstance(value, list | tuple) else ():
+        yield from _parts(item)
+
+
+def contents_digest(path: Path) -> str | None:
+    """Of a file, or of all that a folder holds. None if there is neither."""
+    path = path.expanduser()
+    if path.is_dir():
+        walked = os.walk(path, followlinks=True)
+        files = (Path(folder, name) for folder, _, names in walked for name in names)
+        return digest({file.relative_to(path).as_posix(): contents_digest(file) for file in files})
+    if not path.is_file():
+        return None
+    about = path.stat()
+    changed = max(about.st_mtime_ns, about.st_ctime_ns)
+    # A file written just now may be written again with no change in its times.
+    read = _file_digest if time.time_ns() - changed > _CLOCK_TICK_NS else _file_digest.__wrapped__
+    return read(path.absolute(), (about.st_ino, about.st_size, about.st_mtime_ns, about.st_ctime_ns))
+
+
+@lru_cache(maxsize=1 << 16)
+def _file_digest(path: Path, stamp: tuple[int, ...]) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

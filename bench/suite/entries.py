@@ -2,14 +2,16 @@
 
 import itertools
 import math
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Generic, TypeVar, get_args
+from typing import Any, Generic, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 
 from bench.api import InputError, Plugin, RecipeChanges
 from bench.registry import Registry, plugin_fields, suggestion
+from bench.registry.blame import explained
 from bench.suite.faults import Faults
 from bench.suite.nodes import Node
 
@@ -52,7 +54,8 @@ def drafts(node: Node) -> list[Draft]:
         raise node.error("an entry needs `use`, as in {use: NAME, PARAMETER: VALUE}")
     name = given["use"].word("a plugin's name").lower()
     own = {key: value for key, value in given.items() if key not in _ENTRY_KEYS}
-    grid = {key: axis.items() for key, axis in given.get("grid", node.holding({})).mapping("grid").items()}
+    axes = given.get("grid", node.holding({})).mapping("grid")
+    grid = {key: axis.items() for key, axis in axes.items()}
     for key, axis in grid.items():
         if not axis or key in own:
             raise given["grid"].error(f"{key} " + ("is set beside its grid" if axis else "has no values"))
@@ -67,7 +70,7 @@ def drafts(node: Node) -> list[Draft]:
     for values in itertools.product(*grid.values()):
         point, parameters = dict(zip(grid, values, strict=True)), node.holding(own)
         for path, value in point.items():
-            for key in reversed(path.split(".")):
+            for key in reversed(axes[path].key.split(".")):
                 value = value.holding({key: value})
             parameters = parameters.merged(value)
         found.append(Draft(node, name, " ".join([series, *_spelled(point)]), series, point, parameters, note))
@@ -140,22 +143,15 @@ class Builder:
                 node = node.merged(node.holding(self.settings[key].mapping(f"the settings of {key}")))
         node = node.merged(draft.parameters)
 
-        values = node.plain()
-        for name, declared in plugin_class.model_fields.items():
-            if Path in (declared.annotation, *get_args(declared.annotation)) and values.get(name) is not None:
-                given = node.value[name]
-                values[name] = (given.folder / Path(given.word(name)).expanduser()).absolute()
+        values = _as_declared(node, plugin_class)
         for name, inner in plugin_fields(plugin_class).items():
             default = self._as_entry(defaults[name])
-            given = (
-                node.holding(default).merged(node.value[name])
-                if name in node.value
-                else node.holding(default)
-            )
+            given, key = node.holding(default), name.lower()
+            given = given.merged(node.value[key]) if key in node.value else given
             if isinstance(given.value, list):
-                values[name] = [self.single(inner, item, depth + 1) for item in given.value]
+                values[key] = [self.single(inner, item, depth + 1) for item in given.value]
             elif given.value is not None:
-                values[name] = self.single(inner, given, depth + 1)
+                values[key] = self.single(inner, given, depth + 1)
         return validated(plugin_class, node, draft.name, values)
 
     def _as_entry(self, default: Any) -> Any:
@@ -168,6 +164,34 @@ class Builder:
         return {key: described[key] for key in ("use", *default.model_fields_set)}
 
 
+def _as_declared(node: Node, annotation: Any) -> Any:
+    """Plain values. A path is relative to the file that gives it, and a dict's keys keep their case."""
+    types = list(_types_in(annotation))
+    if isinstance(node.value, list):
+        return [_as_declared(item, annotation) for item in node.value]
+    if not isinstance(node.value, dict):
+        # In a list that may hold other text too, there is no telling which item is a path.
+        is_path = Path in (annotation, *get_args(annotation)) and get_origin(annotation) not in (list, tuple)
+        if node.value is not None and (
+            is_path or (Path in types and not any(each in types for each in (str, int, float)))
+        ):
+            return (node.folder / Path(node.word(node.key or "a path")).expanduser()).absolute()
+        return node.value
+    mapping = next((each for each in types if get_origin(each) in (dict, Mapping)), None)
+    if mapping is not None:
+        return {item.key: _as_declared(item, get_args(mapping)[1]) for item in node.value.values()}
+    if (model := _model_in(annotation)) is None:
+        return node.plain(as_typed=True)
+    fields = {name.lower(): field.annotation for name, field in model.model_fields.items()}
+    return {key: _as_declared(item, fields.get(key)) for key, item in node.value.items()}
+
+
+def _types_in(annotation: Any) -> Iterator[Any]:
+    yield annotation
+    for inner in get_args(annotation):
+        yield from _types_in(inner)
+
+
 def validated(model: type[M], node: Node, what: str, values: Any = None) -> M:
     try:
         return model.model_validate(node.plain() if values is None else values)
@@ -176,6 +200,8 @@ def validated(model: type[M], node: Node, what: str, values: Any = None) -> M:
         raise InputError(
             "\n".join(_explain(problem, model, node, what) for problem in problems[:3])
         ) from error
+    except (Exception, SystemExit) as error:  # from a plugin's own validator
+        raise node.error(f"{what} raised {explained(error)}") from error
 
 
 def _explain(problem: Any, model: type[BaseModel], node: Node, what: str) -> str:

@@ -28,6 +28,8 @@ class Node:
     """What a relative path here is relative to."""
     text: str = ""
     """A scalar as it was typed."""
+    key: str = ""
+    """The key that it stands under, as that was typed."""
 
     def error(self, message: str) -> InputError:
         return InputError(f"{self.place}: {message}")
@@ -37,18 +39,29 @@ class Node:
         if isinstance(value, Node):
             return value
         if isinstance(value, Mapping):
-            return replace(self, value={str(key).lower(): self.holding(item) for key, item in value.items()})
+            entries: dict[str, Node] = {}
+            for key, item in value.items():
+                if (word := str(key).lower()) in entries:
+                    raise self.error(f"the key {word!r} is given twice, in different letter cases")
+                node = self.holding(item)
+                keeps = node is item and node.key.lower() == word
+                entries[word] = node if keeps else replace(node, key=str(key))
+            return replace(self, value=entries)
         if isinstance(value, list | tuple | range):
             return replace(self, value=[self.holding(item) for item in value])
         if isinstance(value, np.generic | np.ndarray):
             return self.holding(value.tolist())
         return replace(self, value=value, text=str(value))
 
-    def plain(self) -> Any:
+    def plain(self, *, as_typed: bool = False) -> Any:
+        """Keys are in lower case, unless `as_typed`."""
         if isinstance(self.value, dict):
-            return {key: node.plain() for key, node in self.value.items()}
+            return {
+                node.key if as_typed else key: node.plain(as_typed=as_typed)
+                for key, node in self.value.items()
+            }
         if isinstance(self.value, list):
-            return [node.plain() for node in self.value]
+            return [node.plain(as_typed=as_typed) for node in self.value]
         return self.value
 
     def mapping(self, what: str) -> dict[str, "Node"]:
@@ -94,7 +107,7 @@ class Node:
         if not isinstance(self.value, str):
             return self.value if isinstance(self.value, dict) else None
         if key != "augment":
-            return {"use": self}
+            return {"use": replace(self, key="use")}
         named = {"none": Augmentation(), "paper": PAPER_AUGMENTATION}.get(self.value.lower())
         return self.holding(named.model_dump()).value if named else None
 
@@ -128,7 +141,9 @@ def parse_yaml(source: bytes | str, name: str, folder: Path = Path()) -> Node:
             key = convert(raw_key, raw_key.start_mark.line, depth + 1)
             if (word := key.word("a key").lower()) in entries:
                 raise key.error(f"the key {word!r} is given twice; the first is at {entries[word].place}")
-            entries[word] = convert(raw_value, raw_key.start_mark.line, depth + 1)
+            entries[word] = replace(
+                convert(raw_value, raw_key.start_mark.line, depth + 1), key=key.word("a key")
+            )
         for included in entries.pop("<<", here).items():
             entries = included.mapping("what << merges") | entries
         return replace(here, value=entries)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from bench.api import InputError, NotApplicable, Plugin
 from bench.protocol.target import ContractError
+from bench.registry import kind_of
 from bench.registry.blame import blamed_line
 from bench.store.cache import Cache
 from bench.store.folders import data_folder
@@ -28,7 +29,7 @@ def check(plugin: Plugin, *, data_dir: Path | None = None) -> list[Finding]:
     with tempfile.TemporaryDirectory() as folder:
         (cache := Cache(Path(folder))).prepare()
         trial = Trial(plugin, cache, data_folder(data_dir))
-        for rule, holds in CONTRACTS[plugin.kind].items():
+        for rule, holds in CONTRACTS[kind_of(plugin)].items():
             if findings and findings[0].status != "ok":
                 break
             try:

@@ -13,7 +13,7 @@ from bench.api import NotApplicable, State
 from bench.engine.checks import check_needs
 from bench.engine.worker import seed_globals
 from bench.protocol.target import ContractError
-from bench.registry import with_inner
+from bench.registry import kind_of, with_inner
 from bench.store.cache import Cache
 from bench.store.codec import decode, encode
 from bench.testing.exercises import EXERCISES, Result
@@ -30,7 +30,7 @@ class Trial:
 
     def run(self, *, images: bool = True, spare: bool = True) -> Result:
         seed_globals("check")
-        return EXERCISES[self.plugin.kind](self.plugin, self.cache, self.data_dir, images, spare)
+        return EXERCISES[kind_of(self.plugin)](self.plugin, self.cache, self.data_dir, images, spare)
 
     @cached_property
     def first(self) -> Result:
@@ -56,7 +56,7 @@ def _repeats(trial: Trial) -> None:
 def _keeps_needs(trial: Trial) -> None:
     """The target itself holds an attack to its other needs."""
     lacking = {"images": "on a table"}
-    if trial.plugin.kind in ("defense", "oracle"):
+    if kind_of(trial.plugin) in ("defense", "oracle"):
         lacking["spare"] = "without spare rows"
     for need, setting in lacking.items():
         try:

@@ -1,6 +1,9 @@
 """The device, and the precision that training uses on it."""
 
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 
@@ -35,3 +38,35 @@ class Hardware:
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device_type, torch.bfloat16, enabled=self.precision == "bfloat16")
+
+
+@contextmanager
+def seeded(seed: int, device: str) -> Iterator[None]:
+    """Seed torch for the block alone. Asking after another device's generator would start CUDA on it."""
+    gpus = [torch.device(device)] if device.startswith("cuda") else []
+    with torch.random.fork_rng(devices=gpus), ExitStack() as stack:
+        torch.default_generator.manual_seed(seed)
+        for gpu in gpus:
+            stack.enter_context(torch.cuda.device(gpu))
+            torch.cuda.manual_seed(seed)
+        yield
+
+
+@contextmanager
+def exact(device: str) -> Iterator[None]:
+    """Repeatable algorithms and true float32, whatever the caller's program has set.
+
+    Not by `cudnn.flags`, which raises once `fp32_precision` is set, and leaves TF32 on for products.
+    """
+    backends: Any = torch.backends
+    if device.startswith("cuda"):
+        operators = backends.cudnn.conv, backends.cudnn.rnn, backends.cuda.matmul
+        wanted = [(backends.cudnn, "deterministic", True), (backends.cudnn, "benchmark", False)]
+    else:
+        operators, wanted = (backends.mkldnn.conv, backends.mkldnn.rnn, backends.mkldnn.matmul), []
+    rounding = [(each, "fp32_precision", "ieee") for each in operators if each.fp32_precision != "none"]
+    with ExitStack() as undo:
+        for owner, name, value in (*wanted, *rounding):
+            undo.callback(setattr, owner, name, getattr(owner, name))
+            setattr(owner, name, value)
+        yield

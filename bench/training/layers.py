@@ -56,6 +56,7 @@ def _separate_records(module: nn.Module) -> None:
             channels = layer.num_features
             # timm's BatchNormAct2d holds its dropout and activation as children.
             norm = nn.GroupNorm(math.gcd(8, channels), channels)
+            norm.requires_grad_(all(weights.requires_grad for weights in layer.parameters()))
             layer = nn.Sequential(norm, _Copy(), *layer.children())
             setattr(module, name, layer)
         if getattr(layer, "inplace", False):

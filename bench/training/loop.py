@@ -5,14 +5,15 @@ from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from typing import ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from bench.api import Model, Recipe, Samples, Settings, Spec
+from bench.api import Array, Model, Recipe, Samples, Settings, Spec
 from bench.training.augment import augment
 from bench.training.convolution import SmallMapConvolutions
-from bench.training.hardware import Hardware
+from bench.training.hardware import Hardware, exact, seeded
 from bench.training.layers import Standardise, as_inputs, assemble, has_batch_norm, place
 from bench.training.network import Network
 
@@ -23,7 +24,13 @@ class Training:
     """A network in training, as an objective sees it. Its rows stay on the device."""
 
     def __init__(
-        self, module: nn.Module, rows: Samples, spare: Samples, recipe: Recipe, hardware: Hardware
+        self,
+        module: nn.Module,
+        rows: Samples,
+        spare: Samples,
+        recipe: Recipe,
+        hardware: Hardware,
+        secret: int | None = None,
     ) -> None:
         self.module = module
         self.recipe = recipe
@@ -39,6 +46,8 @@ class Training:
         self.optimizer = _optimizer(module, recipe)
         self.facts: dict[str, float | str] = {}
         self.teachers: list[nn.Module] = []
+        self.rng = np.random.default_rng(secret)
+        """For noise and sampling that must stay secret. torch's own generator keeps 32 bits of a seed."""
 
     def inputs(self, x: Tensor, *, augmented: bool = True) -> Tensor:
         """Stored rows, scaled and augmented for the model."""
@@ -95,22 +104,18 @@ def train(
     hardware: Hardware,
     seed: int,
     teachers: Sequence[Network] = (),
+    *,
+    scale_by: Array | None = None,
+    secret: int | None = None,
 ) -> Network:
     """Train a fresh network. The result depends on nothing but the arguments and the thread count."""
-    repeatable = torch.backends.cudnn.flags(enabled=True, deterministic=True)
-    with torch.random.fork_rng(devices=range(torch.cuda.device_count())), repeatable:
-        torch.manual_seed(seed)
+    with seeded(seed, hardware.device), exact(hardware.device):
         converted = objective.group_norm and has_batch_norm(model.build(spec))
         module = assemble(model, spec, objective.group_norm)
-        if isinstance(module[0], Standardise) and len(spare):
-            module[0].measure(spare.x)  # statistics of the training rows would leak past any guarantee
-        run = Training(
-            place(module, hardware.device),
-            rows,
-            spare if objective.uses_spare else spare[:0],
-            recipe,
-            hardware,
-        )
+        if isinstance(module[0], Standardise) and scale_by is not None:
+            module[0].measure(scale_by)
+        secret = seed if secret is None else secret
+        run = Training(place(module, hardware.device), rows, spare, recipe, hardware, secret)
         run.teachers = [teacher.frozen for teacher in teachers]
         if converted:
             run.facts["normalization"] = "GroupNorm"

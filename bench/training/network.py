@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 from bench.api import Array, Model, Spec
+from bench.training.hardware import exact
 from bench.training.layers import as_inputs, assemble, for_inference, place
 
 # A CPU is fastest while a batch's activations stay in its cache; a GPU wants far more at once.
@@ -44,9 +45,7 @@ class Network:
         pixels = self.spec.shape[0] * self.spec.shape[1] if self.spec.is_image else 64
         size = max(8, _PIXELS_PER_BATCH[self.device.partition(":")[0]] // pixels)
         logits = np.empty((len(x), self.spec.classes), dtype=np.float32)
-        # cuDNN would otherwise round convolutions to TF32.
-        exact = torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)
-        with torch.inference_mode(), exact:
+        with torch.inference_mode(), exact(self.device):
             for start in range(0, len(x), size):
                 batch = torch.from_numpy(x[start : start + size].copy()).to(self.device)
                 logits[start : start + size] = module(as_inputs(batch)).cpu().numpy()

@@ -3,7 +3,7 @@ from typing import Literal
 import numpy as np
 
 from bench.api import Array, AttackContext, ReferenceAttack, Samples, Target
-from bench.plugins.attacks._signals import log_odds
+from bench.plugins.attacks._signals import floored_log_odds
 
 _ENOUGH_FOR_OWN_VARIANCE = 64
 _LEAST_DEVIATION = 1e-6
@@ -28,10 +28,10 @@ class Lira(ReferenceAttack):
             if self.mirrored and ctx.spec.is_image
             else [candidates.x]
         )
-        scores = []
+        models, scores = [target, *(reference.model for reference in ctx.references)], []
         for x in views:
-            signals = [log_odds(reference.model.probs(x), candidates.y) for reference in ctx.references]
-            scores.append(self.compare(log_odds(target.probs(x), candidates.y), np.array(signals), inside))
+            signals = floored_log_odds((model.probs(x) for model in models), candidates.y)
+            scores.append(self.compare(signals[0], signals[1:], inside))
         return np.asarray(np.mean(scores, axis=0))
 
     def compare(self, signal: Array, references: Array, inside: Array) -> Array:

@@ -29,7 +29,7 @@ def fit_classifier(members: Array, others: Array, epochs: int, rng: np.random.Ge
     x = torch.tensor(np.sort(np.concatenate([members, others]), axis=1), dtype=torch.float32)
     y = (torch.arange(len(x)) < len(members)).float()
     with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(int(rng.integers(2**63)))
+        torch.default_generator.manual_seed(int(rng.integers(2**63)))
         layers = [nn.Linear(*sizes) for sizes in itertools.pairwise((x.shape[1], *_HIDDEN, 1))]
         network = nn.Sequential(*(part for layer in layers for part in (layer, nn.ReLU())))[:-1]
         optimizer = torch.optim.Adam(network.parameters(), 1e-3, fused=True)

@@ -10,7 +10,7 @@ class DpSgd(SingleNetwork):
     """DP-SGD on Opacus: Poisson batches, clipped per-record gradients and Gaussian noise."""
 
     paper = "Abadi et al., Deep Learning with Differential Privacy, CCS 2016"
-    libraries = ("opacus",)
+    libraries = ("opacus", "scipy")
 
     training: RecipeChanges = RecipeChanges(
         epochs=15, batch_size=256, optimizer="sgd", lr=2, momentum=0, schedule="one-cycle"
@@ -22,7 +22,7 @@ class DpSgd(SingleNetwork):
     clip: PositiveFloat = 1
     """The largest norm of one record's gradient."""
     accountant: Literal["prv", "rdp"] = "prv"
-    """`prv` is tighter. `rdp` also copes with budgets in the hundreds."""
+    """`prv` is tighter. It gives way to `rdp` past ε = 100, and wherever that needs less noise."""
 
     def fit(self, ctx: DefenseContext) -> State:
         from bench.plugins.defenses._private_training import PrivateTraining

@@ -26,6 +26,8 @@ class Hamp(Defense):
         soft = Samples(ctx.rows.x, soft_labels(ctx.spec.classes, self.gamma)[ctx.rows.y])
         # A table has no pixel range, and that of its training rows would give their extremes away.
         known = ctx.spare.x if len(ctx.spare) and not ctx.spec.is_image else np.array([0.0, 1.0])
+        if not (len(ctx.spare) or ctx.spec.is_image):
+            ctx.note("with no spare rows to give the columns' ranges, its random inputs lie in 0..1")
         return {
             "network": ctx.train(soft, objective=RewardEntropy(alpha=self.alpha)),
             "secret": int(ctx.rng("hamp").integers(2**63)),

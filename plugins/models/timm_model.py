@@ -34,6 +34,7 @@ class Timm(Model):
     @field_validator("options")
     @classmethod
     def _no_weights(cls, options: dict[str, Any]) -> dict[str, Any]:
+        options = {key.lower(): value for key, value in options.items()}  # as all of timm's are
         if any(key.startswith(("pretrained", "checkpoint")) for key in options):
             raise ValueError("stored weights are not loaded: their training data would blur who is a member")
         return options

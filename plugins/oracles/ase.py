@@ -6,7 +6,7 @@ from pydantic import Field
 
 from bench.api import Array, DefenseContext, InputError, Oracle, Queries, Shards, State
 from bench.plugins._papers import MIASHIELD
-from bench.plugins._phash import distances, phash
+from bench.plugins._phash import Hash, distances, image_hashes
 
 
 class ApproximateSignature(Oracle):
@@ -14,26 +14,28 @@ class ApproximateSignature(Oracle):
 
     needs = {"images"}
     paper = MIASHIELD
-    libraries = ("pillow", "scipy")
+    libraries = ("imagehash", "pillow", "pywavelets", "scipy")
 
     radius: int = Field(default=13, ge=0, le=64)
     """The largest Hamming distance, of 64 bits, that counts as a match."""
     rule: Literal["nearest", "first"] = "nearest"
     """Every shard tied for the `nearest` match or, as in the authors' code, the `first` with any match."""
+    hash: Hash = "phash"
+    """The paper's pHash, or ImageHash's average, difference or wavelet hash, which are slower."""
 
     def fit(self, shards: Shards, ctx: DefenseContext) -> State:
         shard, row = np.nonzero(shards.homes.T)
         return {
-            "hashes": phash(ctx.rows.x)[row],
+            "hashes": image_hashes(ctx.rows.x, self.hash)[row],
             "starts": np.searchsorted(shard, np.arange(shards.count)),
-            "probe": _probe(ctx.spec.shape),
+            "probe": _probe(ctx.spec.shape, self.hash),
         }
 
     def exclude(self, state: State, queries: Queries) -> Array:
-        if not np.array_equal(state["probe"], _probe(queries.x.shape[1:])):
+        if not np.array_equal(state["probe"], _probe(queries.x.shape[1:], self.hash)):
             raise InputError("this Pillow or SciPy hashes images differently from the index; fit it again")
         # Always a full scan: a hit and a miss do the same work.
-        blocks = distances(phash(queries.x), state["hashes"])
+        blocks = distances(image_hashes(queries.x, self.hash), state["hashes"])
         nearest = np.concatenate([np.minimum.reduceat(block, state["starts"], axis=1) for block in blocks])
         within = nearest <= self.radius
         if self.rule == "first":
@@ -42,7 +44,7 @@ class ApproximateSignature(Oracle):
 
 
 @cache
-def _probe(shape: tuple[int, ...]) -> Array:
+def _probe(shape: tuple[int, ...], name: Hash) -> Array:
     """Hashes of fixed images. If they drift, members would be missed without a sign."""
     counter = np.arange(64 * np.prod(shape), dtype=np.uint64)
-    return phash((counter * counter % 65521).astype(np.uint8).reshape(64, *shape))
+    return image_hashes((counter * counter % 65521).astype(np.uint8).reshape(64, *shape), name)

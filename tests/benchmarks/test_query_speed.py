@@ -54,7 +54,7 @@ def compare(benchmark, say, name, attack, network, x, repeats):
 
 def run_attack(attack, deployed, rows):
     target = MeteredTarget(deployed, attack.needs)
-    ctx = Attacker(deployed.spec, np.random.default_rng(0), None, attack.needs, None, ())
+    ctx = Attacker(deployed.spec, np.random.default_rng(0), None, attack.needs, None, (), None)
     return attack.score(target, rows, ctx), target.queries
 
 

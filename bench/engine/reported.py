@@ -1,0 +1,37 @@
+"""What a defense reports, as columns of the results."""
+
+import math
+from collections.abc import Mapping
+
+from bench.protocol.target import ContractError
+
+COLUMNS = [
+    *("dataset", "defense", "attack", "seed", "status", "reason", "profile", "train_rows", "members"),
+    *("test_accuracy", "member_accuracy", "generalization_gap", "oracle_accuracy", "auc", "advantage"),
+    *("tpr_at_1pct_fpr", "fpr_reached_1pct", "tpr_at_0.1pct_fpr", "fpr_reached_0.1pct", "queries"),
+    *("auc_low", "auc_high", "epsilon_lower", "epsilon", "delta", "notes"),
+]
+_LARGEST = {"epsilon": math.inf, "delta": 1, "shard_accuracy": 1}
+"""The reported figures that tables read."""
+_MEASURED = {
+    *COLUMNS,
+    *("inverted", "training_seconds", "prediction_microseconds"),
+    *(f"tpr_{end}_{rate}" for end in ("low", "high") for rate in ("1pct", "0.1pct")),
+    *(f"oracle_member_{how}" for how in ("right", "wrong", "missed")),
+    *("oracle_false_exclusion", "oracle_calibration_right"),
+} - _LARGEST.keys()
+
+
+def as_columns(facts: Mapping[str, float | str]) -> dict[str, float | str]:
+    """No defense can stand in for a figure that the host measures. NaN is no report."""
+    columns = {}
+    for name, value in facts.items():
+        if isinstance(value, float) and math.isnan(value):
+            continue
+        if name in _LARGEST and (isinstance(value, str) or not 0 <= value <= _LARGEST[name]):
+            raise ContractError(
+                f"the defense reports {name}={value!r}; give a number from 0 to {_LARGEST[name]}, "
+                "or leave it out"
+            )
+        columns[f"reported_{name}" if name.removeprefix("changed_") in _MEASURED else name] = value
+    return columns

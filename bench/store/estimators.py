@@ -1,0 +1,110 @@
+"""scikit-learn estimators as bytes, through skops. A file can name no code but scikit-learn's own."""
+
+import pkgutil
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import skops.io
+
+from bench.api import Array
+
+# The functions that estimators hold as parameters. Others, such as the dataset loaders, reach the disk.
+_FUNCTION_MODULES = ("sklearn.feature_selection.", "sklearn.metrics.")
+
+
+def pack(estimator: Any, where: str) -> bytes:
+    """Refuses now what `unpack` would refuse later."""
+    packed: bytes = skops.io.dumps(estimator)
+    if foreign := [name for name in skops.io.get_untrusted_types(data=packed) if not _is_trusted(name)]:
+        raise TypeError(f"{where} holds {foreign[0]}, which cannot be stored: it is no part of an estimator")
+    return packed
+
+
+def unpack(packed: bytes) -> Any:
+    untrusted = skops.io.get_untrusted_types(data=packed)
+    estimator = skops.io.loads(packed, trusted=list(filter(_is_trusted, untrusted)))
+    # scikit-learn follows a tree's indices without checking them, so a crafted one could crash the process.
+    for part, features in _parts(estimator, None, set()):
+        if (check := _CHECKS.get(type(part).__name__)) and not check(part, features or 0):
+            raise ValueError(f"a stored {type(part).__name__} has indices that lead outside it")
+    return estimator
+
+
+def _is_trusted(name: str) -> bool:
+    """By where it is defined: scikit-learn's modules also import what a file must not reach."""
+    if not name.startswith("sklearn."):
+        return False
+    found = pkgutil.resolve_name(name)
+    home = getattr(found, "__module__", None) or ""
+    return home.startswith("sklearn." if isinstance(found, type) else _FUNCTION_MODULES)
+
+
+def _parts(value: Any, features: int | None, seen: set[Any]) -> Iterator[tuple[Any, int | None]]:
+    """Every object inside, with the number of features that its input is checked to have."""
+    if (id(value), features) in seen:
+        return
+    seen.add((id(value), features))
+    yield value, features
+    inner: Any = ()
+    if isinstance(value, dict):
+        inner = value.values()
+    elif isinstance(value, list | tuple | set):
+        inner = value
+    elif isinstance(value, np.ndarray):
+        inner = value.flat if value.dtype == object else ()
+    elif hasattr(value, "__dict__") and not callable(value):
+        inner, features = vars(value).values(), vars(value).get("n_features_in_", features)
+        if type(value).__name__.startswith("GradientBoosting"):  # it reads its trees past their own checks
+            stages = np.ravel(vars(value).get("estimators_", []))
+            yield from ((stage.tree_, features) for stage in stages)
+    for item in inner:
+        yield from _parts(item, features, seen)
+
+
+def _leads_down(splits: Array, count: int, *children: Array) -> bool:
+    """Children come after their parent, so every walk ends."""
+    return count > 0 and all(((child[splits] > splits) & (child[splits] < count)).all() for child in children)
+
+
+def _within(indices: Array, count: int) -> bool:
+    return bool(((indices >= 0) & (indices < count)).all())
+
+
+def _sound_tree(tree: Any, features: int) -> bool:
+    if not 0 < tree.node_count <= tree.capacity:
+        return False
+    splits = np.flatnonzero(tree.children_left != -1)
+    return _leads_down(splits, tree.node_count, tree.children_left, tree.children_right) and _within(
+        tree.feature[splits], features
+    )
+
+
+def _sound_predictor(tree: Any, features: int) -> bool:
+    nodes = tree.nodes
+    splits = np.flatnonzero(nodes["is_leaf"] == 0)
+    bitsets = nodes["bitset_idx"][splits][nodes["is_categorical"][splits] != 0]
+    return (
+        _leads_down(splits, len(nodes), nodes["left"], nodes["right"])
+        and _within(nodes["feature_idx"][splits], features)
+        and _within(bitsets, min(len(tree.raw_left_cat_bitsets), len(tree.binned_left_cat_bitsets)))
+    )
+
+
+def _sound_index(tree: Any, features: int) -> bool:
+    rows, order, nodes, bounds = tree.get_arrays()
+    splits = np.flatnonzero(nodes["is_leaf"] == 0)
+    return (
+        _within(order, len(rows))
+        and _within(np.r_[nodes["idx_start"], nodes["idx_end"]], len(order) + 1)
+        and _within(np.r_[0, 2 * splits + 2], len(nodes))
+        and bounds.shape[1:] == (len(nodes), rows.shape[1])
+    )
+
+
+_CHECKS = {
+    "Tree": _sound_tree,
+    "TreePredictor": _sound_predictor,
+    "KDTree": _sound_index,
+    "BallTree": _sound_index,
+}

@@ -1,0 +1,53 @@
+"""The least noise that keeps DP-SGD within its budget, by Opacus's accountants."""
+
+import math
+import warnings
+from functools import cache
+from typing import NamedTuple
+
+from opacus.accountants import create_accountant
+from opacus.accountants.utils import get_noise_multiplier
+
+_PRV_LIMIT = 100  # past this the PRV accountant overflows
+_TOLERANCE = 1 / 200
+_BISECTIONS = 12
+
+
+class Budget(NamedTuple):
+    noise_multiplier: float
+    epsilon: float
+    accountant: str
+
+
+@cache
+def least_noise(epsilon: float, delta: float, rate: float, steps: int, accountant: str) -> Budget:
+    def spent(noise: float, mechanism: str) -> Budget:
+        (counter := create_accountant(mechanism)).history = [(noise, rate, steps)]
+        # PRV's grid has ε / eps_error points, and its bound includes that error.
+        options = {"eps_error": max(0.01, epsilon * _TOLERANCE / 4)} if mechanism == "prv" else {}
+        return Budget(noise, float(counter.get_epsilon(delta, **options)), mechanism)
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # about noise levels that the search only passes through
+        enough = get_noise_multiplier(
+            target_epsilon=epsilon,
+            target_delta=delta,
+            sample_rate=rate,
+            steps=steps,
+            accountant="rdp",
+            epsilon_tolerance=epsilon * _TOLERANCE,
+        )
+        best = spent(enough, "rdp")
+        if accountant == "rdp" or epsilon > _PRV_LIMIT:
+            return best
+        # Search just below RDP's noise. Far less noise would need a grid of gigabytes.
+        low, high = 0.7 * enough, enough
+        for _ in range(_BISECTIONS):
+            tried = spent(math.sqrt(low * high), "prv")
+            if 0 <= tried.epsilon <= epsilon:
+                best, high = tried, tried.noise_multiplier
+                if tried.epsilon >= epsilon * (1 - _TOLERANCE):
+                    break
+            else:
+                low = tried.noise_multiplier
+        return best

@@ -1,0 +1,98 @@
+"""Each record's gradient norm, from Opacus's hooks, with rules of our own for convolutions and dense layers.
+
+Opacus's rules for convolutions assume contiguous N×C×H×W maps and zero padding.
+"""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from opacus.grad_sample import GradSampleModuleFastGradientClipping
+from torch import Tensor, nn
+from torch.nn import functional
+
+_Layer = nn.Conv2d | nn.Linear
+
+
+def _factors(layer: _Layer, x: Tensor, errors: Tensor) -> tuple[Tensor, Tensor]:
+    """[records, groups, positions, features] of each side. A record's gradient is errorsᵀ · inputs."""
+    if isinstance(layer, nn.Linear):
+        return x.reshape(len(x), 1, -1, x.shape[-1]), errors.reshape(len(x), 1, -1, errors.shape[-1])
+    if layer.padding_mode == "zeros":
+        windows = functional.pad(x.permute(0, 2, 3, 1), (0, 0, *layer._reversed_padding_repeated_twice))
+    else:
+        windows = functional.pad(x, layer._reversed_padding_repeated_twice, layer.padding_mode).movedim(1, 3)
+    for axis, size, stride, gap in zip((1, 2), layer.kernel_size, layer.stride, layer.dilation, strict=True):
+        windows = windows.unfold(axis, gap * (size - 1) + 1, stride)[..., ::gap]
+    # Channels go last, where they lie in memory: N, groups, H, W, kernel height, kernel width, channels.
+    patches = windows.unflatten(3, (layer.groups, -1)).permute(0, 3, 1, 2, 5, 6, 4)
+    errors = errors.unflatten(1, (layer.groups, -1)).flatten(3).mT
+    return patches.reshape(*errors.shape[:3], -1), errors
+
+
+def _norms(layer: _Layer, activations: list[Tensor], backprops: Tensor) -> dict[Tensor, Tensor]:
+    """Without forming a record's gradient, where that is the larger object."""
+    x, errors = _factors(layer, activations[0], backprops)
+    positions, inputs, outputs = *x.shape[2:], errors.shape[3]
+    if positions == 1:
+        norm = (x.norm(dim=(2, 3)) * errors.norm(dim=(2, 3))).norm(dim=1)
+    elif positions * (inputs + outputs) < inputs * outputs:
+        norm = ((x @ x.mT) * (errors @ errors.mT)).sum(dim=(1, 2, 3)).clamp(min=0).sqrt()
+    else:
+        norm = (errors.mT @ x).flatten(1).norm(dim=1)
+    norms = {layer.weight: norm}
+    if layer.bias is not None:
+        norms[layer.bias] = errors.sum(dim=2).flatten(1).norm(dim=1)
+    return norms
+
+
+def _gradients(layer: _Layer, activations: list[Tensor], backprops: Tensor) -> dict[Tensor, Tensor]:
+    x, errors = _factors(layer, activations[0], backprops)
+    by_weight = errors.mT @ x
+    if isinstance(layer, nn.Conv2d):
+        by_weight = by_weight.unflatten(3, (*layer.kernel_size, -1)).movedim(5, 3)
+    found = {layer.weight: by_weight.reshape(len(x), *layer.weight.shape)}
+    if layer.bias is not None:
+        found[layer.bias] = errors.sum(dim=2).flatten(1)
+    return {weights: gradient for weights, gradient in found.items() if weights.requires_grad}
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """torch warns of how the hooks work, about which a user can do nothing."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Full backward hook is firing|There is a performance drop")
+        yield
+
+
+class Measured(GradSampleModuleFastGradientClipping):  # type: ignore[misc]
+    """A `thorough` one forms each record's gradient, as tied weights and frozen trunks need."""
+
+    NORM_SAMPLERS = {nn.Conv2d: _norms, nn.Linear: _norms}
+    # A layer without a rule is differentiated by `torch.func`.
+    GRAD_SAMPLERS = {
+        kind: rule
+        for kind, rule in GradSampleModuleFastGradientClipping.GRAD_SAMPLERS.items()
+        if kind not in (nn.Conv1d, nn.Conv3d)
+    } | {nn.Conv2d: _gradients, nn.Linear: _gradients}
+
+    def __init__(self, module: nn.Module, *, thorough: bool) -> None:
+        # Not `strict`, which refuses every buffer, constant or not. The objective watches them itself.
+        super().__init__(module, loss_reduction="sum", strict=False, use_ghost_clipping=not thorough)
+        self.thorough = thorough
+
+    def measure(self, inputs: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+        """The records' losses, and the [parameters, records] norms of their gradients."""
+        trained: list[Any] = self.trainable_parameters
+        for weights in trained:
+            weights._norm_sample = inputs.new_zeros(len(y))  # a layer may be skipped
+        self.enable_hooks()
+        inputs = inputs.detach().requires_grad_()
+        losses = functional.cross_entropy(self(inputs), y, reduction="none")
+        # This pass only fires the hooks. Asking for the inputs' gradient spares that of the weights.
+        wanted = [inputs, *trained] if self.thorough else [inputs]
+        torch.autograd.grad(losses.sum(), wanted, retain_graph=True, allow_unused=self.thorough)
+        self.disable_hooks()
+        return losses, torch.stack([weights._norm_sample for weights in trained])
