@@ -18,14 +18,18 @@ from bench.engine.jobs import Job
 from bench.engine.plan import Plan, make_plan, pending
 from bench.engine.progress import follow
 from bench.engine.record import describe_run
+from bench.engine.splits import describe_splits
+from bench.engine.splits import pictures as pictures_of
 from bench.engine.worker import Worker
 from bench.registry import Registry
 from bench.report.layout import printable
-from bench.results.run import Run, check_writable
+from bench.results.folder import check_writable
+from bench.results.run import Run
 from bench.store.cache import Cache
 from bench.store.folders import cache_folder, data_folder
 from bench.suite import Suite, load_suite
 from bench.training.hardware import Hardware
+from bench.verdicts import Findings
 
 
 @dataclass(frozen=True)
@@ -80,12 +84,14 @@ def run_suite(suite: Suite, registry: Registry, options: Options) -> Run:
             else {}
         )
         results, scores = collect(plan, outcomes, worker.cache)
+    rows, data = describe_splits(plan, worker.cache)
     timing = {
         "workers": None if options.scheduler else options.workers,
         "threads": None if options.scheduler else cluster.threads_each(options.workers),
         "seconds": time.perf_counter() - started,
     }
-    return Run(results, scores, timing | describe_run(plan, worker, outcomes))
+    about = timing | describe_run(plan, worker, outcomes) | {"data": data}
+    return Run(results, scores, about, rows, pictures_of(plan, worker.cache))
 
 
 def _forget_outdated(worker: Worker, jobs: Sequence[Job], console: Console) -> None:
@@ -109,6 +115,7 @@ def run(
     workers: int = 1,
     scheduler: str | None = None,
     progress: bool = True,
+    pictures: bool = True,
 ) -> pd.DataFrame:
     """Run a suite, given as a path, a shipped name or a dict, and return the rows of `results.csv`.
 
@@ -128,5 +135,5 @@ def run(
     if folder:
         from bench.report.files import write_run  # matplotlib is slow to import
 
-        write_run(finished, folder)
+        write_run(Findings(finished), folder, pictures=pictures)
     return finished.results

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from bench.report.section import Section, applicable_attacks, mean_of, strongest
+from bench.results.section import Section, mean_of
+from bench.verdicts.evidence import highest_auc, weigh
 
 AUC_TOLERANCE = 0.05
 ACCURACY_TOLERANCE = 0.01
@@ -41,10 +42,9 @@ def _setting(section: Section) -> str:
 
 def leak(section: Section, defense: str, attacks: Sequence[str] | None = None) -> tuple[float, str]:
     """The strongest AUC, mirrored to lie above 0.5, and its attack."""
-    row = section.cells(defense)
-    row = row if attacks is None else row[row["attack"].isin(attacks)]
-    winner = strongest(row, applicable_attacks(row))
-    return 0.5 + abs(mean_of(winner, "auc") - 0.5), str(winner["attack"].iloc[0])
+    evidence = weigh(section, defense, attacks or section.labels("attacks")).values()
+    best = highest_auc(evidence) or next(iter(evidence))
+    return best.auc.value, best.attack
 
 
 def accuracy(section: Section, defense: str) -> float:

@@ -9,9 +9,10 @@ import claims
 import jinja2
 import yaml
 
-from bench.report import evidence, markdown, tables
-from bench.report.section import Section
+from bench import metrics
+from bench.report import details, markdown, notes, tables
 from bench.results.run import Run
+from bench.verdicts import Judged
 
 ROOT = Path(__file__).parents[1]
 RESULTS = ROOT / "docs/results"
@@ -19,19 +20,19 @@ _TABLES = {
     "comparison": tables.comparison,
     "oracles": tables.oracles,
     "changed-queries": tables.changed_queries,
-    "low-rates": evidence.low_rates,
+    "low-rates": details.low_rates,
 }
 _HEADLINE = re.compile(r"(?<=<!-- headline -->\n).*?(?=<!-- /headline -->)", re.DOTALL)
 
 
 def pages() -> dict[Path, str]:
     manifest: dict[str, Any] = yaml.safe_load((RESULTS / "runs.yaml").read_bytes())
-    runs = {name: Run.read(RESULTS / name, scores=False) for name in manifest["runs"]}
+    runs = {name: Run.read(RESULTS / name) for name in manifest["runs"]}
     if failed := [name for name, run in runs.items() if run.failed]:
         raise SystemExit(f"these runs have failed cells: {', '.join(failed)}")
 
-    def sections_of(name: str) -> list[Section]:
-        return list(Section.all_of(runs[name])) if name in runs else []
+    def sections_of(name: str) -> list[Judged]:
+        return list(Judged.all_of(runs[name])) if name in runs else []
 
     def tables_of(name: str) -> str:
         wanted = [_TABLES[kind] for kind in manifest["runs"][name]["tables"]]
@@ -44,7 +45,13 @@ def pages() -> dict[Path, str]:
         trim_blocks=True,
         keep_trailing_newline=True,
     )
-    templates.globals |= {"claims": claims, "sections_of": sections_of, "tables_of": tables_of}
+    templates.globals |= {
+        "claims": claims,
+        "notes": notes,
+        "metrics": metrics,
+        "sections_of": sections_of,
+        "tables_of": tables_of,
+    }
     page = templates.get_template("results_page.md.jinja").render(manifest, finished=runs)
     headline = templates.get_template("headline.md.jinja").render()
     readme = _HEADLINE.sub(lambda _: headline, (ROOT / "README.md").read_text(encoding="utf-8"))

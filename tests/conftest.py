@@ -39,7 +39,7 @@ def private_folders(tmp_path, monkeypatch):
 def plots_only_where_marked(request, monkeypatch):
     """Drawing takes longer than a small run."""
     if not request.node.get_closest_marker("plots"):
-        monkeypatch.setattr("bench.report.files.plots", lambda run: [])
+        monkeypatch.setattr("bench.report.files.plots", lambda section, number: [])
 
 
 @pytest.fixture(scope="session")
@@ -79,6 +79,14 @@ class Finished:
     @property
     def results(self):
         return pd.read_csv("out/results.csv", keep_default_na=False, na_values=[""])
+
+    def table(self, name, folder="out"):
+        return pd.read_csv(f"{folder}/{name}.csv", keep_default_na=False, na_values=[""])
+
+    @property
+    def said(self):
+        """The output, without its line breaks."""
+        return " ".join(self.stdout.split())
 
     @property
     def about(self):

@@ -2,6 +2,13 @@
 
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
+
+from bench import metrics
+from bench.results.run import Run
+from bench.verdicts import Findings
+
 ROOT = Path(__file__).parents[1]
 MARGIN = (ROOT / "examples/margin/memberbench_margin.py").read_text()
 SEVERAL = """
@@ -52,3 +59,47 @@ SMALL_DEFENSES = {
         "hamp": {},
     }.items()
 }
+
+
+def blobs(count, separation=0.35, seed=0):
+    """Four overlapping classes in 30 columns."""
+    rng, centres = np.random.default_rng(seed), np.random.default_rng(99).normal(size=(4, 30)) * separation
+    y = rng.integers(4, size=count)
+    return (centres[y] + rng.normal(size=(count, 30))).astype("f4"), y
+
+
+def made_up_run(scores, member, labels=None, accuracy=0.9, seeds=(0,), **facts):
+    """A run of the one defense `d`, from each attack's scores, the same for every seed."""
+    record, classes = np.arange(len(member)), 2 if labels is None else int(labels.max()) + 1
+    cells = [
+        {"dataset": "data", "defense": "d", "attack": attack, "seed": seed}
+        for attack in scores
+        for seed in seeds
+    ]
+    results = pd.DataFrame(
+        [cell | metrics.figures(scores[cell["attack"]], member, attacks=len(scores)) for cell in cells]
+    ).assign(status="ok", reason="", test_accuracy=accuracy, baseline_accuracy=1 / classes, **facts)
+    results = results.reindex(columns=list(dict.fromkeys([*results, "tpr_at_1pct_fpr"])))
+    scored = [
+        pd.DataFrame(cell | {"record": record, "member": member, "score": scores[cell["attack"]]})
+        for cell in cells
+    ]
+    names = {
+        "record": record,
+        "id": record.astype(str),
+        "label": "0" if labels is None else labels.astype(str),
+    }
+    rows = pd.concat(pd.DataFrame({"dataset": "data", "seed": seed} | names) for seed in seeds)
+    experiment = {
+        "name": "data",
+        "split": {"boundary": "pooled"},
+        "defenses": [{"label": "d"}],
+        "attacks": [{"label": attack} for attack in scores],
+    }
+    data = {"classes": classes, "sizes": {"candidates": int((~member).sum()), "known": 0}}
+    about = {"suite": {"experiments": [experiment]}, "data": {"data": data}}
+    return Run(results, pd.concat(scored, ignore_index=True), about, rows)
+
+
+def verdict_of(run):
+    return Findings(run).sections[0].verdicts["d"]

@@ -1,15 +1,23 @@
+import base64
+import io
+import itertools
+import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 
-from bench.report.frontier import TradeOff, pareto_front
-from bench.report.section import Section, strongest
-from bench.results.run import Run
+from bench.plugins.datasets.fashion_sample import CLASSES
+from bench.report.trade_off import trade_off
+from bench.verdicts.findings import TradeOff
 
 AWKWARD = r"=<script>50% \input{x} & $a_b$ [é漢]"
 SUITE = f"""
@@ -27,7 +35,7 @@ def test_report_rebuilds_every_file_without_torch(run):
     made = {
         path: path.read_bytes()
         for path in Path("out").rglob("*")
-        if path.suffix in (".md", ".tex", ".html", ".png")
+        if path.suffix in (".md", ".tex", ".html", ".png") or path.name in ("verdicts.csv", "records.csv")
     }
     assert sorted(path.stem for path in made if path.suffix == ".png") == [
         *(
@@ -37,16 +45,18 @@ def test_report_rebuilds_every_file_without_torch(run):
             "1-generalization-gap",
             "1-roc",
             "1-test-accuracy",
+            "1-trade-off",
         )
     ]
     for path in made:
         path.unlink()
     command = [sys.executable, "-X", "importtime", "-m", "bench", "report", "out"]
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    done = subprocess.run(command, capture_output=True, text=True, check=True, env=os.environ)
     assert not re.search(r"\| +torch$", done.stderr, re.MULTILINE)
     assert [path for path, content in made.items() if path.read_bytes() != content] == []
     assert done.stdout.partition("\nReport:")[0] == printed.partition("\nTrained")[0]
 
+    assert not any(b"/Type3" in path.read_bytes() for path in Path("out/plots").glob("*.pdf"))
     page = Path("out/report.html").read_text()
     assert "<script" not in page
     assert "=&lt;script&gt;50%" in page
@@ -57,8 +67,12 @@ def test_report_rebuilds_every_file_without_torch(run):
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_the_latex_compiles(run):
     run(SUITE)
-    done = subprocess.run(["pdflatex", "-halt-on-error", "out/tables.tex"], capture_output=True, input=b"")
-    assert done.returncode == 0, done.stdout.decode()[-800:]
+    Path("paper.tex").write_text(
+        r"\documentclass{article}\usepackage{booktabs}\begin{document}\input{out/table}\end{document}"
+    )
+    for name in ("out/tables.tex", "paper.tex"):
+        done = subprocess.run(["pdflatex", "-halt-on-error", name], capture_output=True, input=b"")
+        assert done.returncode == 0, done.stdout.decode()[-800:]
 
 
 def test_report_names_what_is_wrong_with_a_folder(run, cli):
@@ -70,25 +84,6 @@ def test_report_names_what_is_wrong_with_a_folder(run, cli):
     assert "upgrade" in finished.stderr
 
 
-def test_chance_on_a_subset_does_not_displace_a_leak():
-    row = pd.DataFrame({"attack": ["small", "full"], "auc": [0.56, 0.54], "members": [150, 1500]})
-    assert list(strongest(row, 2).attack) == ["full"]
-
-
-@pytest.mark.parametrize(("elsewhere", "winner"), [(0, "small"), (8, "full")])
-def test_the_strongest_attack_is_judged_by_the_whole_tables_chance_band(elsewhere, winner):
-    row = pd.DataFrame({"attack": ["small", "full"], "auc": [0.58, 0.54], "members": [150, 1500]})
-    others = pd.DataFrame({"attack": range(elsewhere), "auc": 0.5, "members": 1500})
-    results = pd.concat([row.assign(defense="one"), others.assign(defense="other")])
-    section = Section(Run(results.assign(dataset="data", status="ok"), pd.DataFrame(), {}), {"name": "data"})
-    assert list(section.strongest("one").attack) == [winner]
-
-
-def test_the_strongest_attack_may_be_far_below_a_half():
-    row = pd.DataFrame({"attack": ["high", "low", "broken"], "auc": [0.6, 0.3, None], "members": 1000})
-    assert list(strongest(row, 3).attack) == ["low"]
-
-
 @pytest.mark.plots
 def test_a_stored_run_of_format_1_opens_whole(cli):
     shutil.copytree(Path(__file__).parent / "stored" / "run-format-1", "old")
@@ -98,21 +93,9 @@ def test_a_stored_run_of_format_1_opens_whole(cli):
     assert len(stored) == 8
     written = Path("old/tables.md").read_text()
     assert [auc for auc in stored.auc if f"{auc:.3f}" not in written] == []
-
-
-def test_the_front_keeps_ties_and_drops_what_is_beaten():
-    points = {
-        "safe": (0.5, 0.6),
-        "twin": (0.5, 0.6),
-        "worse": (0.5, 0.5),
-        "leaky": (0.7, 0.6),
-        "best": (0.8, 0.9),
-    }
-    assert pareto_front({name: TradeOff(*point) for name, point in points.items()}) == [
-        "safe",
-        "twin",
-        "best",
-    ]
+    assert list(finished.table("verdicts", "old").verdict) == ["learned-nothing", "leaks"] * 2
+    assert len(finished.table("records", "old")) == 2 * (30 + 10)
+    assert "no class was tested" in finished.said
 
 
 @pytest.mark.plots
@@ -124,11 +107,86 @@ def test_a_frontier_shows_the_costs_and_draws_the_front(run):
           - {use: miashield, oracle: ese, label: bad, training: {epochs: 1}}
         attacks: [nudge]
     """)
-    rows = [
-        line.split(" | ") for line in Path("out/tables.md").read_text().splitlines() if line.startswith("| ")
-    ]
-    good, bad = (dict(zip(rows[0], row, strict=True)) for row in rows[1:3])
+    lines = Path("out/tables.md").read_text().replace("**", "").splitlines()
+    start = next(number for number, line in enumerate(lines) if "| Pareto |" in line) + 2
+    headings, *rows = (line.split(" | ") for line in lines[start : start + 3])
+    good, bad = (dict(zip(headings, row, strict=True)) for row in rows)
     assert (good["front"], bad["front"]) == ("yes", "")
     assert bad["a query (µs)"] == f"{finished.results.prediction_microseconds[1]:,.0f}"
     assert bad["to fit (s)"] == f"{finished.results.training_seconds[1]:,.0f}"
     assert Path("out/plots/1-frontier.png").exists()
+
+
+LEAKY = """
+defenses:
+  - {use: none, label: good, training: {epochs: 9}}
+  - {use: miashield, oracle: ese, shards: 2, label: bad, training: {epochs: 4}}
+attacks: [nudge]
+"""
+
+
+def test_the_output_ends_with_the_answer_and_the_gate_sets_the_status(run, cli):
+    finished = run(LEAKY + "split: {train: 1000}", "--max-tpr", "0.5")
+    assert finished.status == 3
+    *_, untried, step, gate = finished.stdout.splitlines()
+    assert "bad LEAKS. nudge finds 100% of members" in finished.said
+    assert "no leak found: good" in finished.said
+    assert "no proof of privacy" in finished.said
+    assert untried.startswith("Not tried: reference-model attacks")
+    assert (gate.startswith("Gate FAILED"), gate.endswith("in bad.")) == (True, True)
+    assert "Oracles and shards" not in finished.stdout
+    assert "Oracles and shards" in cli("report", "out", "--full").stdout
+    assert [cli("report", "out", "--max-tpr", rate).status for rate in ("100%", "0.999", "5", "x")] == [
+        0,
+        4,
+        2,
+        2,
+    ]
+
+    assert cli(*shlex.split(step)[2:], "--set", "references=2", "--out", "out").status == 0
+    assert not any("reference" in line for line in cli("report", "out").stdout.splitlines()[-2:])
+
+
+def test_a_failed_cell_comes_before_the_gate(run):
+    assert run("training: {lr: 1e30}", "--max-tpr", "0").status == 1
+
+
+def test_the_report_shows_exposed_records_to_its_owner_and_pictures_if_allowed(run, cli, fashion):
+    top = run(LEAKY).table("records").query("defense == 'bad'").iloc[0]
+    assert top.label == CLASSES[fashion.y[top.record]]
+    (picture,) = re.findall(
+        rf'alt="record {top.record}" src="[^,]*,([^"]*)"', Path("out/report.html").read_text()
+    )
+    assert np.array_equal(Image.open(io.BytesIO(base64.b64decode(picture))), fashion.x[top.record, ..., 0])
+    for name in ("report.html", "records.csv", "rows.parquet", "pictures.parquet"):
+        assert Path("out", name).stat().st_mode & 0o077 == 0
+    for without in (lambda: cli("report", "out", "--no-pictures"), lambda: run(LEAKY, "--no-pictures")):
+        without()
+        page = Path("out/report.html").read_text()
+        assert (f"record {top.record}" in page, "<img" in page) == (True, False)
+    assert not Path("out/pictures.parquet").exists()
+
+
+def test_the_table_for_a_paper_has_a_caption_a_label_and_the_best_in_bold(run):
+    verdicts = run(LEAKY).table("verdicts")
+    table = Path("out/table.tex").read_text()
+    assert all(word in table for word in (r"\caption{", r"\label{tab:suite-1}"))
+    assert r"\begin{document}" not in table
+    assert [rf"\textbf{{{auc:.3f}}}" in table for auc in verdicts.auc] == [True, False]
+
+
+@pytest.mark.parametrize("width", [3.6, 8])
+def test_crowded_points_get_names_that_neither_overlap_nor_leave_the_plot(width):
+    rng = np.random.default_rng(0)
+    points = {
+        f"defense epsilon={n}": TradeOff(0.5 + rng.random() ** 6 / 2, rng.normal(0.7, 0.05))
+        for n in range(36)
+    }
+    verdicts = dict.fromkeys(points, SimpleNamespace(word="leaks"))
+    (axes,) = trade_off(
+        SimpleNamespace(trade_offs=points, verdicts=verdicts, shows_frontier=False), width
+    ).axes
+    boxes = [text.get_window_extent() for text in axes.texts]
+    assert len(boxes) == 36
+    assert not any(one.overlaps(other) for one, other in itertools.combinations(boxes, 2))
+    assert all(axes.bbox.contains(*corner) for box in boxes for corner in box.corners())

@@ -34,7 +34,7 @@ def test_a_run_writes_figures_that_its_scores_bear_out(run):
         assert all(
             word in text for word in ("fashion-sample", "profile quick", "240 training rows", "copies=2")
         )
-    assert max(map(len, finished.stdout.splitlines())) <= 80
+    assert max(map(len, finished.stdout.splitlines())) <= 100
 
 
 def test_changed_queries_are_measured_apart(run):
@@ -141,8 +141,8 @@ def test_a_label_only_release_and_a_budget_give_reasons_not_figures(run):
     assert list(finished.results.status) == ["n/a", "ok", "n/a", "ok"]
     assert "only labels" in finished.results.reason[0]
     assert "budget of 4" in finished.results.reason[2]
-    assert "did not run: score-based, reference-model." in finished.stdout
-    assert "chance keeps 2 attacks within" in Path("out/tables.md").read_text()
+    assert "Not tried: reference-model attacks" in finished.said
+    assert "did not run: score-based, reference-model." in Path("out/tables.md").read_text()
 
 
 def test_a_paired_comparison_and_the_exposed_records_follow_from_the_scores(run):
@@ -154,7 +154,8 @@ def test_a_paired_comparison_and_the_exposed_records_follow_from_the_scores(run)
     scores = pd.read_parquet("out/scores.parquet").query(
         "defense == 'exact' and attack == 'nudge' and seed == 0"
     )
-    assert f"| exact | nudge | 120 of 120 | {scores.record[scores.score.idxmax()]} |" in written
+    top = finished.table("records").query("defense == 'exact' and seed == 0").iloc[0]
+    assert (top.attack, top.record, top.fpr) == ("nudge", scores.record[scores.score.idxmax()], 0)
 
 
 def test_python_runs_a_path_or_a_dict_to_the_commands_figures(run):

@@ -55,10 +55,13 @@ def as_labels(y: Array, rows: int, where: str) -> Array:
 
 
 def numbered(train: Samples, test: Samples | None = None) -> Data:
-    """Replace labels, numbers or text, by their rank among all labels."""
+    """Replace labels, numbers or text, by their rank among all labels, and keep them as class names."""
     classes = np.unique(train.y if test is None else np.concatenate([train.y, test.y]))
 
     def renumber(part: Samples) -> Samples:
         return Samples(part.x, np.searchsorted(classes, part.y))
 
-    return Data(renumber(train), None if test is None else renumber(test))
+    names = [
+        str(int(name) if isinstance(name, float) and name % 1 == 0 else name) for name in classes.tolist()
+    ]
+    return Data(renumber(train), None if test is None else renumber(test), names)

@@ -1,6 +1,7 @@
 """Rows of data, as plugins exchange them."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,14 @@ class Data:
 
     train: Samples
     test: Samples | None = None
+    classes: Sequence[str] | None = None
+    """The name of each class, for reports."""
+    ids: Array | None = None
+    """The owner's name for each row, through the training part and then the test part."""
+    groups: Mapping[str, Array] = field(default_factory=dict)
+    """Such as `sex`, with a value for each row. Leaks are also looked for within each value."""
+    columns: Sequence[str] | None = None
+    """The name of each feature of a table."""
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,13 @@
 """The commands that run, plan and report on a suite."""
 
 import time
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from bench.cli.answer import Full, MaxTpr, Pictures, answer, rate_of
 from bench.cli.common import (
     CacheDir,
     DataDir,
@@ -14,12 +16,8 @@ from bench.cli.common import (
     discover,
     err,
     lasting_imports,
-    out,
     print_pairs,
 )
-
-if TYPE_CHECKING:
-    from bench.results.run import Run
 
 SuiteArgument = Annotated[str, typer.Argument(help="A YAML file, or the name of a shipped suite.")]
 Profile = Annotated[str | None, typer.Option(metavar="NAME", help="The suite's profile; quick by default.")]
@@ -28,13 +26,6 @@ Overrides = Annotated[
     typer.Option("--set", metavar="KEY=VALUE", help="Change a value, as in training.epochs=5."),
 ]
 Device = Annotated[str, typer.Option(metavar="D", help="auto, cpu, cuda or cuda:N.")]
-
-
-def _show(finished: "Run") -> None:
-    from bench.report import contents, terminal
-
-    for table in contents.terminal_tables(finished):
-        terminal.show(table, out)
 
 
 def run(
@@ -54,31 +45,40 @@ def run(
         str | None, typer.Option(metavar="ADDRESS", help="A Dask cluster whose workers share the cache.")
     ] = None,
     partial: Annotated[bool, typer.Option("--partial", help="Run nothing; report what is cached.")] = False,
+    max_tpr: MaxTpr = None,
+    full: Full = False,
+    pictures: Pictures = True,
 ) -> None:
     """Run a suite and print the comparison."""
     started = time.perf_counter()
     with clear_errors(resumable=True):
         with lasting_imports():
-            from bench.results.run import check_writable
+            from bench.results.folder import check_writable
             from bench.suite import load_suite
 
-            registry = discover(plugins)
+            rate, registry = rate_of(max_tpr), discover(plugins)
             loaded = load_suite(suite, registry, profile, overrides or ())
             folder = folder or Path("runs") / f"{loaded.name}-{loaded.profile}".replace("/", "-")
             check_writable(folder, "--out")
             from bench import runner
+            from bench.verdicts import Findings
 
         options = runner.Options(data_dir, cache_dir, device, workers, scheduler, err, partial)
-        finished = runner.run_suite(loaded, registry, options)
+        findings = Findings(runner.run_suite(loaded, registry, options))
+        trained, seconds = findings.run.about["networks_trained"], time.perf_counter() - started
+        given: dict[str, Sequence[object]] = {"--profile": [profile], "--data-dir": [data_dir]}
+        given |= {"--plugin": plugins or (), "--set": overrides or ()}
+        again = [
+            str(word) for flag, values in given.items() for value in values if value for word in (flag, value)
+        ]
+        where = f"Trained {trained} networks; {seconds:.0f} s. Report: {folder / 'report.html'}"
         try:
-            _show(finished)
+            status = answer(findings, where, rate, full, [suite, *again])
         finally:  # a reader such as `head` may have closed the pipe
             from bench.report.files import write_run
 
-            write_run(finished, folder)
-    trained, seconds = finished.about["networks_trained"], time.perf_counter() - started
-    out.print(f"\nTrained {trained} networks; {seconds:.0f} s. Results: {folder}", soft_wrap=True)
-    raise typer.Exit(int(finished.failed))
+            write_run(findings, folder, pictures=pictures)
+    raise typer.Exit(status)
 
 
 def plan(
@@ -105,14 +105,39 @@ def plan(
         print_pairs(describe_plan(planned, worker))
 
 
-def report(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run's folder.")]) -> None:
-    """Rebuild every table and plot of a finished run."""
+def report(
+    folders: Annotated[
+        list[Path], typer.Argument(metavar="DIR...", help="A run's folder, or several to merge.")
+    ],
+    folder: Annotated[
+        Path | None,
+        typer.Option(
+            "--out", metavar="DIR", help="By default the run's own folder, or runs/merged for several."
+        ),
+    ] = None,
+    max_tpr: MaxTpr = None,
+    full: Full = False,
+    pictures: Pictures = True,
+) -> None:
+    """Rebuild the report of a finished run, or merge several runs into one comparison."""
     with clear_errors():
-        from bench.report.files import rewrite_report
+        from bench.api import InputError
+        from bench.report.files import rewrite_report, write_run
+        from bench.results.folder import check_writable
+        from bench.results.merge import merge
         from bench.results.run import Run
+        from bench.verdicts import Findings
 
-        finished = Run.read(folder)
-        _show(finished)
-        rewrite_report(finished, folder)
-    out.print(f"\nReport: {folder / 'report.html'}", soft_wrap=True)
-    raise typer.Exit(int(finished.failed))
+        rate, sources = rate_of(max_tpr), {path.resolve(): path for path in folders}
+        runs = {str(path): Run.read(path) for path in sources.values()}
+        findings = Findings(merge(runs) if len(runs) > 1 else next(iter(runs.values())))
+        folder = folder or (Path("runs", "merged") if len(runs) > 1 else folders[0])
+        check_writable(folder, "--out")
+        if len(runs) > 1 and folder.resolve() in sources:
+            raise InputError(f"--out: {folder} is one of the runs to merge; name another folder")
+        write = rewrite_report if folder.resolve() in sources else write_run
+        try:
+            status = answer(findings, f"Report: {folder / 'report.html'}", rate, full)
+        finally:
+            write(findings, folder, pictures=pictures)
+    raise typer.Exit(status)

@@ -10,15 +10,14 @@ from bench import metrics
 from bench.engine.jobs import Job, Outcome
 from bench.engine.plan import Plan
 from bench.engine.reported import COLUMNS
+from bench.results.run import no_scores
 from bench.store.cache import Cache
-
-_SCORE_TYPES = {"seed": "int64", "record": "int64", "member": "bool", "score": "float64"}
 
 
 def collect(plan: Plan, outcomes: Mapping[str, Outcome], cache: Cache) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The results, and the scores behind them."""
 
-    def verdict(job: Job) -> dict[str, str]:
+    def unfinished(job: Job) -> dict[str, str]:
         outcome = outcomes.get(job.key, Outcome())
         if outcome.status == "ok":
             outcome = Outcome("failed", "it did not finish")
@@ -40,7 +39,7 @@ def collect(plan: Plan, outcomes: Mapping[str, Outcome], cache: Cache) -> tuple[
         if cell.measure is None or cell.audit is None:
             row |= {"status": "n/a", "reason": cell.reason}
         elif utility is None or scored is None:
-            row |= verdict(cell.audit if utility else cell.measure)
+            row |= unfinished(cell.audit if utility else cell.measure)
         else:
             row |= {"status": "ok", "reason": "", "queries": scored["queries"]}
             row |= scored["figures"] | metrics.figures(
@@ -57,5 +56,4 @@ def collect(plan: Plan, outcomes: Mapping[str, Outcome], cache: Cache) -> tuple[
     results = pd.DataFrame(rows)
     results = results.reindex(columns=[*COLUMNS, *sorted(set(results.columns) - set(COLUMNS))])
     results = results.astype({"members": "Int64", "queries": "Int64", "notes": object}).fillna({"notes": ""})
-    nothing = pd.DataFrame(columns=["dataset", "defense", "attack", *_SCORE_TYPES]).astype(_SCORE_TYPES)
-    return results, pd.concat(scores, ignore_index=True) if scores else nothing
+    return results, pd.concat(scores, ignore_index=True) if scores else no_scores()

@@ -12,12 +12,13 @@ from bench.engine.jobs import Audit, Fit, Job, Measure
 from bench.engine.worker import Worker
 from bench.protocol import canaries
 from bench.protocol import split as splitting
-from bench.protocol.pool import Pool
+from bench.protocol.pool import Names, Pool
 from bench.protocol.seeds import digest
 from bench.registry import with_inner
 from bench.registry.blame import blamed_on
 from bench.store.sources import source_digest
 from bench.suite import Entry, Experiment, Suite
+from bench.verdicts import screening
 
 
 @dataclass(frozen=True)
@@ -33,12 +34,23 @@ class Cell:
     reason: str = ""
 
 
+@dataclass(frozen=True)
+class Drawn:
+    """One seed's split of one dataset."""
+
+    key: str
+    names: Names
+    sides_given: bool
+    on_canaries: bool
+
+
 @dataclass
 class Plan:
     suite: Suite
     cells: list[Cell] = field(default_factory=list)
     data: dict[str, dict[str, Any]] = field(default_factory=dict)
     """For each dataset: its digest, shape and sizes."""
+    splits: dict[tuple[str, int], Drawn] = field(default_factory=dict)
     absent: list[Experiment] = field(default_factory=list)
     """Those whose data a run would first download."""
     titles: dict[str, str] = field(default_factory=dict)
@@ -81,6 +93,8 @@ def make_plan(suite: Suite, worker: Worker, data_dir: Path, *, store: bool) -> P
                 "classes": pool.spec.classes,
                 "repeats_dropped": len(pool.rows) - len(pool.distinct),
                 "sizes": _beside_canaries(sizes, planted, on_canaries) if planted else sizes,
+                "identifiers": _identifiers(pool),
+                "labels_are_amounts": screening.are_amounts(pool.names.classes, pool.rows.y),
             }
         for seed in conditions.seeds:
             key = digest(
@@ -90,10 +104,18 @@ def make_plan(suite: Suite, worker: Worker, data_dir: Path, *, store: bool) -> P
                 split = splitting.draw(pool, conditions.split, seed)
                 worker.cache.fetch(key, (canaries.plant(split, planted, seed) if planted else split).as_state)
             for dataset, on_canaries in experiment.populations().items():
+                plan.splits[dataset, seed] = Drawn(
+                    key, pool.names, conditions.split.boundary != "pooled", on_canaries
+                )
                 planner = _Planner(plan, worker, experiment, pool.spec, dataset, on_canaries, key, seed)
                 for defense in experiment.defenses:
                     planner.add(defense)
     return plan
+
+
+def _identifiers(pool: Pool) -> list[str]:
+    found = screening.identifier_columns(pool.rows.x[: pool.first_test])
+    return [repr(pool.names.columns[index]) if pool.names.columns else f"column {index}" for index in found]
 
 
 def _beside_canaries(sizes: dict[str, int], planted: dict[str, int], on_canaries: bool) -> dict[str, int]:

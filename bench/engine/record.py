@@ -1,5 +1,6 @@
 """What `run.json` says about how a run came to be."""
 
+import inspect
 import platform
 from collections.abc import Mapping
 from datetime import UTC, datetime
@@ -39,6 +40,7 @@ def describe_run(plan: Plan, worker: Worker, outcomes: Mapping[str, Outcome]) ->
     return {
         "suite": {
             "name": suite.name,
+            "source": suite.source,
             "title": suite.title,
             "profile": suite.profile,
             "experiments": [
@@ -47,7 +49,6 @@ def describe_run(plan: Plan, worker: Worker, outcomes: Mapping[str, Outcome]) ->
                 for name, on_canaries in experiment.populations().items()
             ],
         },
-        "data": plan.data,
         "plugins": plugins,
         "libraries": {"python": platform.python_version()}
         | {name: library_version(name) for name in _LIBRARIES},
@@ -62,6 +63,7 @@ def describe_run(plan: Plan, worker: Worker, outcomes: Mapping[str, Outcome]) ->
 def _experiment(experiment: Experiment, registry: Registry) -> dict[str, Any]:
     def entry(entry: Entry[Any]) -> dict[str, Any]:
         about = {"label": entry.label, "note": entry.note, "series": entry.series, "point": entry.point}
+        about["about"] = inspect.cleandoc(type(entry.plugin).__doc__ or "").partition("\n\n")[0]
         return about | {
             "plugin": registry.describe(entry.plugin, folders=False),
             "needs": sorted(entry.plugin.required()),

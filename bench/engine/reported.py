@@ -15,7 +15,7 @@ _LARGEST = {"epsilon": math.inf, "delta": 1, "shard_accuracy": 1}
 """The reported figures that tables read."""
 _MEASURED = {
     *COLUMNS,
-    *("inverted", "training_seconds", "prediction_microseconds"),
+    *("inverted", "baseline_accuracy", "training_seconds", "prediction_microseconds"),
     *(f"tpr_{end}_{rate}" for end in ("low", "high") for rate in ("1pct", "0.1pct")),
     *(f"oracle_member_{how}" for how in ("right", "wrong", "missed")),
     *("oracle_false_exclusion", "oracle_calibration_right"),

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 import torch
@@ -36,7 +36,7 @@ class Worker:
     _trained: int = 0
 
     def __post_init__(self) -> None:
-        self._split = lru_cache(maxsize=1)(self._read_split)
+        self._split = lru_cache(maxsize=1)(partial(read_split, self.cache))
         self.keys = Keys(self.registry, self.hardware, __name__)
 
     def forget_outdated(self, jobs: Iterable[Job]) -> bool:
@@ -77,11 +77,6 @@ class Worker:
         except (Exception, SystemExit) as error:
             outcome = Outcome("failed", explained(error), traceback=traceback_without_folders(error))
         return replace(outcome, trained=self._trained, seconds=time.perf_counter() - started)
-
-    def _read_split(self, key: str) -> Split:
-        if (state := self.cache.read(key)) is None:
-            raise CacheError(f"the run's rows are missing from the cache {self.cache.root}")
-        return Split(**state)
 
     def _world(self, job: Fit) -> Split:
         split = self._split(job.split)
@@ -141,6 +136,12 @@ class Worker:
         scores = audit(attack, deployed, split, stream(*identity), references, job.budget)
         changed = measure_variants(attack, deployed, split, stream(*identity)) if job.measure_changed else {}
         return vars(scores) | {"figures": changed}
+
+
+def read_split(cache: Cache, key: str) -> Split:
+    if (state := cache.read(key)) is None:
+        raise CacheError(f"the run's rows are missing from the cache {cache.root}")
+    return Split(**state)
 
 
 def seed_globals(*identity: object) -> None:

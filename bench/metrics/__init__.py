@@ -12,7 +12,17 @@ from bench.metrics.intervals import (
 )
 from bench.metrics.roc import Roc
 
-__all__ = ["FPR_LEVELS", "LEVEL", "Roc", "chance_advantage", "chance_auc", "figures", "paired_difference"]
+__all__ = [
+    "FPR_LEVELS",
+    "LEVEL",
+    "Roc",
+    "auc_interval",
+    "chance_advantage",
+    "chance_auc",
+    "figures",
+    "paired_difference",
+    "tpr_interval",
+]
 
 FPR_LEVELS = {"1pct": 0.01, "0.1pct": 0.001}
 

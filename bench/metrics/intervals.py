@@ -40,17 +40,20 @@ def auc_interval(score: Array, member: Array) -> tuple[float, float]:
     return auc / (auc + (1 - auc) * factor), auc / (auc + (1 - auc) / factor)
 
 
-def tpr_interval(roc: Roc, level: float) -> tuple[float, float]:
+def tpr_interval(roc: Roc, level: float, *, split_ties: bool = False) -> tuple[float, float]:
     """Allows for both doubts: where the true threshold lies, and how many members pass it."""
     rng = np.random.default_rng(0)
     members, others = roc.true_positives[-1], roc.false_positives[-1]
     above = rng.binomial(others, level, _DRAWS)  # non-members that pass the true threshold
     most = np.searchsorted(roc.false_positives, above, side="right") - 1
     least = np.searchsorted(roc.false_positives, roc.false_positives[most])
-    least = np.where(roc.false_positives[most] == above, least, most)  # ties are never split
+    least = np.where(roc.false_positives[most] == above, least, most)
     passing = rng.uniform(roc.true_positives[least], roc.true_positives[most])
+    if split_ties:
+        within_tie = roc.false_positives[most] != above
+        passing = np.where(within_tie, np.interp(above, roc.false_positives, roc.true_positives), passing)
     low, high = np.quantile(rng.beta(passing + 0.5, members - passing + 0.5), [LEVEL / 2, 1 - LEVEL / 2])
-    seen = roc.at(level)[0]
+    seen = roc.reachable(level) if split_ties else roc.at(level)[0]
     return min(float(low), seen), max(float(high), seen)
 
 

@@ -42,3 +42,8 @@ class Roc:
         allowed = math.floor(level * self.false_positives[-1] + 1e-9)
         point = np.searchsorted(self.false_positives, allowed, side="right") - 1
         return float(self.tpr[point]), float(self.fpr[point])
+
+    def reachable(self, level: float) -> float:
+        """The TPR at an FPR of `level`, for an attacker who flips a coin among records that tie."""
+        allowed = level * self.false_positives[-1] + 1e-9
+        return float(np.interp(allowed, self.false_positives, self.tpr).round(8))

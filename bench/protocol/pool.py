@@ -10,6 +10,33 @@ from bench.protocol.seeds import digest
 
 
 @dataclass(frozen=True, eq=False)
+class Names:
+    """What a dataset's owner calls its classes, rows, groups and columns."""
+
+    classes: list[str]
+    ids: Array | None
+    groups: dict[str, Array]
+    columns: list[str] | None
+
+    @classmethod
+    def of(cls, data: Data, rows: int, spec: Spec) -> "Names":
+        classes = list(map(str, range(spec.classes) if data.classes is None else data.classes))
+        if len(set(classes)) < max(len(classes), spec.classes):
+            raise InputError(f"classes must give a different name to each of the {spec.classes} classes")
+        for name, values in ({"ids": data.ids} | dict(data.groups)).items():
+            if values is not None and np.shape(values) != (rows,):
+                raise InputError(f"{name} must have one value for each of the {rows:,} rows")
+        if data.columns is not None and (len(data.columns),) != spec.shape:
+            raise InputError("columns must give one name to each feature of a table")
+        return cls(
+            classes,
+            None if data.ids is None else np.asarray(data.ids),
+            {name: np.asarray(values) for name, values in data.groups.items()},
+            None if data.columns is None else list(map(str, data.columns)),
+        )
+
+
+@dataclass(frozen=True, eq=False)
 class Pool:
     rows: Samples
     """The training part, then the test part. A record's number is its position here."""
@@ -18,6 +45,7 @@ class Pool:
     distinct: Array
     """The first record of each distinct input. A repeat could be a member and a non-member at once."""
     digest: str
+    names: Names
 
     @classmethod
     def of(cls, data: Data) -> "Pool":
@@ -39,4 +67,5 @@ class Pool:
         first_test = None if data.test is None else len(data.train)
         rows = Samples(x, y.astype(np.int64))
         spec = Spec(x.shape[1:], int(y.max()) + 1)
-        return cls(rows, spec, first_test, np.array(list(first.values())), digest(x, rows.y, first_test))
+        distinct, names = np.array(list(first.values())), Names.of(data, len(rows), spec)
+        return cls(rows, spec, first_test, distinct, digest(x, rows.y, first_test), names)

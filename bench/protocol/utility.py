@@ -14,6 +14,8 @@ _TIMED_ROWS = 256
 def measure(deployed: Deployed, split: Split) -> dict[str, float]:
     figures = _measure_on(deployed, split, split.measured, split.x[split.measured])
     figures["generalization_gap"] = figures["member_accuracy"] - figures["test_accuracy"]
+    tested = split.y[split.measured[~split.is_member(split.measured)]]
+    figures["baseline_accuracy"] = float(np.bincount(tested).max() / len(tested))
     homes = deployed.defense.homes(deployed.state)
     if homes is not None and len(split.calibration):
         # Apart from the rest, because an oracle that was fitted on these rows remembers them.

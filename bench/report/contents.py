@@ -1,20 +1,19 @@
 """Which tables a run shows, and in what order."""
 
-from bench.report import evidence, tables
+from bench.report import details, tables
 from bench.report.layout import Table
-from bench.report.section import Section
-from bench.results.run import Run
+from bench.verdicts import Judged
+
+_MAKERS = (
+    *(tables.comparison, details.low_rates, details.worst_groups, details.paired),
+    *(tables.oracles, tables.changed_queries),
+)
 
 
-def all_tables(run: Run) -> list[Table]:
-    makers = (
-        *(tables.comparison, evidence.low_rates, evidence.paired),
-        *(tables.oracles, tables.changed_queries, evidence.exposed),
-    )
-    return [table for section in Section.all_of(run) for make in makers for table in make(section)]
-
-
-def terminal_tables(run: Run) -> list[Table]:
-    """Fewer, with the comparison last, where it stays on the screen."""
-    makers = (tables.changed_queries, tables.oracles, evidence.paired, evidence.low_rates, tables.comparison)
-    return [table for section in Section.all_of(run) for make in makers for table in make(section)]
+def all_tables(section: Judged) -> list[Table]:
+    """A note stands under the first table that has it, and under no other."""
+    made, said = [table for make in _MAKERS for table in make(section)], set[str]()
+    for table in made:
+        table.notes = [note for note in table.notes if note not in said]
+        said |= set(table.notes)
+    return made

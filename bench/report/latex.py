@@ -1,5 +1,6 @@
-"""Tables as a LaTeX document that pdflatex compiles."""
+"""Tables as a LaTeX document that pdflatex compiles, and as floats for a paper."""
 
+import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 
@@ -27,6 +28,7 @@ _SYMBOLS = {
     },
     **{"ε": r"$\varepsilon$", "δ": r"$\delta$", "±": r"$\pm$", "×": r"$\times$", "≥": r"$\geq$", "–": "--"},
     **{"†": r"\dag{}", "‡": r"\ddag{}", "§": r"\S{}", "¶": r"\P{}", "°": r"$^\circ$", "ß": r"\ss{}"},
+    "−": "$-$",
     "µ": r"$\mu$",
 }
 _ACCENTS = {
@@ -57,6 +59,32 @@ def render(tables: Iterable[Table]) -> str:
     return _PREAMBLE + "\n".join(line for table in tables for line in _table(table)) + "\n\\end{document}\n"
 
 
+def floats(tables: Iterable[tuple[str, Table]]) -> str:
+    """For `\\input`, each under its label. They need booktabs."""
+    return "\n".join(line for label, table in tables for line in _float(label, table))
+
+
+def _float(label: str, table: Table) -> Iterator[str]:
+    columns = table.columns
+    bold = " The best figure of each column is in bold." * any(any(column.best) for column in columns)
+    yield "\\begin{table*}[t]\n\\centering\n\\footnotesize\n\\setlength{\\tabcolsep}{3pt}"
+    yield f"\\caption{{{escape(f'{table.title}. {table.caption}.{bold}')}}}"
+    yield f"\\label{{tab:{re.sub('[^a-z0-9]+', '-', label.lower()).strip('-')}}}"
+    yield f"\\begin{{tabular}}{{l{''.join('l' if column.is_text else 'r' for column in columns)}}}\n\\toprule"
+    yield (
+        " & ".join([table.row_heading, *(escape(column.heading) for column in columns)]) + " \\\\\n\\midrule"
+    )
+    for row, name in enumerate(table.rows):
+        cells = [
+            f"\\textbf{{{escape(column.cells[row])}}}"
+            if column.best and column.best[row]
+            else escape(column.cells[row])
+            for column in columns
+        ]
+        yield " & ".join([escape(name), *cells]) + r" \\"
+    yield "\\bottomrule\n\\end{tabular}\n\\end{table*}\n"
+
+
 def _table(table: Table) -> Iterator[str]:
     yield f"\\section*{{{escape(table.title)}}}\n{escape(table.caption)}\n"
     for panel in table.panels(_PAGE_WIDTH - table.label_width):
@@ -75,6 +103,7 @@ def _headings(table: Table, panel: list[Column]) -> Iterator[str]:
         spans.append(f"\\multicolumn{{{len(group)}}}{{c}}{{{escape(name)}}}")
         rules.append(f"\\cmidrule(l){{{first}-{first + len(group) - 1}}}")
         first += len(group)
-    yield " & ".join(spans) + r" \\ " + "".join(rules)
+    if any(column.group for column in panel):
+        yield " & ".join(spans) + r" \\ " + "".join(rules)
     stacked = (r"\\".join(map(escape, column.heading.split())) for column in panel)
     yield " & ".join([table.row_heading, *(f"\\shortstack[r]{{{words}}}" for words in stacked)]) + r" \\"

@@ -1,10 +1,12 @@
 """A table as text cells, and its division into panels that fit a page."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from rich.cells import cell_len
 
+LEAK = "*"
 _WIDEST_CELL = 20
 
 
@@ -22,11 +24,19 @@ class Column:
     group: str
     heading: str
     cells: list[str]
+    shades: list[float] = field(default_factory=list)
+    """The size of each cell's leak, from 0 to 1."""
+    best: list[bool] = field(default_factory=list)
+    is_text: bool = False
+
+    @property
+    def words(self) -> list[str]:
+        """Where its heading may break."""
+        return re.split(r" +|(?<=\w\w-)(?=\w{4})", self.heading.strip())
 
     @property
     def width(self) -> int:
-        """A heading may break between words."""
-        return min(_WIDEST_CELL, max(map(length, [*self.heading.split(), *self.cells])))
+        return min(_WIDEST_CELL, max(map(length, [*self.words, *self.cells])))
 
 
 @dataclass
@@ -37,6 +47,9 @@ class Table:
     columns: list[Column]
     notes: list[str] = field(default_factory=list)
     row_heading: str = "defense"
+
+    def __post_init__(self) -> None:
+        self.columns = [column for column in self.columns if set(column.cells) - {"", "–"}]
 
     @property
     def label_width(self) -> int:
@@ -70,5 +83,5 @@ def widths(panel: list[Column]) -> list[int]:
     found = []
     for name, (first, *others) in grouped(panel).items():
         rest = [column.width for column in others]
-        found += [max(first.width, length(name) + 2 - sum(rest) - len(rest)), *rest]
+        found += [max(first.width, length(name) + 2 * bool(name) - sum(rest) - len(rest)), *rest]
     return found

@@ -17,19 +17,20 @@ def render(tables: Iterable[Table], heading_level: int = 2) -> str:
 
 
 def _render(table: Table, heading_level: int) -> str:
-    spans = []
-    for name, group in grouped(table.columns).items():
-        spans.append(f"{name}: {group[0].heading}" + (f" to {group[-1].heading}" if len(group) > 1 else ""))
-    lines = [
-        f"{'#' * heading_level} {escape(table.title)}\n",
-        f"{escape(table.caption)}\n",
-        _line([table.row_heading, *(column.heading for column in table.columns)]),
-        "|:--" + "|--:" * len(table.columns) + "|",
-        *map(_line, table.lines(table.columns)),
-        "",
-        *(f"- {escape(note)}" for note in [f"{'. '.join(spans)}.", *table.notes]),
-    ]
-    return "\n".join(lines) + "\n"
+    headings = [table.row_heading, *(column.heading for column in table.columns)]
+    rule = "|:--" + "".join("|:--" if column.is_text else "|--:" for column in table.columns) + "|"
+    head = [_line(headings), rule]
+    if any(column.group for column in table.columns):
+        # Markdown has one row of headings and no spans, so a group's name stands over its first column.
+        groups = [
+            name * (not place)
+            for name, group in grouped(table.columns).items()
+            for place in range(len(group))
+        ]
+        head = [_line(["", *groups]), rule, f"| {' | '.join(f'**{escape(text)}**' for text in headings)} |"]
+    lines = [f"{'#' * heading_level} {escape(table.title)}\n", f"{escape(table.caption)}\n", *head]
+    lines += [*map(_line, table.lines(table.columns)), "", *(f"- {escape(note)}" for note in table.notes)]
+    return "\n".join(lines).rstrip() + "\n"
 
 
 def _line(cells: Iterable[str]) -> str:

@@ -5,7 +5,8 @@ import itertools
 import math
 import textwrap
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,19 +17,23 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from bench import metrics
-from bench.report.frontier import pareto_front, trade_offs
+from bench.report import notes
+from bench.report.curves import LEAST_RATE, curve
 from bench.report.layout import printable
-from bench.report.section import Section, best_by, mean_of
-from bench.results.run import Run
+from bench.report.trade_off import trade_off
+from bench.results.section import Section, mean_of
+from bench.verdicts import Judged
+from bench.verdicts.evidence import highest_auc
 
 _STYLE: Any = {"text.parse_math": False, "font.size": 9, "axes.spines.top": False, "axes.spines.right": False}
-_CHANCE = "(grey: chance; dashed: on a subset)"
+_STYLE["pdf.fonttype"] = 42  # publishers refuse Type 3, the default
+_CHANCE = "(grey: roughly chance; dashed: on a subset)"
 _MARKERS = "osD^vP*X<>ph"
 _NAMES = {
     "auc": "attack AUC",
     "advantage": "attack advantage",
     "test_accuracy": "test accuracy",
-    "generalization_gap": "generalization gap",
+    "generalization_gap": "member accuracy less test accuracy",
     "shard_accuracy": "accuracy of one shard model",
     "oracle_accuracy": "oracle accuracy",
     "oracle_false_exclusion": "non-members falsely excluded",
@@ -62,25 +67,38 @@ class Plot:
     """For its files. It holds no user's text."""
     title: str
     figure: Figure
-
-    def image(self, kind: str) -> bytes:
-        with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing")
-            self.figure.savefig(buffer := io.BytesIO(), format=kind, dpi=110)
-        self.figure.set_layout_engine("none")  # the layout is slow, and holds for the next format too
-        return buffer.getvalue()
+    narrow: Figure | None = None
+    """The same for a phone, if the report opens with it."""
 
 
-def plots(run: Run) -> list[Plot]:
+@contextmanager
+def _styled() -> Iterator[None]:
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield
+
+
+def image(figure: Figure, kind: str) -> bytes:
+    with _styled():
+        figure.savefig(buffer := io.BytesIO(), format=kind, dpi=110 if figure.get_figwidth() > 9 else 200)
+    figure.set_layout_engine("none")  # the layout is slow, and holds for the next format too
+    return buffer.getvalue()
+
+
+def plots(section: Judged, number: int) -> list[Plot]:
     found = []
-    with matplotlib.rc_context(_STYLE):
-        for number, section in enumerate(Section.all_of(run), 1):
-            if section.has("auc"):
-                for name, title, figure in itertools.chain(
-                    _frontier(section), _against_auc(section), _roc_curves(section), _sweeps(section)
-                ):
-                    figure.suptitle(f"{printable(title)}\n{printable(section.caption)}", fontsize=9)
-                    found.append(Plot(f"{number}-{name}", f"{section.dataset}: {title}", figure))
+    with _styled():
+        if section.trade_offs:
+            name = f"{number}-{'frontier' if section.shows_frontier else 'trade-off'}"
+            found.append(
+                Plot(name, "Accuracy against leakage", trade_off(section, 8), trade_off(section, 3.6))
+            )
+        if section.has("auc"):
+            for name, title, figure in itertools.chain(
+                _against_auc(section), _roc_curves(section), _sweeps(section)
+            ):
+                figure.suptitle(f"{printable(title)}\n{printable(notes.caption(section))}", fontsize=9)
+                found.append(Plot(f"{number}-{name}", title, figure))
     return found
 
 
@@ -99,48 +117,11 @@ def _canvas(panels: int, legend: dict[str, Line2D]) -> tuple[Figure, list[Axes]]
 
 
 def _shade_chance(axes: Axes, section: Section, *, across: bool) -> None:
-    band, *wider = sorted(map(section.chance_auc, section.results["members"].dropna().astype(int).unique()))
+    sizes, seeds = section.results["members"].dropna().astype(int).unique(), len(section.experiment["seeds"])
+    band, *wider = sorted(metrics.chance_auc(each, len(section.labels("attacks")), seeds) for each in sizes)
     (axes.axhspan if across else axes.axvspan)(0.5 - band, 0.5 + band, color="0.92", zorder=0)
     for side, subset_band in itertools.product((-1, 1), wider):
         (axes.axhline if across else axes.axvline)(0.5 + side * subset_band, color="0.7", ls="--", lw=0.7)
-
-
-def _frontier(section: Section) -> Iterator[tuple[str, str, Figure]]:
-    points = trade_offs(section)
-    if not (section.shows_frontier and points):
-        return
-    families: dict[str, list[dict[str, Any]]] = {}
-    for entry in section.experiment["defenses"]:
-        families.setdefault(entry["series"], []).append(entry)
-    styles: list[dict[str, Any]] = [
-        {"color": _colour(index), "marker": _MARKERS[index % len(_MARKERS)], "lw": 0.6, "alpha": 0.8}
-        for index in range(len(families))
-    ]
-    # Sizes tell the settings apart, since private defenses crowd too closely for labels.
-    legend = {
-        name + _settings(entries): Line2D([], [], **style)
-        for (name, entries), style in zip(families.items(), styles, strict=True)
-    }
-    legend |= {"Pareto front ": Line2D([], [], color="0.2", lw=1)}
-    figure, (axes,) = _canvas(1, legend)
-    figure.set_figheight(max(6.5, figure.get_figheight()))
-    front = sorted(points[label] for label in pareto_front(points))
-    axes.step(*zip(*front, strict=True), where="post", color="0.2", lw=1)
-    for entries, style in zip(families.values(), styles, strict=True):
-        path = [points.get(entry["label"], (math.nan, math.nan)) for entry in entries]
-        axes.plot(*zip(*path, strict=True), color=style["color"], lw=style["lw"])
-        for place, point in enumerate(path, 1):
-            axes.plot(*point, **style, ms=2 + 9 * place / (len(path) + 0.5))
-    axes.set_title("A defense's markers grow in the order of its settings.", fontsize=8)
-    _shade_chance(axes, section, across=False)
-    axes.set(xlabel=f"strongest AUC, mirrored if below 0.5 {_CHANCE}", ylabel=_NAMES["test_accuracy"])
-    axes.set_xlim(left=0.5)
-    yield "frontier", "accuracy against the strongest attack", figure
-
-
-def _settings(entries: list[dict[str, Any]]) -> str:
-    values = ("/".join(map(str, entry["point"].values())) for entry in entries)
-    return f": {'/'.join(entries[0]['point'])} {', '.join(values)}" if entries[0]["point"] else ""
 
 
 def _against_auc(section: Section) -> Iterator[tuple[str, str, Figure]]:
@@ -172,28 +153,25 @@ def _against_auc(section: Section) -> Iterator[tuple[str, str, Figure]]:
         yield column.replace("_", "-"), f"{_NAMES[column]} against attack AUC", figure
 
 
-def _roc_curves(section: Section) -> Iterator[tuple[str, str, Figure]]:
-    defenses, seed = section.labels("defenses"), section.experiment["seeds"][0]
-    legend = {name: Line2D([], [], color=_colour(index)) for index, name in enumerate(defenses)}
-    figure, panels = _canvas(2, legend | {"chance ": Line2D([], [], color="0.5", ls=":")})
-    least = 0.5 / section.results["members"].max()
-    choosers: dict[str, Callable[[str], pd.DataFrame]] = {
-        "the strongest attack by AUC": section.strongest,
-        "the best attack at 1% FPR": lambda defense: best_by(section.cells(defense), "tpr_at_1pct_fpr"),
+def _roc_curves(section: Judged) -> Iterator[tuple[str, str, Figure]]:
+    curves = {
+        f"{defense}, by {best.attack}": points
+        for defense, verdict in section.verdicts.items()
+        if (best := verdict.strongest) and (points := curve(section, defense, best))
     }
-    for axes, (title, choose) in zip(panels, choosers.items(), strict=True):
-        axes.plot([least, 1], [least, 1], color="0.5", ls=":")
-        for index, defense in enumerate(defenses):
-            if len(cells := choose(defense)):
-                scores = section.guesses(cells)
-                roc = metrics.Roc.of(scores["score"].to_numpy(), scores["member"].to_numpy())
-                axes.plot(roc.fpr.clip(least), roc.tpr.clip(least), color=_colour(index), lw=1.2)
-        axes.set(title=title, xlabel="false-positive rate (left edge: none)", ylabel="true-positive rate")
-        axes.set(xscale="log", yscale="log", xlim=(least, 1), ylim=(least, 1.1))
-        for axis in (axes.xaxis, axes.yaxis):
-            axis.set_major_formatter(lambda value, _: f"{value * 100:g}%")
-            axis.set_minor_formatter("")
-    yield "roc", f"ROC curves of seed {seed}", figure
+    if not curves:
+        return
+    legend = {name: Line2D([], [], color=_colour(index)) for index, name in enumerate(curves)}
+    figure, (axes,) = _canvas(1, legend | {"guessing": Line2D([], [], color="0.5", ls=":")})
+    axes.plot([LEAST_RATE, 1], [LEAST_RATE, 1], color="0.5", ls=":")
+    for index, points in enumerate(curves.values()):
+        axes.plot(*points, color=_colour(index), lw=1.2)
+    axes.set(xlabel="non-members wrongly flagged (FPR)", ylabel="members found (TPR)")
+    axes.set(xscale="log", yscale="log", xlim=(LEAST_RATE, 1), ylim=(LEAST_RATE, 1.1))
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(lambda value, _: f"{value * 100:g}%")
+        axis.set_minor_formatter("")
+    yield "roc", "ROC curve of each defense's strongest attack", figure
 
 
 def _series(entries: list[dict[str, Any]]) -> Iterator[tuple[str, str, list[dict[str, Any]]]]:
@@ -211,7 +189,7 @@ def _line_name(name: str, entry: dict[str, Any], axis: str) -> str:
     return " ".join([name, *(f"{key}={value}" for key, value in entry["point"].items() if key != axis)])
 
 
-def _sweeps(section: Section) -> Iterator[tuple[str, str, Figure]]:
+def _sweeps(section: Judged) -> Iterator[tuple[str, str, Figure]]:
     for number, (name, axis, group) in enumerate(_series(section.experiment["attacks"]), 1):
         lines: Lines = {}
         for defense, entry in itertools.product(section.labels("defenses"), group):
@@ -221,9 +199,10 @@ def _sweeps(section: Section) -> Iterator[tuple[str, str, Figure]]:
     for number, (name, axis, group) in enumerate(_series(section.experiment["defenses"]), 1):
         lines = {}
         for entry in group:
-            point = (entry["point"][axis], section.strongest(entry["label"]))
+            best = highest_auc(section.comparable[entry["label"]].evidence.values())
+            point = (entry["point"][axis], section.cells(entry["label"], best.attack if best else ""))
             lines.setdefault(_line_name(name, entry, axis), []).append(point)
-        title = f"{name}, by {axis}, under the strongest attack"
+        title = f"{name}, by {axis}, under the attack with the highest AUC"
         yield f"defense-sweep-{number}", title, _sweep(section, axis, lines, _DEFENSE_SWEEP)
 
 

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 
 from bench.report import notes
-from bench.report.frontier import pareto_front, trade_offs
-from bench.report.layout import Column, Table
-from bench.report.section import Section, leaks, mean_of
+from bench.report.layout import LEAK, Column, Table
+from bench.results.section import Section, mean_of
+from bench.verdicts import Judged, Verdict
+from bench.verdicts.evidence import highest_auc
 
-LEAK = "*"
 _NOTE_MARKS = "†‡§¶"
 _ORACLE = [
     ("Oracle", "accuracy", "oracle_accuracy"),
@@ -21,8 +21,8 @@ _ORACLE = [
 ]
 
 
-def comparison(section: Section) -> Iterator[Table]:
-    rows = [section.cells(defense) for defense in section.labels("defenses")]
+def comparison(section: Judged, *, brief: bool = False) -> Iterator[Table]:
+    """A `brief` one leaves to the summary and the other tables all but each attack's AUC."""
     entries = [*section.experiment["defenses"], *section.experiment["attacks"]]
     remarks = dict.fromkeys(entry["note"] for entry in entries if entry["note"])
     marks = {note: _NOTE_MARKS[index % 4] * (index // 4 + 1) for index, note in enumerate(remarks)}
@@ -30,41 +30,62 @@ def comparison(section: Section) -> Iterator[Table]:
     def marked(kind: str) -> list[str]:
         return [entry["label"] + marks.get(entry["note"], "") for entry in section.experiment[kind]]
 
-    winners = [section.strongest(defense) for defense in section.labels("defenses")]
-    columns = [
-        figures("Cost", "test acc", rows, "test_accuracy"),
-        *_spread("Cost", rows, "test_accuracy", ".1%", section),
-        figures("Cost", "gap", rows, "generalization_gap"),
-        *([figures("Cost", "ε", rows, "epsilon", ".3g")] if section.has("epsilon") else []),
-        Column(
-            "Strongest",
-            "attack",
-            [attack_name(winner, row) for winner, row in zip(winners, rows, strict=True)],
-        ),
-        Column("Strongest", "AUC", [_auc(winner, section) for winner in winners]),
-        *_spread("Strongest", winners, "auc", ".3f", section),
-        figures("Strongest", "adv", winners, "advantage", ".3f"),
-        *(_frontier(section, rows) if section.shows_frontier else []),
-    ]
+    columns = [] if brief else _costs(section)
+    if section.shows_frontier:
+        columns += _frontier(section, [section.cells(defense) for defense in section.labels("defenses")])
     for heading, attack in zip(marked("attacks"), section.labels("attacks"), strict=True):
-        cells = [_auc(row[row["attack"] == attack], section) for row in rows]
-        columns.append(Column("AUC of each attack", heading, cells))
-    remarks_below = [
-        " ".join([f"{LEAK} leaks: it is beyond chance.", *notes.chance(section)]),
-        *(f"{mark} {note}" for note, mark in marks.items()),
-        *(
-            note
-            for source in (notes.frontier, notes.coverage, notes.references, notes.settings, notes.gaps)
-            for note in source(section)
-        ),
-    ]
+        cells, shades = zip(
+            *(_auc(section, verdict, attack) for verdict in section.verdicts.values()), strict=True
+        )
+        columns.append(Column("AUC of each attack", heading, list(cells), list(shades)))
+    legend = f"AUC 0.5 is guessing. {LEAK} beats chance: in AUC, among its surest guesses or within a group."
+    more = () if brief else (notes.chance, notes.frontier, notes.coverage, notes.references, notes.settings)
+    sources = (notes.merging, notes.missing_files, *more, notes.of_defenses, notes.gaps)
+    below = [legend, *filter(None, ["; ".join(f"{mark} {note}" for note, mark in marks.items())])]
+    below += [note for source in sources for note in source(section)]
+    if brief:
+        below.append("--full prints every table.")
+    elif len(section.experiment["seeds"]) > 1:
+        below.append("± is the standard deviation over seeds.")
     yield Table(
-        section.run.about["suite"]["title"], section.caption, marked("defenses"), columns, remarks_below
+        section.run.about["suite"]["title"], notes.caption(section), marked("defenses"), columns, below
     )
 
 
-def _frontier(section: Section, rows: Sequence[pd.DataFrame]) -> list[Column]:
-    front = pareto_front(trade_offs(section))
+def _costs(section: Judged) -> list[Column]:
+    verdicts = list(section.comparable.values())
+    rows = [section.cells(verdict.defense) for verdict in verdicts]
+    highest = [highest_auc(verdict.evidence.values()) for verdict in verdicts]
+    winners = [
+        row[row["attack"] == (best.attack if best else None)] for row, best in zip(rows, highest, strict=True)
+    ]
+    group = "Highest AUC, either way up"
+    return [
+        figures("Accuracy", "test", rows, "test_accuracy"),
+        *_spread("Accuracy", rows, "test_accuracy", ".1%", section),
+        figures("Accuracy", "train − test", rows, "generalization_gap"),
+        figures("Claim", "ε", rows, "epsilon", ".3g"),
+        Column(
+            group, "attack", [attack_name(winner, row) for winner, row in zip(winners, rows, strict=True)]
+        ),
+        Column(
+            group,
+            "AUC",
+            [f"{best.auc.value:.3f}{LEAK if best.leaks else ' '}" if best else "–" for best in highest],
+            [shade(best.auc.value) if best and best.leaks else 0 for best in highest],
+        ),
+        *_spread(group, winners, "auc", ".3f", section),
+        figures(group, "adv", winners, "advantage", ".3f"),
+    ]
+
+
+def shade(auc: float) -> float:
+    """The faintest leak still shows."""
+    return 0.12 + 0.88 * abs(2 * auc - 1)
+
+
+def _frontier(section: Judged, rows: Sequence[pd.DataFrame]) -> list[Column]:
+    front = section.front
     return [
         Column("Pareto", "front", ["yes" if label in front else "" for label in section.labels("defenses")]),
         figures("Time", "to fit (s)", rows, "training_seconds", ",.0f"),
@@ -93,7 +114,7 @@ def oracles(section: Section) -> Iterator[Table]:
         remarks = [*[note] * section.has("oracle_accuracy"), *notes.coverage(section)]
         yield Table(
             "Oracles and shards",
-            section.caption,
+            notes.caption(section),
             list(rows),
             columns,
             remarks,
@@ -113,7 +134,7 @@ def changed_queries(section: Section) -> Iterator[Table]:
         if rows:
             yield Table(
                 f"{defense} on changed queries",
-                section.caption,
+                notes.caption(section),
                 list(rows),
                 columns,
                 list(notes.coverage(section)),
@@ -139,10 +160,12 @@ def attack_name(winner: pd.DataFrame, row: pd.DataFrame) -> str:
     return f"{name} (some failed)" if (row["status"] == "failed").any() else name
 
 
-def _auc(cells: pd.DataFrame, section: Section) -> str:
+def _auc(section: Section, verdict: Verdict, attack: str) -> tuple[str, float]:
+    cells = section.cells(verdict.defense, attack)
     for status in ("failed", "n/a"):
         if (cells["status"] == status).any():
-            return status
-    if cells.empty:
-        return "–"
-    return f"{cells['auc'].mean():.3f}{LEAK if leaks(cells, section.attack_count) else ' '}"
+            return status, 0
+    if (evidence := verdict.evidence.get(attack)) is None:
+        return "–", 0
+    auc = cells["auc"].mean()
+    return (f"{auc:.3f}{LEAK}", shade(auc)) if evidence.leaks else (f"{auc:.3f} ", 0)

@@ -1,22 +1,42 @@
-"""A finished run, and its folder."""
+"""A finished run, and the files that hold what it measured."""
 
 import json
-import os
-import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from filelock import FileLock
 
 from bench.api import InputError
+from bench.results.folder import private
 
-FORMAT = 1
+FORMAT = 2
+OPTIONAL_FILES = ("scores.parquet", "rows.parquet", "pictures.parquet")
+GROUP_PREFIX = "group:"
 _TEXT_COLUMNS = ("dataset", "defense", "attack", "status", "reason", "profile", "notes")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
+_RECORD_TYPES: dict[str, Any] = {"dataset": str, "seed": "int64", "record": "int64"}
+_SCORE_TYPES: dict[str, Any] = {"dataset": str, "defense": str, "attack": str} | _RECORD_TYPES
+
+Place = tuple[str, int, int]
+"""A dataset, a seed and a record."""
+
+
+def no_scores() -> pd.DataFrame:
+    return _empty(_SCORE_TYPES | {"member": "bool", "score": "float64"})
+
+
+def no_rows() -> pd.DataFrame:
+    return _empty(_RECORD_TYPES | {"id": str, "label": str})
+
+
+def no_picture(place: Place) -> bytes | None:
+    return None
+
+
+def _empty(types: dict[str, Any]) -> pd.DataFrame:
+    return pd.DataFrame(columns=list(types)).astype(types)
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,14 +44,18 @@ class Run:
     results: pd.DataFrame
     scores: pd.DataFrame
     about: dict[str, Any]
+    rows: pd.DataFrame = field(default_factory=no_rows)
+    """The id, label and groups of each scored record."""
+    picture: Callable[[Place], bytes | None] = no_picture
+    """A record's image, as a PNG."""
 
     @property
     def failed(self) -> bool:
         return bool((self.results["status"] == "failed").any())
 
     @classmethod
-    def read(cls, folder: Path, *, scores: bool = True) -> "Run":
-        """Without `scores`, the folder needs only `results.csv` and `run.json`."""
+    def read(cls, folder: Path) -> "Run":
+        """The folder needs only `results.csv` and `run.json`."""
         try:
             about = json.loads((folder / "run.json").read_bytes())
             if (version := about.pop("format")) > FORMAT:
@@ -46,56 +70,35 @@ class Run:
             )
             for name in _TEXT_COLUMNS:
                 results[name] = results[name].fillna("").str.removeprefix("'")
-            return cls(
-                results, pd.read_parquet(folder / "scores.parquet") if scores else pd.DataFrame(), about
-            )
+            found = {
+                name: pd.read_parquet(folder / name) for name in OPTIONAL_FILES if (folder / name).exists()
+            }
+            stored: Any = found["pictures.parquet"].to_numpy() if "pictures.parquet" in found else []
+            pictures = {(dataset, seed, record): png for dataset, seed, record, png in stored}
+            scores, rows = found.get("scores.parquet", no_scores()), found.get("rows.parquet", no_rows())
+            return cls(results, scores, about, rows, pictures.get)
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
             cause = f"{error} is missing" if isinstance(error, KeyError) else error
             raise InputError(f"cannot read the run in {folder}: {cause}") from error
 
-    def write(self, folder: Path) -> None:
-        text = self.results.select_dtypes(exclude="number").map(_as_text)
-        self.results.assign(**{str(name): column for name, column in text.items()}).to_csv(
-            folder / "results.csv", index=False, encoding="utf-8"
-        )
-        (folder / "scores.parquet").touch(mode=0o600)  # it says who is a member
-        self.scores.to_parquet(folder / "scores.parquet", index=False)
+    def write(self, folder: Path, pictured: Iterable[Place] = ()) -> None:
+        write_csv(self.results, folder / "results.csv")
+        pictures = [(*place, png) for place in dict.fromkeys(pictured) if (png := self.picture(place))]
+        frames = self.scores, self.rows, pd.DataFrame(pictures, columns=[*_RECORD_TYPES, "png"])
+        for name, frame in zip(OPTIONAL_FILES, frames, strict=True):
+            # A run in which nothing was scored still has its file of scores, though empty.
+            if len(frame) or (frame is self.scores and not (self.results["status"] == "ok").any()):
+                frame.to_parquet(private(folder / name), index=False)
         about = json.dumps({"format": FORMAT} | self.about, indent=1, allow_nan=False)
         (folder / "run.json").write_text(about + "\n", encoding="utf-8")
+
+
+def write_csv(frame: pd.DataFrame, path: Path) -> None:
+    text = frame.select_dtypes(exclude="number").map(_as_text)
+    frame = frame.assign(**{str(name): column for name, column in text.items()})
+    frame.rename(columns=_as_text).to_csv(path, index=False, encoding="utf-8")
 
 
 def _as_text(value: Any) -> Any:
     """A spreadsheet would run a cell that starts like a formula."""
     return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value
-
-
-def check_writable(folder: Path, option: str) -> None:
-    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-        raise InputError(f"{option}: {nearest} is not a folder that can be written to")
-
-
-@contextmanager
-def replacing(folder: Path) -> Iterator[Path]:
-    """A draft folder whose files take their place once all are written. Those that they displace are kept."""
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".draft-", dir=folder) as draft:
-        yield Path(draft)
-        with FileLock(folder / ".lock"):
-            _swap_in(Path(draft), folder)
-
-
-def _swap_in(draft: Path, folder: Path) -> None:
-    """Old files leave before a new one arrives, `run.json` first and last, so that two runs never mix."""
-    names = sorted((path.name for path in draft.iterdir()), key=lambda name: name == "run.json")
-    taken = [int(path.name) for path in (folder / "earlier").glob("*") if path.name.isdecimal()]
-    earlier = folder / "earlier" / str(max(taken, default=0) + 1)
-    moves = [(folder / name, earlier / name) for name in reversed(names) if (folder / name).exists()]
-    if moves:
-        earlier.mkdir(parents=True)
-    moves += [(draft / name, folder / name) for name in names]
-    with ExitStack() as undo:
-        for source, target in moves:
-            source.rename(target)
-            undo.callback(target.rename, source)
-        undo.pop_all()

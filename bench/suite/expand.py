@@ -72,6 +72,8 @@ class Suite:
     title: str
     profile: str
     experiments: list[Experiment]
+    source: str = ""
+    """What `bench run` takes to run it again: a shipped name, or a file's name without its folder."""
 
 
 def load_suite(
@@ -111,7 +113,9 @@ def load_suite(
         if "title" in shared and shared["title"].value is not None
         else path.stem
     )
-    return Suite(path.stem, title, profile, experiments)
+    is_shipped = path.resolve() in {shipped.resolve() for shipped in layers.shipped_suites().values()}
+    again = "" if isinstance(source, Mapping) else path.stem if is_shipped else path.name
+    return Suite(path.stem, title, profile, experiments, again)
 
 
 def load_plugin(kind: str, name: str, registry: Registry, assignments: Sequence[str] = ()) -> Plugin:

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +17,14 @@ _MAX_BYTES = 1 << 30
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
 
-def read_csv(path: Path, label: str, ignore: Sequence[str] = ()) -> Samples:
+class Table(NamedTuple):
+    rows: Samples
+    columns: list[str]
+    spelled: dict[str, str]
+    """Each text label, as the file first writes it."""
+
+
+def read_csv(path: Path, label: str, ignore: Sequence[str] = ()) -> Table:
     """Every other column is a feature. The header is the first line that has the label's column."""
     try:
         if path.stat().st_size > _MAX_BYTES:
@@ -55,7 +63,7 @@ def _find_header(lines: list[str], label: str, path: Path) -> tuple[int, str, li
     )
 
 
-def _parse(lines: list[str], label: str, ignore: set[str], path: Path) -> Samples:
+def _parse(lines: list[str], label: str, ignore: set[str], path: Path) -> Table:
     above, separator, names = _find_header(lines, label, path)
     # A column with no name is a row number or padding, never a feature.
     features = [index for index, name in enumerate(names) if name and name not in {label, *ignore}]
@@ -66,7 +74,7 @@ def _parse(lines: list[str], label: str, ignore: set[str], path: Path) -> Sample
     features.sort(key=lambda index: _natural(names[index]))  # so that moving a column changes nothing
     at, last = names.index(label), max(index for index, name in enumerate(names) if name)
     numbers = _Numbers(path, [names[index] for index in features], decimal_comma=separator != ",")
-    x, y = [], []
+    x, y, spelled = [], [], dict[str, str]()
     for offset, cells in _rows(lines[above + 1 :], separator):
         line = above + 1 + offset
         if len(cells) <= last or "".join(cells[last + 1 :]).strip():
@@ -75,17 +83,19 @@ def _parse(lines: list[str], label: str, ignore: set[str], path: Path) -> Sample
             raise InputError(f"{path}:{line}: the label is missing")
         x.append(numbers.read([cells[index] for index in features], line))
         y.append(name)
+        spelled.setdefault(name, " ".join(cells[at].split()))
     if not x:
         raise InputError(f"{path} has a header and no rows")
     numbers.check_unambiguous()
     try:
-        return Samples(np.stack(x), np.array([float(name.replace(",", ".")) for name in y]))
+        labels = np.array([float(name.replace(",", ".")) for name in y])
     except ValueError:
         if twins := sorted({f"{name}." for name in y} & set(y)):
             raise InputError(
                 f"{path}: the labels {twins[0]!r} and {twins[0][:-1]!r} may be one class; mend or rename one"
             ) from None
-        return Samples(np.stack(x), np.array(y))
+        labels = np.array(y)
+    return Table(Samples(np.stack(x), labels), numbers.columns, spelled)
 
 
 def _natural(name: str) -> str:

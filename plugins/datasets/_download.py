@@ -3,6 +3,7 @@
 import sys
 import tempfile
 from abc import abstractmethod
+from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
 
@@ -17,6 +18,7 @@ class Downloaded(Dataset):
     base_url: ClassVar[str]
     checksums: ClassVar[dict[str, str]]
     """File name to "algorithm:digest"."""
+    class_names: ClassVar[tuple[str, ...]] = ()
 
     @abstractmethod
     def unpack(self, files: list[Path]) -> Data:
@@ -32,7 +34,9 @@ class Downloaded(Dataset):
         if not converted.exists():
             data = self.unpack([self._fetch(name, data_dir) for name in self.checksums])
             _write_npz(data, converted)
-        return read_npz(converted)
+        data = read_npz(converted)
+        is_numbered = data.classes == list(map(str, range(len(self.class_names))))
+        return replace(data, classes=self.class_names) if is_numbered else data
 
     def _fetch(self, name: str, data_dir: Path) -> Path:
         import pooch
@@ -61,6 +65,8 @@ class Downloaded(Dataset):
 def _write_npz(data: Data, path: Path) -> None:
     parts = {"train": data.train} | ({} if data.test is None else {"test": data.test})
     arrays = {f"{axis}_{name}": getattr(part, axis) for name, part in parts.items() for axis in "xy"}
+    if data.classes is not None:
+        arrays["classes"] = np.array(data.classes)
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         draft = Path(folder) / path.name
         np.savez(draft, **arrays)

@@ -32,7 +32,7 @@ class ChMnist(Downloaded):
     def load(self, data_dir: Path) -> Data:
         if self.path is None:
             return super().load(data_dir)
-        rows = read_csv(self.path, "label")
+        rows = read_csv(self.path, "label").rows
         if (columns := rows.x.shape[1]) != _SIDE**2:
             raise InputError(
                 f"{self.path} has {columns:,} pixel columns; hmnist_64_64_L.csv has {_SIDE**2:,}"

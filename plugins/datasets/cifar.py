@@ -38,6 +38,7 @@ class Cifar10(_Cifar):
     """CIFAR-10: 50,000 + 10,000 colour images of 32×32, in 10 classes."""
 
     stem = "cifar10"
+    class_names = ("airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck")
     checksums = {
         "cifar-10-python.tar.gz": "sha256:6d958be074577803d12ecdefd02955f39262c83c16fe9348329d7fe0b5c001ce"
     }

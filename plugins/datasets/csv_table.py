@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,9 +18,12 @@ class CsvTable(Dataset):
     """Columns that are no features, such as an id."""
 
     def load(self, data_dir: Path) -> Data:
-        rows = read_csv(self.path, self.label_column, self.ignore)
+        rows, columns, spelled = read_csv(self.path, self.label_column, self.ignore)
         where = f"{self.path}: the column {self.label_column!r}"
         labels = as_labels(rows.y, len(rows), where)
         if (classes := len(np.unique(labels))) > max(2, len(rows) // 2):
             raise InputError(f"{where} has {classes:,} values in {len(rows):,} rows, so it holds no classes")
-        return numbered(Samples(rows.x, labels))
+        data = numbered(Samples(rows.x, labels))
+        return replace(
+            data, classes=[spelled.get(name, name) for name in data.classes or ()], columns=columns
+        )

@@ -5,13 +5,14 @@ import numpy as np
 
 from bench.api import Data, Samples
 from bench.plugins.datasets._download import Downloaded
-from bench.plugins.datasets.fashion_sample import FashionSample
+from bench.plugins.datasets.fashion_sample import CLASSES, FashionSample
 
 
 class FashionMnist(Downloaded):
     """Fashion-MNIST: 60,000 + 10,000 grey images of 28×28, in 10 classes."""
 
     paper = FashionSample.paper
+    class_names = CLASSES
     stem = "fashion-mnist"
     base_url = "http://fashion-mnist.s3-website.eu-central-1.amazonaws.com/"
     checksums = {

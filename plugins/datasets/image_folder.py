@@ -1,6 +1,7 @@
 import mimetypes
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -34,12 +35,18 @@ class ImageFolder(Dataset):
                 f"{self.path}: {len(headers):,} images of {size[0]}×{size[1]} are past the limit of "
                 f"{MAX_SIDE} pixels a side and {MAX_DATA_BYTES >> 30} GB; set a smaller `size`"
             )
-        return numbered(
+        data = numbered(
             *(
-                Samples(np.stack([_pixels(file, size, colour) for file in part]), np.array([*part.values()]))
+                Samples(
+                    np.stack([_pixels(file, size, colour) for file in part]),
+                    np.array([name.casefold() for name in part.values()]),
+                )
                 for part in parts
             )
         )
+        spelled = {name.casefold(): name for part in reversed(parts) for name in part.values()}
+        ids = np.array([file.relative_to(self.path).as_posix() for part in parts for file in part])
+        return replace(data, classes=[spelled[name] for name in data.classes or ()], ids=ids)
 
 
 def _visible(folder: Path) -> list[Path]:
@@ -66,7 +73,7 @@ def _labelled_files(root: Path) -> dict[Path, str]:
         if path.is_dir() != bool(files):
             fault = "holds no images" if path.is_dir() else "is in no class's folder"
             raise InputError(f"{path} {fault}; expected a folder of images for each class")
-        labelled |= dict.fromkeys(files, path.name.strip().casefold())
+        labelled |= dict.fromkeys(files, path.name.strip())
     if not labelled:
         raise InputError(f"{root} is empty; expected a folder of images for each class")
     return labelled

@@ -1,5 +1,6 @@
 import zipfile
 import zlib
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -41,13 +42,22 @@ def read_npz(path: Path) -> Data:
         raise InputError(f"{path} holds both x and x_train; keep the one to use")
     train = part("_train" if "x_train" in arrays else "")
     if not {"x_test", "y_test"} & arrays.keys():
-        return numbered(train)
+        return _named(numbered(train), arrays)
     test = part("_test")
     if train.x.shape[1:] != test.x.shape[1:]:
         raise InputError(f"{path}: training rows are {train.x.shape[1:]}, test rows {test.x.shape[1:]}")
     if (train.y.dtype.kind in "SU") != (test.y.dtype.kind in "SU"):
         raise InputError(f"{path}: one part's labels are text and the other's are numbers")
-    return numbered(train, test)
+    return _named(numbered(train, test), arrays)
+
+
+def _named(data: Data, arrays: dict[str, Array]) -> Data:
+    """`classes` names the labels 0, 1, 2 and so on. Any other array of that name is not ours to read."""
+    listed, labels = arrays.get("classes", np.arange(0)), data.classes or []
+    if listed.ndim != 1 or listed.dtype.kind not in "SU" or len(set(listed.tolist())) < len(listed):
+        return data
+    names = {str(label): name for label, name in enumerate(listed.astype(str).tolist())}
+    return replace(data, classes=[names[label] for label in labels]) if names.keys() >= set(labels) else data
 
 
 def _read_arrays(path: Path) -> dict[str, Array]:

@@ -1,4 +1,4 @@
-"""The tables behind the comparison: low false-positive rates, ε, paired differences and exposed records."""
+"""The tables behind the comparison: low false-positive rates, ε, groups and paired differences."""
 
 import math
 from collections.abc import Iterator
@@ -8,16 +8,17 @@ import pandas as pd
 
 from bench import metrics
 from bench.report import notes
-from bench.report.layout import Column, Table
-from bench.report.section import Section, best_by, mean_of
-from bench.report.tables import attack_name, figures
+from bench.report.layout import LEAK, Column, Table
+from bench.report.tables import attack_name, figures, shade
+from bench.results.section import Section, mean_of
+from bench.verdicts import LEAKS, Judged, Verdict
+from bench.verdicts.evidence import highest_auc
 
-_RECORDS_SHOWN = 5
 
-
-def low_rates(section: Section) -> Iterator[Table]:
+def low_rates(section: Judged) -> Iterator[Table]:
     defenses = section.labels("defenses")
     rows = [section.cells(defense) for defense in defenses]
+    rows = [row[row["attack"].isin(section.shared_attacks)] for row in rows]
     columns, left_out = [], []
     scored = section.results[section.results["status"] == "ok"]
     for name, level in metrics.FPR_LEVELS.items():
@@ -34,18 +35,29 @@ def low_rates(section: Section) -> Iterator[Table]:
             figures(group, "FPR reached", best, f"fpr_reached_{name}", ".2%"),
         ]
     columns += [
-        _interval("Strongest AUC", list(map(section.strongest, defenses)), "auc_low", "auc_high", ".3f"),
-        figures("ε", "at least", [best_by(row, "epsilon_lower") for row in rows], "epsilon_lower", ".2f"),
+        Column("ε", "at least", [_bound(verdict) for verdict in section.comparable.values()]),
         figures("ε", "claimed", rows, "epsilon", ".3g"),
     ]
     remarks = [
         *left_out,
         "An interval is that of one attack on one seed's records. The bound on ε holds with 95% confidence "
-        "over all the attacks, and may rest on sure guesses of non-members too; 0 proves nothing.",
+        "over all the attacks, and may rest on sure guesses of non-members too; 0 proves nothing. "
+        "Ties are never split here, so a 0/1 attack often reaches no low rate.",
         *notes.coverage(section),
     ]
     if section.has("auc"):
-        yield Table("The most certain guesses", section.caption, defenses, columns, remarks)
+        yield Table("The most certain guesses", notes.caption(section), defenses, columns, remarks)
+
+
+def best_by(row: pd.DataFrame, column: str) -> pd.DataFrame:
+    """The cells of the attack with the highest mean figure."""
+    complete = [cells for _, cells in row.groupby("attack", sort=False) if cells[column].notna().all()]
+    return max(complete, key=lambda cells: cells[column].mean(), default=row[:0])
+
+
+def _bound(verdict: Verdict) -> str:
+    bounds = [each.epsilon_lower for each in verdict.evidence.values()]
+    return f"{max(bounds):.2f}" if bounds else "–"
 
 
 def _interval(group: str, rows: list[pd.DataFrame], low: str, high: str, style: str) -> Column:
@@ -55,12 +67,12 @@ def _interval(group: str, rows: list[pd.DataFrame], low: str, high: str, style: 
     )
 
 
-def paired(section: Section) -> Iterator[Table]:
+def paired(section: Judged) -> Iterator[Table]:
     for pair in section.experiment["compare"]:
         contests = {attack: (attack, attack) for attack in section.labels("attacks")}
-        winners = [section.strongest(defense) for defense in pair]
-        if all(map(len, winners)):
-            contests["strongest of each"] = (winners[0]["attack"].iloc[0], winners[1]["attack"].iloc[0])
+        first, second = (highest_auc(section.comparable[defense].evidence.values()) for defense in pair)
+        if first and second:
+            contests["highest of each"] = first.attack, second.attack
         found = {name: _contest(section, pair, attacks) for name, attacks in contests.items()}
         lines = {name: cells for name, cells in found.items() if cells}
         headings = ["first", "second", "difference", "95% interval"]
@@ -74,14 +86,19 @@ def paired(section: Section) -> Iterator[Table]:
         ]
         if lines:
             yield Table(
-                f"{pair[0]} against {pair[1]}", section.caption, list(lines), columns, remarks, "attack"
+                f"{pair[0]} against {pair[1]}",
+                notes.caption(section),
+                list(lines),
+                columns,
+                remarks,
+                "attack",
             )
 
 
 def _contest(section: Section, defenses: list[str], attacks: tuple[str, str]) -> list[str] | None:
     first, second = (section.scores(*cell) for cell in zip(defenses, attacks, strict=True))
     seeds = [rows for _, rows in first.merge(second, on=["seed", "record", "member"]).groupby("seed")]
-    if len(seeds) < len(section.experiment["seeds"]):
+    if not seeds or len(seeds) < len(set.intersection(*(set(section.seeds_of(each)) for each in defenses))):
         return None
     arrays = [[rows[name].to_numpy() for name in ("score_x", "score_y", "member")] for rows in seeds]
     leaks = [np.mean([metrics.Roc.of(each[side], each[2]).auc for each in arrays]) - 0.5 for side in (0, 1)]
@@ -97,25 +114,23 @@ def _contest(section: Section, defenses: list[str], attacks: tuple[str, str]) ->
     ]
 
 
-def exposed(section: Section) -> Iterator[Table]:
-    seed, lines = section.experiment["seeds"][0], {}
-    for defense in section.labels("defenses"):
-        best = best_by(section.cells(defense), "tpr_at_1pct_fpr")
-        # By chance alone some member tops the list, so name none unless the attack beats chance here.
-        if len(best) and mean_of(best, "tpr_low_1pct") > 0.01:
-            scores, attack = section.guesses(best), attack_name(best, section.cells(defense))
-            members = scores[scores["member"]].sort_values("score", ascending=False, kind="stable")
-            certain = (members["score"] > scores.loc[~scores["member"], "score"].max()).sum()
-            top = [*map(str, members["record"][:_RECORDS_SHOWN]), *["–"] * _RECORDS_SHOWN]
-            lines[defense] = [attack, f"{certain:,} of {len(members):,}", *top[:_RECORDS_SHOWN]]
-    headings = [
-        ("Best at 1% FPR", "attack"),
-        ("Best at 1% FPR", "members above every non-member"),
-        *(("Highest-scoring members", str(rank + 1)) for rank in range(_RECORDS_SHOWN)),
-    ]
+def worst_groups(section: Judged) -> Iterator[Table]:
+    found = {name: verdict.worst_group for name, verdict in section.verdicts.items() if verdict.worst_group}
+    groups = list(found.values())
+    aucs = [group.auc.mirrored() for group in groups]
+    leaking = [group.beats_chance and section.verdicts[name].word == LEAKS for name, group in found.items()]
     columns = [
-        Column(*heading, [cells[index] for cells in lines.values()]) for index, heading in enumerate(headings)
+        Column("Worst group", "name", [group.name for group in groups], is_text=True),
+        Column("Worst group", "records", [f"{group.members:,} + {group.non_members:,}" for group in groups]),
+        Column("Its strongest attack", "name", [group.attack for group in groups], is_text=True),
+        Column(
+            "Its strongest attack",
+            "AUC",
+            [f"{auc.value:.3f}{LEAK if leaks else ' '}" for auc, leaks in zip(aucs, leaking, strict=True)],
+            [shade(auc.value) * leaks for auc, leaks in zip(aucs, leaking, strict=True)],
+        ),
+        Column("Its strongest attack", "95% interval", [f"{auc.low:.3f}–{auc.high:.3f}" for auc in aucs]),
     ]
-    remarks = [f"Record numbers in the dataset, for seed {seed}.", *notes.coverage(section)]
-    if lines:
-        yield Table("The most exposed records", section.caption, list(lines), columns, remarks)
+    if found:
+        remarks = [f"Some group is always the worst. Only one marked {LEAK} is beyond chance."]
+        yield Table("The most exposed groups", notes.caption(section), list(found), columns, remarks)

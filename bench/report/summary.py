@@ -1,0 +1,193 @@
+"""The answer in plain words: a line for each defense, a few sentences, and what to do next."""
+
+import math
+import shlex
+from collections.abc import Iterator, Sequence
+from importlib import resources
+
+import yaml
+
+from bench.report import notes
+from bench.report.layout import Column, Table
+from bench.report.tables import shade
+from bench.verdicts import INCONCLUSIVE, LEAKS, LEARNED_NOTHING, NO_LEAK_FOUND, Findings, Judged, Verdict
+from bench.verdicts.evidence import FPR, Interval
+from bench.verdicts.findings import EXCEEDED, PASSED
+
+WORDS = {
+    LEAKS: "LEAKS",
+    INCONCLUSIVE: "inconclusive",
+    LEARNED_NOTHING: "learned nothing",
+    NO_LEAK_FOUND: "no leak found",
+}
+_PLAIN_FROM_THE_LINE = ("at-baseline", "constant-scores")
+_NAMED_AT_MOST = 4
+
+
+def percent(share: float) -> str:
+    return f"{share:.0%}" if 0.0995 <= share < 0.995 or share in (0, 1) else f"{share:.1%}"
+
+
+def found(tpr: Interval) -> str:
+    return (
+        "–"
+        if math.isnan(tpr.value)
+        else f"{percent(tpr.value)} ({percent(tpr.low)[:-1]}-{percent(tpr.high)})"
+    )
+
+
+def _figure(value: float, style: str) -> str:
+    return "–" if math.isnan(value) else format(value, style)
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = len(names) - _NAMED_AT_MOST
+    return ", ".join(names[:_NAMED_AT_MOST]) + f" and {more} more" * (more > 0)
+
+
+def verdict_table(section: Judged) -> Table:
+    verdicts = list(section.verdicts.values())
+    shades = [
+        shade(verdict.auc.value) * (verdict.word == LEAKS) if verdict.strongest else 0 for verdict in verdicts
+    ]
+    models = [section.model_of(verdict.defense) for verdict in verdicts]
+    names = [model["use"] if any(model != other for other in models) else "" for model in models]
+
+    def best(figure: Sequence[float]) -> list[bool]:
+        """The lowest, among the rows that can be ranked on the same attacks."""
+        fair = section.shared_attacks == section.labels("attacks")
+        rows = [verdict.defense in section.ranked and fair for verdict in verdicts]
+        least = min((value for value, row in zip(figure, rows, strict=True) if row), default=math.nan)
+        return [row and value == least for value, row in zip(figure, rows, strict=True)]
+
+    accuracies, aucs, tprs = zip(
+        *((each.accuracy, each.auc.value, each.tpr.value) for each in verdicts), strict=True
+    )
+    columns = [
+        Column("", "model", names, is_text=True),
+        Column(
+            "", "accuracy", [_figure(each, ".1%") for each in accuracies], best=best([-a for a in accuracies])
+        ),
+        Column(
+            "",
+            "ε",
+            [_figure(verdict.epsilon, ".2g" if verdict.epsilon < 10 else ".0f") for verdict in verdicts],
+        ),
+        Column("", "verdict", [WORDS[verdict.word] for verdict in verdicts], shades, is_text=True),
+        Column("", "strongest attack", [_attack(verdict) for verdict in verdicts], is_text=True),
+        Column("", "AUC", [_figure(auc, ".3f") for auc in aucs], best=best(aucs)),
+        Column("", "TPR at 1% FPR", [found(verdict.tpr) for verdict in verdicts], best=best(tprs)),
+        Column("", "cautions", [" ".join(verdict.cautions) for verdict in verdicts], is_text=True),
+    ]
+    return Table("Verdicts", notes.caption(section), list(section.verdicts), columns)
+
+
+def _attack(verdict: Verdict) -> str:
+    return (verdict.strongest.attack if verdict.strongest else "–") + " (some failed)" * bool(verdict.failed)
+
+
+def explanation(verdict: Verdict) -> str:
+    """What comes with a verdict."""
+    if verdict.word == INCONCLUSIVE:
+        remedy = "Draw both sides from one pool" if verdict.strongest else "Add an attack that applies"
+        return f"{verdict.cause[0].upper()}{verdict.cause[1:].rstrip('.')}. {remedy}."
+    if verdict.word == LEARNED_NOTHING:
+        baseline = f"; always answering the commonest class gives {verdict.baseline:.1%}" * (
+            verdict.baseline >= 0
+        )
+        return f"Its accuracy of {verdict.accuracy:.1%} is no better than ignoring the input{baseline}."
+    if verdict.word == NO_LEAK_FOUND:
+        members = f" or find {percent(verdict.tpr.high)} of members" if verdict.tpr.high >= 0 else ""
+        return (
+            f"That is no proof of privacy: these attacks may still reach AUC {verdict.most_auc:.2f}{members}."
+        )
+    return " ".join(_leak(verdict))
+
+
+def _leak(verdict: Verdict) -> Iterator[str]:
+    """The plainest sign of the leak first."""
+    best, tpr, group = verdict.strongest, verdict.tpr, verdict.worst_group
+    if best is None:
+        return
+    members = found(tpr).replace(" ", " of members ")
+    finds = f"finds {members} while wrongly flagging 1% of others; guessing finds 1%."
+    in_group = ""
+    if group and group.beats_chance:
+        auc = group.auc.mirrored()
+        if auc.low > best.auc.high + 0.05 or all(each.kind == "group" for each in best.found):
+            in_group = f"Within {group.name}, {group.attack} has AUC {auc.value:.2f}, where guessing has 0.5."
+    if tpr.low > FPR:
+        yield from filter(None, [f"{best.attack} {finds}", in_group])
+        return
+    if in_group:
+        yield in_group
+    elif best.leaks_in_auc:
+        yield f"{best.attack} has AUC {best.auc.value:.2f}, where guessing has 0.5."
+    else:
+        yield f"{best.attack} beats chance on the records that it is surest of."
+    if tpr.value >= 0:
+        yield f"{f'Over all records, {best.attack}' if in_group else 'It'} {finds}"
+
+
+def sentences(section: Judged) -> Iterator[str]:
+    verdicts = list(section.verdicts.values())
+    if worst := section.worst:
+        yield f"{worst.defense} LEAKS. {explanation(worst)}"
+    if choice := section.choice:
+        lead = f"Most accurate with no leak found: {choice.defense} ({choice.accuracy:.1%})"
+        yield f"{lead if len(verdicts) > 1 else f'{choice.defense}: no leak found'}. {explanation(choice)}"
+    elif len(section.ranked) > 1:
+        least = min(section.ranked, key=lambda defense: section.trade_offs[defense].auc)
+        yield f"Every defense that learned something leaks; {least} has the lowest AUC."
+    for word in (INCONCLUSIVE, LEARNED_NOTHING):
+        alike = [verdict for verdict in verdicts if verdict.word == word]
+        if alike and (word == INCONCLUSIVE or not (worst or choice)):
+            names = [verdict.defense for verdict in alike if explanation(verdict) == explanation(alike[0])]
+            yield f"{_listed(names)}: {WORDS[word]}. {explanation(alike[0])}"
+    warned: dict[tuple[str, str], list[str]] = {}
+    for verdict in verdicts:
+        for caution in verdict.cautions.items():
+            warned.setdefault(caution, []).append(verdict.defense)
+    for (name, text), defenses in warned.items():
+        if name not in _PLAIN_FROM_THE_LINE:
+            yield f"Caution{f' ({_listed(defenses)})' * (len(defenses) < len(verdicts))}, {name}: {text}."
+
+
+def next_step(findings: Findings, again: Sequence[str] = ()) -> tuple[str, str]:
+    """What is left to try, and the command or step for it. `again` are the arguments of `bench run`."""
+    about, sections = findings.run.about["suite"], findings.sections
+    command = shlex.join(["bench", "run", *(again or _arguments(about))])
+    advice = yaml.safe_load(resources.files("bench.suites").joinpath("_advice.yaml").read_bytes())
+    missing = [kind for kind in advice if any(kind in notes.untried(section) for section in sections)]
+    if all(section.experiment["release"] == "labels" for section in sections):
+        missing = [kind for kind in missing if kind != "score-based"]
+    usually = ", which usually find more" * (missing[:1] == ["reference-model"])
+    others = f"; {' and '.join(missing[1:])} ones" * (len(missing) > 1)
+    untried = f"Not tried: {missing[0]} attacks{usually}{others}." if missing else ""
+    if findings.run.failed:
+        return untried, f"mend what failed, then {command}"
+    if any("shifted" in verdict.cautions for section in sections for verdict in section.verdicts.values()):
+        return untried, f"{command} --set split.boundary=pooled"
+    tried = {attack["plugin"]["use"] for section in sections for attack in section.experiment["attacks"]}
+    if fresh := [kind for kind in missing if set(advice[kind]) - tried]:
+        return untried, f"{command} --set 'attacks=[{', '.join(advice[fresh[0]])}]'"
+    if all(len(section.experiment["seeds"]) == 1 for section in sections):
+        return untried, f"{command} --set 'seeds=[0, 1, 2]'"
+    return untried, "open report.html for the groups and records that are most exposed"
+
+
+def _arguments(suite: dict[str, str]) -> list[str]:
+    """As far as a run's folder tells."""
+    return [suite.get("source") or "SUITE", *["--profile", suite["profile"]] * (suite["profile"] != "quick")]
+
+
+def gate_sentence(findings: Findings, max_tpr: float) -> str:
+    status, reasons = findings.gate(max_tpr)
+    limit, several = f"{max_tpr * 100:g}% of members at 1% FPR", len(findings.sections) > 1
+    names = _listed([verdict.defense + f" on {dataset}" * several for dataset, verdict in reasons])
+    if status == PASSED:
+        return f"Gate passed: none of these attacks finds more than {limit}."
+    if status == EXCEEDED:
+        return f"Gate FAILED: an attack finds more than {limit} in {names}."
+    is_wide = all(verdict.word != INCONCLUSIVE and not verdict.failed for _, verdict in reasons)
+    return f"Gate undecided at {limit} for {names}." + " Score more records or seeds." * is_wide

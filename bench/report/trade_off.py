@@ -1,0 +1,95 @@
+"""Accuracy against leakage, with a name beside each point."""
+
+import math
+import textwrap
+from collections.abc import Iterator
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import PercentFormatter
+from matplotlib.transforms import Bbox
+
+from bench.api import Array
+from bench.report.layout import printable
+from bench.report.summary import WORDS
+from bench.verdicts import INCONCLUSIVE, LEAKS, LEARNED_NOTHING, NO_LEAK_FOUND, Judged
+
+_LOOKS = {
+    LEAKS: ("#c0392b", "o"),
+    NO_LEAK_FOUND: ("#2166ac", "s"),
+    LEARNED_NOTHING: ("#777777", "X"),
+    INCONCLUSIVE: ("#b7791f", "D"),
+}
+_CLEARANCE, _TURNS = 6, 24  # in pixels; directions tried
+
+
+def trade_off(section: Judged, width: float) -> Figure:
+    points = section.trade_offs
+    height = max(4.6, 1.5 + 1.5 * len(points) / width)
+    figure = Figure(figsize=(width, height), layout="constrained", dpi=100)
+    axes = figure.add_subplot()
+    words = {defense: section.verdicts[defense].word for defense in points}
+    for defense, point in points.items():
+        colour, marker = _LOOKS[words[defense]]
+        axes.plot(*point, marker=marker, color=colour, ms=5)
+    legend = {
+        WORDS[word].lower(): Line2D([], [], color=colour, marker=marker, ls="")
+        for word, (colour, marker) in _LOOKS.items()
+        if word in words.values()
+    }
+    if section.shows_frontier and section.front:
+        front = sorted(points[defense] for defense in section.front)
+        (legend["Pareto front"],) = axes.step(
+            *zip(*front, strict=True), where="post", color="0.75", lw=1, zorder=0
+        )
+    figure.legend(
+        legend.values(), legend, loc="outside upper center", frameon=False, ncols=4 if width > 5 else 2
+    )
+    reach = max(0.1, max(point.auc for point in points.values()) - 0.5)
+    axes.set(xlim=(0.5 - 0.04 * reach, 0.5 + 1.12 * reach), ylabel="test accuracy")
+    axes.set_xlabel("leakage: the highest AUC (0.5 is guessing)")
+    axes.margins(y=0.12)
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    _name_points(
+        figure, axes, {textwrap.fill(printable(name), int(6 * width)): xy for name, xy in points.items()}
+    )
+    return figure
+
+
+def _name_points(figure: Figure, axes: Axes, points: dict[str, tuple[float, float]]) -> None:
+    """Each name takes the nearest free place, and a line joins it to its point if that is not adjacent."""
+    renderer = FigureCanvasAgg(figure).get_renderer()  # type: ignore[no-untyped-call]
+    figure.draw_without_rendering()
+    figure.set_layout_engine("none")
+    spots, room = axes.transData.transform(list(points.values())), axes.get_window_extent()
+    taken = [Bbox([spot - _CLEARANCE + 1, spot + _CLEARANCE - 1]) for spot in spots]
+    crowding = (np.linalg.norm(spots[:, None] - spots, axis=2) < 60).sum(axis=1)
+    for index in np.argsort(-crowding, kind="stable"):
+        name, spot = list(points)[index], spots[index]
+        text = axes.text(0, 0, name, fontsize=8.5, ha="center", va="center")
+        boxes = _places(spot, np.add(text.get_window_extent(renderer).size, 2), room)
+        box, gap = next(
+            ((box, gap) for box, gap in boxes if not box.count_overlaps(taken)), (taken[index], 0)
+        )
+        taken.append(box)
+        text.set_position(tuple(axes.transData.inverted().transform(box.get_points().mean(axis=0))))
+        if gap > _CLEARANCE:
+            ends = np.array([spot, spot.clip(box.min, box.max)])
+            line = axes.transData.inverted().transform(ends).T
+            axes.plot(*line, color="0.6", lw=0.6, zorder=1, scalex=False, scaley=False)
+            along = np.linspace(ends[0], ends[1], math.ceil(gap / _CLEARANCE) + 1)
+            taken += [Bbox([point - 1, point + 1]) for point in along]
+
+
+def _places(spot: Array, size: Array, room: Bbox) -> Iterator[tuple[Bbox, int]]:
+    turns = sorted(np.arange(_TURNS) * 2 * np.pi / _TURNS, key=lambda turn: round(abs(math.sin(turn)), 3))
+    for gap in range(_CLEARANCE, int(max(room.size)), _CLEARANCE + 2):
+        for turn in turns:
+            direction = np.array([math.cos(turn), math.sin(turn)])
+            centre = spot + direction / np.abs(direction).max() * (size / 2 + gap)
+            low, high = centre - size / 2, centre + size / 2
+            if (low >= room.min).all() and (high <= room.max).all():
+                yield Bbox([low, high]), gap

@@ -1,0 +1,53 @@
+"""Putting a set of files in a folder, all or none."""
+
+import os
+import tempfile
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from filelock import FileLock
+
+from bench.api import InputError
+
+
+def private(path: Path) -> Path:
+    """A new file that only its owner can read, for what tells who is a member."""
+    path.touch(mode=0o600)
+    return path
+
+
+def check_writable(folder: Path, option: str) -> None:
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise InputError(f"{option}: {nearest} is not a folder that can be written to")
+
+
+@contextmanager
+def replacing(folder: Path, outdated: Collection[str] = ()) -> Iterator[Path]:
+    """A draft folder whose files take their place once all are written.
+
+    Those that they displace, and the `outdated` ones, are kept under `earlier`.
+    """
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".draft-", dir=folder) as draft:
+        yield Path(draft)
+        with FileLock(folder / ".lock"):
+            _swap_in(Path(draft), folder, outdated)
+
+
+def _swap_in(draft: Path, folder: Path, outdated: Collection[str]) -> None:
+    """Old files leave before a new one arrives, `run.json` first and last, so that two runs never mix."""
+    names = sorted((path.name for path in draft.iterdir()), key=lambda name: name == "run.json")
+    taken = [int(path.name) for path in (folder / "earlier").glob("*") if path.name.isdecimal()]
+    earlier = folder / "earlier" / str(max(taken, default=0) + 1)
+    leaving = dict.fromkeys([*reversed(names), *outdated])
+    moves = [(folder / name, earlier / name) for name in leaving if (folder / name).exists()]
+    if moves:
+        earlier.mkdir(parents=True)
+    moves += [(draft / name, folder / name) for name in names]
+    with ExitStack() as undo:
+        for source, target in moves:
+            source.rename(target)
+            undo.callback(target.rename, source)
+        undo.pop_all()

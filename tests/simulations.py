@@ -1,0 +1,45 @@
+"""Made-up scores for the verdict's two error rates. Run this file for the figures in the manual."""
+
+import numpy as np
+from scipy.stats import norm
+
+from bench.verdicts.family import family, ranked
+
+SIDES = [(1500, 1500), (200, 200), (2500, 100), (100, 1000)]
+
+
+def harmless(seed, shrink=1):
+    """Ten attacks, some alike and some with ties, whose scores follow the class but not membership."""
+    rng = np.random.default_rng(seed)
+    members, others = (side // shrink for side in SIDES[seed % 4])
+    member = rng.permutation(members + others) < members
+    labels = rng.integers([2, 10, 100][seed % 3], size=len(member))
+    plain = rng.normal(size=(10, len(member))) + np.sin(labels)
+    plain[1:4] += plain[0]
+    plain[4], plain[5], plain[6], plain[7] = (
+        plain[4] > 0,
+        plain[5] > 3,
+        np.round(plain[6]),
+        plain[7].clip(max=0),
+    )
+    return {f"attack {index}": score for index, score in enumerate(plain)}, member, labels
+
+
+def leaks(scores, member, labels):
+    groups = {str(label): np.flatnonzero(labels == label) for label in np.unique(labels)}
+    found = family({attack: ranked(score) for attack, score in scores.items()}, member, groups)
+    return any(each.beats_chance for each in found)
+
+
+def leaking(seed, auc):
+    """The `quick` sizes: one of ten unrelated attacks has this AUC."""
+    rng, member = np.random.default_rng(seed), np.arange(3000) < 1500
+    plain = rng.normal(size=(10, 3000))
+    plain[0] += member * norm.ppf(auc) * 2**0.5
+    return dict(zip("abcdefghij", plain, strict=True)), member, rng.integers(10, size=3000)
+
+
+if __name__ == "__main__":
+    print("false alarms in 400:", sum(leaks(*harmless(seed)) for seed in range(400)))
+    for auc in (0.54, 0.545, 0.55):
+        print(f"AUC {auc}: found in {sum(leaks(*leaking(seed, auc)) for seed in range(100))} of 100")

@@ -1,0 +1,89 @@
+"""`bench report` on several runs."""
+
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from helpers import ROOT
+
+EXACT = "defenses: [{use: miashield, oracle: ese, shards: 2, training: {epochs: 3}, label: exact}]\n"
+
+
+@pytest.fixture
+def merged(run, cli):
+    def call(first, second, *options):
+        for name, suite in (("a", first), ("b", second)):
+            run(suite)
+            shutil.move("out", name)
+        return cli("report", "a", "b", "--out", "out", *options)
+
+    return call
+
+
+def test_runs_of_one_defense_each_merge_into_the_run_of_both(merged, run, cli):
+    attacks = "attacks: [threshold, nudge]\n"
+    finished = merged(attacks, attacks + EXACT)
+    assert "All rows share a split (seed 0)" in finished.said
+    assert cli("report", "out").status == cli("report", "out", "a", "--out", "again").status == 0
+    found = {name: finished.table(name) for name in ("results", "verdicts", "groups", "records")}
+    pd.testing.assert_frame_equal(finished.table("verdicts", "again"), found["verdicts"])
+    both = run(attacks + EXACT.replace("[", "[none, "))
+    for name, frame in found.items():
+        pd.testing.assert_frame_equal(frame, both.table(name), check_like=True)
+
+
+def test_rows_are_ranked_on_shared_attacks_and_judged_on_all(merged):
+    finished = merged("seeds: [1]", EXACT + "attacks: [threshold, nudge]", "--full")
+    assert "ranked only on the attacks that all met: threshold" in finished.said
+    assert "none (seed 1); exact (seed 0)" in finished.said
+    assert finished.table("verdicts").attack[1] == "nudge"
+    ranking = next(line for line in finished.stdout.splitlines() if line.startswith("exact"))
+    assert ranking.split()[3] == "threshold"
+
+
+@pytest.mark.parametrize(
+    ("second", "cause"),
+    [
+        (EXACT + "split: {train: 120}", "split.train (240 and 120)"),
+        (EXACT + "release: labels", "release (probs and labels)"),
+        (EXACT + "attacks: [gap]", "no attack met every defense"),
+        (EXACT + "attacks: [{use: threshold, subset: 9, label: threshold}]", "subset (None and 9)"),
+        ("training: {epochs: 1}", "'none' is not the same in both. They differ in training.epochs (2 and 1)"),
+        ("model: {width: 2}", "model.width (4 and 2)"),
+    ],
+)
+def test_what_would_mislead_is_refused(second, cause, merged):
+    finished = merged("", second)
+    assert finished.status == 2
+    assert cause in finished.stderr
+    assert not Path("out").exists()
+
+
+def test_other_data_under_one_label_is_refused_and_no_source_is_overwritten(run, cli):
+    run()
+    shutil.copytree("out", "twin")
+    assert "one of the runs" in cli("report", "out", "twin", "--out", "twin").stderr
+    about = Path("twin/run.json")
+    about.write_text(about.read_text().replace('"digest": "', '"digest": "0'))
+    assert "digest" in cli("report", "out", "twin").stderr
+
+
+def test_a_run_without_scores_merges_with_what_it_has(merged, cli):
+    before = merged(EXACT + "attacks: [nudge]", "attacks: [nudge]").table("verdicts")
+    Path("a/scores.parquet").unlink()
+    finished = cli("report", "a", "b", "--out", "out")
+    assert "No scores were kept for exact" in finished.said
+    assert list(finished.table("verdicts").verdict) == list(before.verdict)
+    assert set(finished.table("records").defense) == {"none"}
+    cli("report", "a", "--out", "out")
+    assert not Path("out/scores.parquet").exists()  # another run's scores do not stay behind
+
+
+def test_published_runs_merge(cli):
+    runs = [ROOT / "docs/results" / name for name in ("rq1", "rq3")]
+    finished = cli("report", *runs, "--out", "out", "--max-tpr", "1%")
+    verdicts = finished.table("verdicts").query("dataset == 'cifar10'").set_index("defense").verdict
+    assert (finished.status, verdicts["none"], verdicts["pate-1"]) == (3, "leaks", "no-leak-found")
+    assert "miashield-cbe" in verdicts
