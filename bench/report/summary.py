@@ -83,14 +83,19 @@ def verdict_table(section: Judged) -> Table:
 
 
 def _attack(verdict: Verdict) -> str:
-    return (verdict.strongest.attack if verdict.strongest else "–") + " (some failed)" * bool(verdict.failed)
+    """With the place of a leak that the AUC beside it does not show."""
+    best, where = verdict.strongest, ""
+    if best and best.leaks and not best.leaks_in_auc:
+        surest = max(best.found, key=lambda each: abs(each.z))
+        where = f", in {surest.where}" if surest.kind == "group" else ", where surest"
+    return (best.attack if best else "–") + where + " (some failed)" * bool(verdict.failed)
 
 
 def explanation(verdict: Verdict) -> str:
     """What comes with a verdict."""
     if verdict.word == INCONCLUSIVE:
-        remedy = "Draw both sides from one pool" if verdict.strongest else "Add an attack that applies"
-        return f"{verdict.cause[0].upper()}{verdict.cause[1:].rstrip('.')}. {remedy}."
+        remedy = "" if verdict.strongest else " Add an attack that applies."  # a shift's caution has its own
+        return f"{verdict.cause[0].upper()}{verdict.cause[1:].rstrip('.')}.{remedy}"
     if verdict.word == LEARNED_NOTHING:
         baseline = f"; always answering the commonest class gives {verdict.baseline:.1%}" * (
             verdict.baseline >= 0

@@ -43,9 +43,7 @@ def comparison(section: Judged, *, brief: bool = False) -> Iterator[Table]:
     sources = (notes.merging, notes.missing_files, *more, notes.of_defenses, notes.gaps)
     below = [legend, *filter(None, ["; ".join(f"{mark} {note}" for note, mark in marks.items())])]
     below += [note for source in sources for note in source(section)]
-    if brief:
-        below.append("--full prints every table.")
-    elif len(section.experiment["seeds"]) > 1:
+    if not brief and len(section.experiment["seeds"]) > 1:
         below.append("± is the standard deviation over seeds.")
     yield Table(
         section.run.about["suite"]["title"], notes.caption(section), marked("defenses"), columns, below

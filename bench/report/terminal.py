@@ -3,7 +3,6 @@
 import textwrap
 from collections.abc import Sequence
 
-from rich import box
 from rich.console import Console
 from rich.table import Table as Grid
 from rich.text import Text
@@ -55,7 +54,7 @@ def _show(table: Table, console: Console) -> None:
     console.print(wrapped(table.caption, console))
     label_width = min(table.label_width, console.width // 3)
     for panel in table.panels(console.width - label_width):
-        grid = Grid(box=box.SIMPLE_HEAD, padding=0, show_edge=False)
+        grid = Grid(box=None, padding=(0, 1, 0, 0), pad_edge=False)
         grid.add_column(table.row_heading, width=label_width, overflow="fold")
         for column, width in zip(panel, widths(panel), strict=True):
             heading = column.heading if length(column.heading) <= width else "\n".join(column.words)
@@ -65,7 +64,7 @@ def _show(table: Table, console: Console) -> None:
             f" {name} ".center(sum(widths(group)) + len(group) - 1, "─")
             for name, group in grouped(panel).items()
         )
-        console.print(Text("\n" + " ".join([" " * label_width, *spans]), style="dim"))
+        console.print(Text(" ".join([" " * label_width, *spans]), style="dim"))
         console.print(grid)
     for note in table.notes:
         console.print(wrapped(note, console), style="dim")
