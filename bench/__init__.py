@@ -4,6 +4,7 @@
 """
 
 import pkgutil
+import time
 from typing import Any
 
 import pluggy
@@ -12,6 +13,7 @@ __all__ = ["fit", "hookimpl", "load", "run"]
 
 hookimpl = pluggy.HookimplMarker("memberbench")
 
+_IMPORTED_AT = time.time()  # no plugin was imported before this
 _ON_FIRST_USE = {"fit": "bench.fitting:fit", "load": "bench.fitted:load", "run": "bench.runner:run"}
 
 

@@ -16,6 +16,7 @@ import bench
 from bench.registry.files import import_file
 from bench.store.identity import contents_digest
 from bench.store.sources import class_digest, look_again, source_digest
+from bench.training import Objective
 from helpers import MARGIN, ROOT, jobs_run
 
 PLUGINS = """
@@ -259,3 +260,23 @@ def test_the_hosts_comments_and_docstrings_retrain_nothing(run):
     loop = Path("copy/bench/training/loop.py")
     loop.write_text(loop.read_text().replace("_WARM_UP = 0.25", "_WARM_UP = 0.3"))
     assert "1 to fit" in plan()
+
+
+def test_an_edit_before_the_first_look_is_seen_in_any_kind_of_statement(package, monkeypatch):
+    monkeypatch.setattr(sys, "dont_write_bytecode", False)
+    package(main="WEIGHTS = [1]", look=False)
+    assert package(main="WEIGHTS = [20]") != package(fresh=True)
+
+
+def test_an_objective_that_draws_from_numpy_and_encloses_a_value_is_cached_rightly(context):
+    def after_training(scale):
+        class Jittered(Objective):
+            def loss(self, run, inputs, y):
+                return super().loss(run, inputs, y) * scale * np.random.rand()
+
+        np.random.seed(0)
+        ctx = context(epochs=1)
+        return ctx.train(ctx.rows[:20], objective=Jittered()).probs(ctx.rows.x[:1])[0, 0], np.random.rand()
+
+    cold, warm, other = after_training(1), after_training(1), after_training(2)
+    assert cold == warm != other

@@ -87,3 +87,12 @@ def test_published_runs_merge(cli):
     verdicts = finished.table("verdicts").query("dataset == 'cifar10'").set_index("defense").verdict
     assert (finished.status, verdicts["none"], verdicts["pate-1"]) == (3, "leaks", "no-leak-found")
     assert "miashield-cbe" in verdicts
+
+
+def test_one_cell_with_two_far_figures_is_refused(run, cli):
+    run()
+    shutil.copytree("out", "twin")
+    pd.read_csv("out/results.csv").assign(auc=0.99, auc_low=0.98, auc_high=1).to_csv(
+        "twin/results.csv", index=False
+    )
+    assert "0.990 in twin, so they are not one method" in cli("report", "out", "twin").stderr

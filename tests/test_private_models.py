@@ -226,3 +226,7 @@ def test_the_noise_is_not_drawn_from_torchs_stream():
         objective.step(run, torch.arange(0))
         steps.append(module[0].weight.grad.tolist())
     assert steps[0] == steps[1] != steps[2]
+
+
+def test_a_very_small_budget_is_met():
+    assert 0.045 < least_noise(0.05, 1e-5, 1 / 8, 120, "prv").epsilon <= 0.05

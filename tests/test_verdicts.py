@@ -197,3 +197,11 @@ def test_amounts_are_told_from_many_classes():
 
     assert judged(rng.poisson(20, 50_000)) and judged(rng.integers(18, 80, 5000))
     assert not judged(rng.integers(100, size=5000)) and not judged(rng.integers(5, 12, 500))
+
+
+def test_the_gate_does_not_pass_a_leak_whose_tpr_is_unknown():
+    run = made_up_run({"strong": NOISE[0] + 9 * MEMBER, "weak": NOISE[1] + 0.3 * MEMBER}, MEMBER)
+    few = Findings(replace(run, scores=run.scores.query("attack == 'weak' or record < 160")))
+    assert (few.verdicts.attack[0], few.gate(0.1)[0]) == ("strong", 4)
+    tied = made_up_run({"a": (MEMBER | (np.arange(3000) < 90)) * 1.0}, MEMBER)
+    assert [Findings(each).gate(0.05)[0] for each in (tied, replace(tied, scores=no_scores()))] == [3, 4]

@@ -72,12 +72,11 @@ class Defender:
     ) -> list[Network]:
         started, recipe, objective = time.perf_counter(), recipe or self.recipe, objective or Objective()
         entries: dict[str, State] = {}
-        method = [identity(part) for part in (self._model, objective, recipe)]
         # First take what no other worker is training, then wait for the rest.
         for wait in (False, True):
             for name in [name for name in parts if name not in entries]:
                 with suppress(Timeout):
-                    entries[name] = self._fetch(name, parts[name], recipe, objective, teachers, method, wait)
+                    entries[name] = self._fetch(name, parts[name], recipe, objective, teachers, wait)
         self.borrowed_seconds += sum(entry["seconds"] for entry in entries.values()) - (
             time.perf_counter() - started
         )
@@ -102,7 +101,6 @@ class Defender:
         recipe: Recipe,
         objective: Objective,
         teachers: Sequence[Network],
-        method: list[str],
         wait: bool,
     ) -> State:
         seed = derived_seed(*self._seed, "network", name, objective.model_dump(mode="json"))
@@ -110,6 +108,7 @@ class Defender:
         settings = [[type(part).__name__, parameters(part)] for part in (self._model, objective, recipe)]
         secret = whole_seed(*self._seed, "secret", name, settings)
         spare, scale_by = self.spare if objective.uses_spare else self.spare[:0], self._scale_by()
+        method = [identity(part) for part in (self._model, objective, recipe)]
         key = digest(
             [
                 source_digest(loop.__name__),
@@ -143,4 +142,7 @@ class Defender:
         def restore(parts: State) -> Network:
             return Network(self._model, self.spec, device=self._hardware.device, **parts)
 
-        return self._cache.fetch(key, compute, restore, wait=wait)
+        trained, entry = self.trained, self._cache.fetch(key, compute, restore, wait=wait)
+        if self.trained > trained and method != [identity(part) for part in (self._model, objective, recipe)]:
+            self._cache.discard(key)  # a file changed meanwhile
+        return entry

@@ -6,11 +6,12 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
 
+from bench.api import Plugin
 from bench.engine.jobs import Outcome
 from bench.engine.plan import Plan
 from bench.engine.worker import Worker
 from bench.registry import Registry, kind_of, with_inner
-from bench.store.identity import library_version
+from bench.store.identity import library_version, outside_identity
 from bench.suite import Entry, Experiment
 
 _LIBRARIES = (
@@ -60,9 +61,16 @@ def describe_run(plan: Plan, worker: Worker, outcomes: Mapping[str, Outcome]) ->
     }
 
 
+def _files(*plugins: Plugin) -> list[str]:
+    """Short digests of the files that they name, by which a merge tells two of one name apart."""
+    return [str(found)[:12] for plugin in plugins for found in outside_identity(plugin)[1]]
+
+
 def _experiment(experiment: Experiment, registry: Registry) -> dict[str, Any]:
     def entry(entry: Entry[Any]) -> dict[str, Any]:
         about = {"label": entry.label, "note": entry.note, "series": entry.series, "point": entry.point}
+        if kind_of(entry.plugin) != "dataset":  # whose rows have a digest of their own
+            about["files"] = _files(entry.plugin, *[experiment.model] * (kind_of(entry.plugin) == "defense"))
         about["about"] = inspect.cleandoc(type(entry.plugin).__doc__ or "").partition("\n\n")[0]
         return about | {
             "plugin": registry.describe(entry.plugin, folders=False),

@@ -35,8 +35,8 @@ def low_rates(section: Judged) -> Iterator[Table]:
             figures(group, "FPR reached", best, f"fpr_reached_{name}", ".2%"),
         ]
     columns += [
-        Column("ε", "at least", [_bound(verdict) for verdict in section.comparable.values()]),
-        figures("ε", "claimed", rows, "epsilon", ".3g"),
+        Column("ε", "measured, at least", [_bound(verdict) for verdict in section.comparable.values()]),
+        figures("ε", "claimed, at most", rows, "epsilon", ".3g"),
     ]
     remarks = [
         *left_out,

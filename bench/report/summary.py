@@ -11,7 +11,7 @@ from bench.report import notes
 from bench.report.layout import Column, Table
 from bench.report.tables import shade
 from bench.verdicts import INCONCLUSIVE, LEAKS, LEARNED_NOTHING, NO_LEAK_FOUND, Findings, Judged, Verdict
-from bench.verdicts.evidence import FPR, Interval
+from bench.verdicts.evidence import FPR, Evidence, Interval
 from bench.verdicts.findings import EXCEEDED, PASSED
 
 WORDS = {
@@ -91,6 +91,13 @@ def _attack(verdict: Verdict) -> str:
     return (best.attack if best else "–") + where + " (some failed)" * bool(verdict.failed)
 
 
+def tests_passed(evidence: Evidence) -> str:
+    if not evidence.leaks:
+        return "no evidence" if evidence.constant else "no"
+    kinds = {each.kind for each in evidence.found}
+    return "yes" if "auc" in kinds else "where surest" if "end" in kinds else "in a group"
+
+
 def explanation(verdict: Verdict) -> str:
     """What comes with a verdict."""
     if verdict.word == INCONCLUSIVE:
@@ -141,7 +148,7 @@ def sentences(section: Judged) -> Iterator[str]:
     if choice := section.choice:
         lead = f"Most accurate with no leak found: {choice.defense} ({choice.accuracy:.1%})"
         yield f"{lead if len(verdicts) > 1 else f'{choice.defense}: no leak found'}. {explanation(choice)}"
-    elif len(section.ranked) > 1:
+    elif len(section.ranked) > 1 and {verdict.word for verdict in verdicts} <= {LEAKS, LEARNED_NOTHING}:
         least = min(section.ranked, key=lambda defense: section.trade_offs[defense].auc)
         yield f"Every defense that learned something leaks; {least} has the lowest AUC."
     for word in (INCONCLUSIVE, LEARNED_NOTHING):
@@ -175,7 +182,11 @@ def next_step(findings: Findings, again: Sequence[str] = ()) -> tuple[str, str]:
         return untried, f"{command} --set split.boundary=pooled"
     tried = {attack["plugin"]["use"] for section in sections for attack in section.experiment["attacks"]}
     if fresh := [kind for kind in missing if set(advice[kind]) - tried]:
-        return untried, f"{command} --set 'attacks=[{', '.join(advice[fresh[0]])}]'"
+        # The attack behind the worst leak stays, or that defense would seem safe in the next run.
+        worst = [(section, section.worst.strongest) for section in sections if section.worst]
+        kept = [section.entry("attacks", best.attack)["plugin"]["use"] for section, best in worst if best]
+        attacks = ", ".join(dict.fromkeys([*advice[fresh[0]], *kept[:1]]))
+        return untried, f"{command} --set 'attacks=[{attacks}]'"
     if all(len(section.experiment["seeds"]) == 1 for section in sections):
         return untried, f"{command} --set 'seeds=[0, 1, 2]'"
     return untried, "open report.html for the groups and records that are most exposed"

@@ -24,10 +24,13 @@ def merge(runs: Mapping[str, Run]) -> Run:
     parts = list(runs.values())
     results = pd.concat([_with_origin(run, number) for number, run in enumerate(parts)], ignore_index=True)
     results = results.sort_values("_lacks", kind="stable")
-    for (dataset, defense), cells in results[results["status"] == "ok"].groupby(["dataset", "defense"]):
-        if cells["test_accuracy"].round(9).groupby(cells["seed"]).nunique().max() > 1:
+    scored = results[results["status"] == "ok"]
+    _check_repeats(scored[scored.duplicated(_CELL, keep=False)], list(runs))
+    for (dataset, defense), cells in scored.round(9).groupby(["dataset", "defense"]):
+        fits, attacks = cells.groupby("seed")["test_accuracy"], cells.groupby(["seed", "attack"])["auc"]
+        if max(fits.nunique().max(), attacks.nunique().max()) > 1:
             experiments[str(dataset)]["remarks"].append(
-                f"{defense} was trained in more than one run, to different figures. Each cell is from the "
+                f"{defense} is in more than one run, with slightly different figures. Each cell is from the "
                 "first run that has it."
             )
     results = results.drop_duplicates(_CELL).sort_index()
@@ -53,6 +56,19 @@ def merge(runs: Mapping[str, Run]) -> Run:
                 "Run them all against at least one attack in common"
             )
     return merged
+
+
+def _check_repeats(repeated: pd.DataFrame, names: list[str]) -> None:
+    """Like settings can hide other code, and keeping one of the cells could then drop a leak."""
+    for (dataset, defense, attack, _), cells in repeated.groupby(_CELL):
+        if cells["auc_low"].max() > cells["auc_high"].min():
+            aucs = " and ".join(
+                f"{auc:.3f} in {names[run]}" for auc, run in zip(cells["auc"], cells["_run"], strict=True)
+            )
+            raise InputError(
+                f"cannot merge: on {dataset}, {attack} against {defense} has AUC {aucs}, so they are not one "
+                "method. Give one another `label`"
+            )
 
 
 def _with_origin(run: Run, number: int) -> pd.DataFrame:
@@ -119,7 +135,7 @@ def _whole_entry(section: Section, kind: str, label: str) -> dict[str, Any]:
 
 def _method(entry: dict[str, Any]) -> dict[str, Any]:
     method: dict[str, Any] = entry["plugin"] | {
-        key: entry[key] for key in ("model", "references") if key in entry
+        key: entry[key] for key in ("model", "references", "files") if key in entry
     }
     if "training" in entry:
         own = {key: value for key, value in method.get("training", {}).items() if value is not None}
@@ -130,8 +146,9 @@ def _method(entry: dict[str, Any]) -> dict[str, Any]:
 def _difference(one: Any, other: Any, where: str = "") -> str:
     """The first one. A setting that only a later release has is none."""
     if isinstance(one, dict) and isinstance(other, dict):
-        keys = [key for key in one if key in other]
-        inner = (_difference(one[key], other[key], f"{where}.{key}".lstrip(".")) for key in keys)
+        is_settings = "use" in one or where.rpartition(".")[2] in ("", "training", "student")
+        keys = [key for key in one | other if (key in one and key in other) or not is_settings]
+        inner = (_difference(one.get(key), other.get(key), f"{where}.{key}".lstrip(".")) for key in keys)
     elif isinstance(one, list) and isinstance(other, list) and len(one) == len(other):
         inner = (_difference(*pair, where) for pair in zip(one, other, strict=True))
     else:

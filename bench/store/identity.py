@@ -5,6 +5,8 @@ import os
 import sys
 import time
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import fields, is_dataclass
 from functools import cache, lru_cache
 from importlib.metadata import version
 from pathlib import Path
@@ -62,6 +64,20 @@ def code_identity(settings: BaseModel) -> list[Any]:
             libraries = ("numpy", "torch", *getattr(part, "libraries", ()))
             versions = {name: library_version(name) for name in libraries}
             found.append([type(part).__qualname__, [class_digest(base) for base in bases], versions])
+            found += [_enclosed(base) for base in bases if "<locals>" in base.__qualname__]
+    return found
+
+
+def _enclosed(cls: type) -> list[Any]:
+    """The values that a class defined inside a function takes from that function."""
+    found = []
+    for name, member in vars(cls).items():
+        cells = getattr(member, "__closure__", None) or ()
+        for value in [cell.cell_contents for cell in cells] + [member] * (
+            not name.startswith(("_", "model_"))
+        ):
+            with suppress(TypeError, ValueError):  # code is in the module's digest
+                found.append(parameters(value.cpu().numpy() if hasattr(value, "cpu") else value))
     return found
 
 
@@ -85,7 +101,9 @@ def _parts(value: Any) -> Iterator[Any]:
     """A value, and every value inside it."""
     yield value
     if isinstance(value, BaseModel | Mapping):
-        value = list(dict(value).values())
+        value = list(dict(value).items())
+    elif is_dataclass(value) and not isinstance(value, type):
+        value = [getattr(value, field.name) for field in fields(value)]
     elif isinstance(value, set | frozenset):
         value = sorted(value, key=repr)
     for item in value if isinstance(value, list | tuple) else ():

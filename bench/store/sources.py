@@ -4,6 +4,7 @@ import ast
 import hashlib
 import inspect
 import marshal
+import struct
 import sys
 from collections import Counter
 from collections.abc import Iterator
@@ -14,6 +15,7 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 from weakref import WeakKeyDictionary
 
+import bench
 from bench.protocol.seeds import digest
 
 _PLAIN = (bool, int, float, str, bytes, tuple, type(None))
@@ -50,7 +52,7 @@ class _Source:
 
 
 _parsed = lru_cache(maxsize=1024)(_Source)
-_as_imported: WeakKeyDictionary[ModuleType, tuple[object, _Source]] = WeakKeyDictionary()
+_as_imported: WeakKeyDictionary[ModuleType, tuple[object, _Source, list[str]]] = WeakKeyDictionary()
 
 
 def look_again() -> None:
@@ -109,13 +111,32 @@ def _read(name: str, path: Path) -> _Source:
 def _imported_source(module: ModuleType) -> _Source:
     """An edit counts only once the module is reloaded, which gives it a new spec."""
     if module not in _as_imported or _as_imported[module][0] is not module.__spec__:
-        _as_imported[module] = module.__spec__, _read(module.__name__, Path(str(module.__file__)))
+        _as_imported[module] = (
+            module.__spec__,
+            _read(module.__name__, Path(str(module.__file__))),
+            _older_text(module),
+        )
     return _as_imported[module][1]
+
+
+def _older_text(module: ModuleType) -> list[str]:
+    """The digest of its bytecode file, if the text was edited in this process's time, after that was made."""
+    with suppress(OSError, TypeError, AttributeError):
+        about, compiled = Path(str(module.__file__)).stat(), Path(module.__spec__.cached).read_bytes()  # type: ignore[union-attr,arg-type]
+        flags, *stamp = struct.unpack("<3I", compiled[4:16])  # PEP 552
+        if (
+            about.st_mtime > bench._IMPORTED_AT
+            and not flags
+            and stamp != [int(about.st_mtime), about.st_size]
+        ):
+            return [hashlib.sha256(compiled).hexdigest()]
+    return []
 
 
 def _departures(module: ModuleType, source: _Source) -> Iterator[Any]:
     """Where the live module is not what its text gives: it was edited after its import, or half reloaded."""
     live = vars(module)
+    yield from _as_imported[module][2]
     for name in sorted(source.fixed & live.keys()):
         yield from _outdated(live[name], module, source)
     for name, value in source.constants.items():

@@ -1,10 +1,12 @@
 """The device, and the precision that training uses on it."""
 
+import random
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 
 from bench.api import InputError
@@ -42,9 +44,13 @@ class Hardware:
 
 @contextmanager
 def seeded(seed: int, device: str) -> Iterator[None]:
-    """Seed torch for the block alone. Asking after another device's generator would start CUDA on it."""
+    """Seed every global generator for the block alone. Asking after another device's would start CUDA."""
     gpus = [torch.device(device)] if device.startswith("cuda") else []
     with torch.random.fork_rng(devices=gpus), ExitStack() as stack:
+        stack.callback(random.setstate, random.getstate())
+        stack.callback(np.random.set_state, np.random.get_state())
+        random.seed(seed)
+        np.random.seed(seed % 2**32)
         torch.default_generator.manual_seed(seed)
         for gpu in gpus:
             stack.enter_context(torch.cuda.device(gpu))

@@ -89,7 +89,11 @@ def is_at_baseline(section: Section, defense: str) -> bool:
     accuracy, baseline = mean_of(cells, "test_accuracy"), mean_of(cells, "baseline_accuracy")
     if math.isnan(accuracy):
         return False
-    guess, sizes = 1 / section.data["classes"], section.data["sizes"]
+    # Canaries are left out of accuracy.
+    ordinary = section.dataset.removesuffix(" (canaries)" * section.experiment.get("on_canaries", False))
+    guess, sizes = 1 / section.data["classes"], section.run.about["data"][ordinary]["sizes"]
     tested = sizes.get("non_members") or sizes["candidates"] + sizes["known"]
+    if section.experiment["split"].get("evaluate") == "validation":
+        tested = min(sizes["validation"], sizes["calibration"])
     luck = 2 * math.sqrt(guess * (1 - guess) / (tested * cells["seed"].nunique()))
     return accuracy <= baseline + 1e-12 or accuracy <= guess + luck

@@ -102,7 +102,7 @@ def _evidence(
 ) -> Evidence:
     inverted = _is_inverted(found)
     if scores is None:
-        tprs = cells.reindex(columns=["tpr_at_1pct_fpr", "tpr_low_1pct", "tpr_high_1pct"]).to_numpy(float)
+        tprs = _stored_tprs(cells)
     else:
         tprs = np.array([_tpr(part, inverted) for _, part in scores.groupby("seed")])
     return Evidence(
@@ -139,6 +139,20 @@ def _tpr(scores: pd.DataFrame, inverted: bool) -> tuple[float, float, float]:
         return math.nan, math.nan, math.nan
     roc = metrics.Roc.of(scores["score"].to_numpy() * (-1 if inverted else 1), member)
     return roc.reachable(FPR), *metrics.tpr_interval(roc, FPR, split_ties=True)
+
+
+def _stored_tprs(cells: pd.DataFrame) -> Array:
+    """Where ties kept the stored figure short of 1% FPR, only the advantage bounds what a coin adds."""
+    columns = ["tpr_at_1pct_fpr", "tpr_low_1pct", "tpr_high_1pct", "fpr_reached_1pct", "advantage"]
+    tpr, low, high, reached, advantage = cells.reindex(columns=columns).to_numpy(float).T
+    tied = reached <= FPR - 1 / _non_members(cells) + 1e-9
+    return np.column_stack([tpr, low, np.where(tied, np.clip(FPR + advantage, high, 1), high)])
+
+
+def _non_members(cells: pd.DataFrame) -> float:
+    """The sides are equal unless a run says otherwise."""
+    counts = cells.reindex(columns=["non_members"])["non_members"].fillna(cells["members"])
+    return float(counts.min())
 
 
 def _mean(intervals: Array, same_records: bool) -> Interval:
@@ -199,8 +213,7 @@ def _from_figures(attack: str, cells: pd.DataFrame, attacks: int, same_records: 
         )
 
     each, seeds = float(cells["members"].min()), 1 if same_records else len(cells)
-    others = float(cells["non_members"].min()) if "non_members" in cells else math.nan
-    others = each if math.isnan(others) else others
+    others = _non_members(cells)
     spread = math.sqrt((each + others + 1) / (12 * each * others * seeds))
     yield finding("auc", "", (float(cells["auc"].mean()) - 0.5) / spread, 2)
     if cells["tpr_at_1pct_fpr"].notna().all():

@@ -181,9 +181,14 @@ def check_rate(rate: float, name: str) -> float:
 def _status(verdict: Verdict, max_tpr: float) -> int:
     if verdict.word == INCONCLUSIVE:
         return UNDECIDED
-    if verdict.tpr.low > max_tpr:
+    leaking = [each.tpr for each in verdict.evidence.values() if each.leaks]
+    if verdict.tpr.low > max_tpr or (
+        math.isnan(verdict.tpr.low) and any(tpr.low > max_tpr for tpr in leaking)
+    ):
         return EXCEEDED
-    return PASSED if verdict.tpr.high <= max_tpr and not verdict.failed else UNDECIDED
+    # An attack that failed, or that leaks on too few records to have a TPR, may be past any limit.
+    unknown = verdict.failed or any(math.isnan(tpr.value) for tpr in leaking)
+    return PASSED if verdict.tpr.high <= max_tpr and not unknown else UNDECIDED
 
 
 def _row(verdict: Verdict) -> dict[str, Any]:

@@ -92,18 +92,12 @@ def strongest(evidence: Iterable[Evidence]) -> Evidence | None:
         leaking,
         key=lambda each: (each.leaks_in_auc, each.auc.value if each.leaks_in_auc else _surest(each)),
     )
-    better = [
-        each for each in leaking if each.tpr.low > best.tpr.value or (each.tpr.low > 0 and _lacks_tpr(best))
-    ]
+    better = [each for each in leaking if each.tpr.low > best.tpr.value]
     return max(better, key=lambda each: each.tpr.low, default=best)
 
 
 def _surest(evidence: Evidence) -> float:
     return max(abs(each.z) for each in evidence.found)
-
-
-def _lacks_tpr(evidence: Evidence) -> bool:
-    return not evidence.tpr.value >= 0
 
 
 def _worst_group(evidence: Iterable[Evidence], best: Evidence | None) -> Group | None:

@@ -5,7 +5,7 @@ import warnings
 from functools import cache
 from typing import NamedTuple
 
-from opacus.accountants import create_accountant
+from opacus.accountants import RDPAccountant, create_accountant
 from opacus.accountants.utils import get_noise_multiplier
 
 _PRV_LIMIT = 100  # past this the PRV accountant overflows
@@ -21,10 +21,13 @@ class Budget(NamedTuple):
 
 @cache
 def least_noise(epsilon: float, delta: float, rate: float, steps: int, accountant: str) -> Budget:
+    # Opacus's own orders cannot certify an ε below about 0.1.
+    orders = {"alphas": RDPAccountant.DEFAULT_ALPHAS + [2**power for power in range(7, 13)] * (epsilon < 0.3)}
+
     def spent(noise: float, mechanism: str) -> Budget:
         (counter := create_accountant(mechanism)).history = [(noise, rate, steps)]
         # PRV's grid has ε / eps_error points, and its bound includes that error.
-        options = {"eps_error": max(0.01, epsilon * _TOLERANCE / 4)} if mechanism == "prv" else {}
+        options = {"eps_error": max(0.01, epsilon * _TOLERANCE / 4)} if mechanism == "prv" else orders
         return Budget(noise, float(counter.get_epsilon(delta, **options)), mechanism)
 
     with warnings.catch_warnings():
@@ -36,6 +39,7 @@ def least_noise(epsilon: float, delta: float, rate: float, steps: int, accountan
             steps=steps,
             accountant="rdp",
             epsilon_tolerance=epsilon * _TOLERANCE,
+            **orders,
         )
         best = spent(enough, "rdp")
         if accountant == "rdp" or epsilon > _PRV_LIMIT:
