@@ -9,7 +9,7 @@ defenses:
   - {use: dp-sgd, epsilon: 8, label: dp-sgd-8}
   - memguard
   - mmd-mixup
-attacks: [threshold, lira, rmia, nudge, mirror]
+attacks: [threshold, calibrated, lira, rmia, nudge, mirror]
 
 canaries: {kind: mislabelled}
 per_dataset:

@@ -1,5 +1,5 @@
 # What does each defense's privacy cost? Each runs at three values of its main setting.
-# References would multiply the training by nine; add them with --set attacks=[lira,rmia,edge-walk].
+# References would multiply the training by nine; add them with --set attacks=[calibrated,edge-walk].
 extends: base
 title: Accuracy against the strongest attack
 frontier: true

@@ -19,6 +19,8 @@ attacks:
   - entropy
   - logistic
   - shadow
+  - calibrated
+  - quantile
   - lira
   - {use: lira, mode: offline, label: lira-offline}
   - {use: lira, imitate: none, label: lira-plain, note: "a weaker attacker, whose references lack the defense"}

@@ -8,8 +8,7 @@ import pytest
 from scipy import ndimage, special
 from sklearn.metrics import roc_auc_score
 
-from bench.api import Reference, Samples, Spec
-from bench.plugins.attacks._signals import floored_log_odds
+from bench.api import Reference, Samples, Spec, floored_log_odds
 from bench.plugins.attacks.entropy import modified_entropy
 from bench.plugins.attacks.lira import Lira
 from bench.plugins.attacks.noise import Noise

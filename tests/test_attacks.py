@@ -21,7 +21,7 @@ from bench.protocol.split import draw
 from bench.protocol.target import Deployed
 
 ATTACKS = ["threshold", "logistic", "mlp-attack", "gap", "rotation", "translation", "noise", "retouch"]
-ATTACKS += ["entropy", "shadow", "lira", "rmia", "boundary"]
+ATTACKS += ["entropy", "shadow", "lira", "rmia", "boundary", "calibrated", "quantile", "gradient-norm"]
 ADAPTIVE = ["nudge", "mirror", "edge-walk"]
 SMALL = {"boundary": {"queries": 120}, "edge-walk": {"queries": 61}}
 
@@ -59,12 +59,13 @@ def references(split, context):
 
 
 @pytest.fixture
-def attack(registry, split, request):
+def attack(registry, split, request, context):
     def call(name, deployed, split=split, budget=None, **parameters):
         plugin = registry.create("attack", {"use": name} | SMALL.get(name, {}) | parameters)
         reruns = request.getfixturevalue("references") if "references" in plugin.required() else ()
-        scores = audit(plugin, deployed, split, np.random.default_rng(0), reruns, budget)
+        scores = audit(plugin, deployed, split, np.random.default_rng(0), reruns, budget, workshop=context())
         records = len(split.candidates) + len(split.known) * ("known" in plugin.required())
+        records += len(split.spare) * ("spare" in plugin.required())
         assert scores.queries <= plugin.queries_per_record() * records
         return scores
 
@@ -211,7 +212,10 @@ def test_rmia_equals_a_plain_calculation(mode, attack, memoriser, references, sp
         for x in plain_likelihoods(memoriser, references, candidates)
     ]
     found = attack("rmia", memoriser, subset=20, mode=mode, gamma=1.1).score
-    assert np.floor(found * 20 + 1e-9) / 20 == pytest.approx(expected)
+    if mode == "online":  # the same order, with no population
+        assert (np.diff(np.array(expected)[np.argsort(found)]) >= 0).all()
+    else:
+        assert np.floor(found * 20 + 1e-9) / 20 == pytest.approx(expected)
     assert len(set(found)) == len(found) > len(set(expected))  # the ratio breaks the ties
 
 

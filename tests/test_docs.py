@@ -49,10 +49,12 @@ def test_the_suite_for_ones_own_data_runs(fashion):
 
 def test_the_example_plugins_run(run, install):
     hook = '@hookimpl\ndef bench_defenses():\n    return {"softened": Softened}\n'
+    hook += '@hookimpl(specname="bench_attacks")\ndef bench_more():\n    return {"difficulty": Difficulty}\n'
     install("examples", "\n".join([*blocks("docs/plugins.md", "python"), hook]))
-    finished = run("defenses: [none, softened]\nattacks: [margin]")
-    assert list(finished.results.status) == ["ok", "ok"]
-    assert finished.about["networks_trained"] == 1
+    finished = run("defenses: [none, softened]\nattacks: [margin, difficulty]")
+    assert list(finished.results.status) == ["ok"] * 4
+    assert finished.about["networks_trained"] == 2
+    assert len(blocks("docs/plugins.md", "python")[1].splitlines()) <= 25
 
 
 def test_the_tutorial_shows_the_example_package():

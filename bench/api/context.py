@@ -23,6 +23,10 @@ class Target(Protocol):
     def labels(self, x: Array) -> Array:
         """[N] predicted classes."""
 
+    @property
+    def network(self) -> "Network":
+        """The network behind the answers. Needs `weights`."""
+
 
 @dataclass(frozen=True, eq=False)
 class Reference:
@@ -57,6 +61,24 @@ class AttackContext(Protocol):
     @property
     def spare(self) -> Samples:
         """Non-members that are no candidates. The defense may have used them too. Needs `spare`."""
+
+    @property
+    def recipe(self) -> Recipe:
+        """The suite's recipe, without the defense's changes."""
+
+    def has(self, need: str) -> bool:
+        """Whether it is at hand: true of `needs`, and of what the setting offers of `may_use`."""
+
+    def train(
+        self,
+        rows: Samples,
+        *,
+        name: str = "main",
+        recipe: Recipe | None = None,
+        objective: "Objective | None" = None,
+        teachers: "Sequence[Network]" = (),
+    ) -> "Network":
+        """Train the target's kind of model on the attacker's rows, as a defense does. Needs `train`."""
 
 
 class DefenseContext(Protocol):

@@ -16,13 +16,15 @@ from bench.api.settings import Settings
 if TYPE_CHECKING:
     from torch import nn
 
+    from bench.training import Network
+
 
 class Plugin(Settings):
     """A method and its parameters, which are its annotated fields."""
 
     kind: ClassVar[str]
     needs: ClassVar[Set[str]] = frozenset()
-    """`images` and `spare`; for attacks also `probs`, `labels`, `known` and `references`."""
+    """`images`, `spare`; for attacks also `probs`, `labels`, `known`, `references`, `train`, `weights`."""
     paper: ClassVar[str] = ""
     """Where the method was published."""
     libraries: ClassVar[tuple[str, ...]] = ()
@@ -91,6 +93,10 @@ class Defense(Plugin):
         """[N] classes. Override this where it is cheaper than `probs`."""
         return np.asarray(self.probs(state, x).argmax(axis=1))
 
+    def released_network(self, state: State) -> "Network | None":
+        """The one network behind its answers, which an attack that needs `weights` gets."""
+        return None
+
     def homes(self, state: State) -> Array | None:
         """For a defense with an oracle: the [training rows, shards] mask of who trained on what."""
         return None
@@ -109,6 +115,8 @@ class Attack(Plugin):
 
     kind = "attack"
     needs: ClassVar[Set[str]] = frozenset({"probs"})
+    may_use: ClassVar[Set[str]] = frozenset()
+    """Of `probs`, `known` and `spare`, those that it can do without. `ctx.has` says which it got."""
     adaptive: ClassVar[bool] = False
     """Whether it probes for the mechanism of a defense."""
 
@@ -122,6 +130,10 @@ class Attack(Plugin):
     def queries_per_record(self) -> int:
         """The most that `score` asks about one record, for `bench plan`."""
         return 1
+
+    def own_trainings(self) -> int:
+        """How many networks `score` asks `ctx.train` for, for `bench plan`."""
+        return 0
 
     def variants(self, x: Array, rng: np.random.Generator) -> Iterable[Array]:
         """The changed copies of x that it asks about, on which the host can measure the defense."""

@@ -24,6 +24,8 @@ def one_plugin(registry: Registry, name: str) -> Iterator[tuple[str, str]]:
         yield "kind", f"{kind}, from {registry.offer(kind, name).package}"
         if plugin.needs:
             yield "needs", ", ".join(sorted(plugin.needs))
+        if optional := getattr(plugin, "may_use", ()):
+            yield "may use", ", ".join(sorted(optional))
         if plugin.paper:
             yield "paper", plugin.paper
         for key, field in plugin.model_fields.items():

@@ -45,7 +45,8 @@ def _count(cells: list[Cell], waiting: set[str], sizes: dict[str, int], worker: 
             "to score": len(to_score),
             "cached": len(audits) - len(to_score),
             "n/a": len(cells) - len(audits),
-            "trainings": sum(_trainings(fit, worker) for fit in fits.values()),
+            "trainings": sum(_trainings(fit, worker) for fit in fits.values())
+            + sum(worker.registry.create("attack", audit.attack).own_trainings() for audit in to_score),
             "queries": sum(_queries(audit, sizes, worker) for audit in to_score),
         }
     )
@@ -57,8 +58,9 @@ def _trainings(fit: Fit, worker: Worker) -> int:
 
 def _queries(audit: Audit, sizes: dict[str, int], worker: Worker) -> int:
     attack = worker.registry.create("attack", audit.attack)
-    parts = ["candidates", *["known"] * ("known" in attack.required())]
+    parts = ["candidates", *["known"] * ("known" in audit.needs)]
     records = sum(2 * min(sizes[part], attack.subset or sizes[part]) for part in parts)
+    records += sizes["spare"] * ("spare" in audit.needs)
     each: int = attack.queries_per_record()
     return records * min(each, audit.budget or each)
 

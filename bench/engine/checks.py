@@ -11,7 +11,8 @@ from bench.registry import Registry, kind_of, suggestion, with_inner
 from bench.registry.blame import blamed_on
 from bench.store.identity import outside_identity, plugin_identity
 
-_NEEDS = {"probs", "labels", "known", "references", "images", "spare"}
+_NEEDS = {"probs", "labels", "known", "references", "images", "spare", "train", "weights"}
+_OPTIONAL = {"probs", "known", "spare"}
 
 
 def check_needs(plugin: Plugin, name: str) -> None:
@@ -19,6 +20,8 @@ def check_needs(plugin: Plugin, name: str) -> None:
         raise InputError(f'{name} must declare its needs as a set, as in needs = {{"{needs}"}}')
     for need in set(needs) - _NEEDS:
         raise InputError(f"{name} declares the unknown need {need!r}. {suggestion(need, _NEEDS)}")
+    if isinstance(plugin, Attack) and not set(plugin.may_use) <= _OPTIONAL:
+        raise InputError(f"{name}: may_use takes a set of only {', '.join(sorted(_OPTIONAL))}")
 
 
 def check_plugin(plugin: Plugin, registry: Registry, what: str) -> None:
@@ -32,7 +35,10 @@ def check_plugin(plugin: Plugin, registry: Registry, what: str) -> None:
         digest(plugin_identity(rebuilt, registry), outside_identity(rebuilt))
         counts = {"trainings": plugin.trainings()} if isinstance(plugin, Defense) else {}
         if isinstance(plugin, Attack):
-            counts["queries_per_record"] = plugin.queries_per_record()
+            counts = {
+                "queries_per_record": plugin.queries_per_record(),
+                "own_trainings": plugin.own_trainings(),
+            }
             if not isinstance(plugin.adaptive, bool | int):
                 raise InputError(f"{what} must set adaptive to True or False")
         for name, count in counts.items():

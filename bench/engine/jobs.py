@@ -48,6 +48,8 @@ class Audit:
     measure_changed: bool
     budget: int | None
     on_canaries: bool
+    needs: tuple[str, ...]
+    """What the attack is granted."""
     outside: str = ""
     key: str = ""
 

@@ -52,7 +52,7 @@ class Keys:
             inputs += [job.outside, job.split, job.seed, job.reference, job.recipe]
             inputs += [self.hardware.device_type, self.hardware.precision]
         elif isinstance(job, Audit):
-            inputs += [job.outside, job.measure_changed, job.budget, job.on_canaries]
+            inputs += [job.outside, job.measure_changed, job.budget, job.on_canaries, job.needs]
         return digest(*inputs)
 
     def _outside(self, job: Job) -> str:

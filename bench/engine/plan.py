@@ -12,12 +12,15 @@ from bench.engine.jobs import Audit, Fit, Job, Measure
 from bench.engine.worker import Worker
 from bench.protocol import canaries
 from bench.protocol import split as splitting
+from bench.protocol.audit import granted
 from bench.protocol.pool import Names, Pool
 from bench.protocol.seeds import digest
+from bench.protocol.target import NO_NETWORK
 from bench.registry import with_inner
 from bench.registry.blame import blamed_on
 from bench.store.sources import source_digest
 from bench.suite import Entry, Experiment, Suite
+from bench.suite.expand import Conditions
 from bench.verdicts import screening
 
 
@@ -163,7 +166,9 @@ class _Planner:
             self.plan.titles[measure.key] = f"accuracy of {defense.label}"
         for attack in self.experiment.attacks:
             audit = None
-            if not (reason := unfit or self._unmet(attack)):
+            if not (
+                reason := unfit or self._unmet(attack) or _without_weights(attack.plugin, defense.plugin)
+            ):
                 description = self.worker.registry.describe(attack.plugin)
                 references = self._references(attack.plugin, defense)
                 given = self.experiment.conditions
@@ -174,6 +179,7 @@ class _Planner:
                     given.measure_changed_queries,
                     given.budget,
                     self.on_canaries,
+                    tuple(sorted(granted(attack.plugin, lacking(given, self.plan.data[self.dataset])))),
                 )
                 audit = self.worker.keys.keyed(audit)
                 self.plan.titles[audit.key] = (
@@ -220,6 +226,17 @@ class _Planner:
                 if rows in needs and not self.plan.data[self.dataset]["sizes"][rows]:
                     return f"{name} needs {rows} rows, and the split has none"
         return ""
+
+
+def lacking(conditions: Conditions, data: dict[str, Any]) -> set[str]:
+    """What an attack may use elsewhere, and not here."""
+    absent = {rows for rows in ("known", "spare") if not data["sizes"][rows]}
+    return absent | ({"probs"} if conditions.release == "labels" else set())
+
+
+def _without_weights(attack: Attack, defense: Defense) -> str:
+    releases_none = type(defense).released_network is Defense.released_network
+    return NO_NETWORK if "weights" in attack.required() and releases_none else ""
 
 
 def _load(experiment: Experiment, data_dir: Path) -> Pool:

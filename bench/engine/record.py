@@ -6,10 +6,11 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
 
-from bench.api import Plugin
+from bench.api import Attack, Plugin
 from bench.engine.jobs import Outcome
-from bench.engine.plan import Plan
+from bench.engine.plan import Plan, lacking
 from bench.engine.worker import Worker
+from bench.protocol.audit import granted
 from bench.registry import Registry, kind_of, with_inner
 from bench.store.identity import library_version, outside_identity
 from bench.suite import Entry, Experiment
@@ -45,7 +46,8 @@ def describe_run(plan: Plan, worker: Worker, outcomes: Mapping[str, Outcome]) ->
             "title": suite.title,
             "profile": suite.profile,
             "experiments": [
-                _experiment(experiment, registry) | {"name": name, "on_canaries": on_canaries}
+                _experiment(experiment, registry, plan.data[name])
+                | {"name": name, "on_canaries": on_canaries}
                 for experiment in suite.experiments
                 for name, on_canaries in experiment.populations().items()
             ],
@@ -66,7 +68,9 @@ def _files(*plugins: Plugin) -> list[str]:
     return [str(found)[:12] for plugin in plugins for found in outside_identity(plugin)[1]]
 
 
-def _experiment(experiment: Experiment, registry: Registry) -> dict[str, Any]:
+def _experiment(experiment: Experiment, registry: Registry, data: dict[str, Any]) -> dict[str, Any]:
+    absent = lacking(experiment.conditions, data)
+
     def entry(entry: Entry[Any]) -> dict[str, Any]:
         about = {"label": entry.label, "note": entry.note, "series": entry.series, "point": entry.point}
         if kind_of(entry.plugin) != "dataset":  # whose rows have a digest of their own
@@ -74,7 +78,9 @@ def _experiment(experiment: Experiment, registry: Registry) -> dict[str, Any]:
         about["about"] = inspect.cleandoc(type(entry.plugin).__doc__ or "").partition("\n\n")[0]
         return about | {
             "plugin": registry.describe(entry.plugin, folders=False),
-            "needs": sorted(entry.plugin.required()),
+            "needs": sorted(
+                granted(entry.plugin, absent) if isinstance(entry.plugin, Attack) else entry.plugin.required()
+            ),
         }
 
     return {

@@ -133,7 +133,33 @@ class Worker:
         seed_globals(*identity)
         attack = self.registry.create("attack", job.attack)
         split = self._world(job.fit).of_canaries() if job.on_canaries else self._world(job.fit)
-        scores = audit(attack, deployed, split, stream(*identity), references, job.budget)
+        spare = split.samples(split.spare)
+        # Seeded apart from every defense, and alike for all, so that one network serves against each.
+        workshop = Defender(
+            split.spec,
+            spare[:0],
+            split.spare[:0],
+            spare,
+            Recipe(**job.fit.recipe),
+            self.registry.create("model", job.fit.model),
+            self.hardware,
+            self.cache,
+            (job.fit.seed, "attacker"),
+            split.x[split.unused],
+        )
+        try:
+            scores = audit(
+                attack,
+                deployed,
+                split,
+                stream(*identity),
+                references,
+                job.budget,
+                needs=set(job.needs),
+                workshop=workshop,
+            )
+        finally:
+            self._trained += workshop.trained
         changed = measure_variants(attack, deployed, split, stream(*identity)) if job.measure_changed else {}
         return vars(scores) | {"figures": changed}
 

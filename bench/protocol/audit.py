@@ -2,12 +2,17 @@
 
 from collections.abc import Sequence, Set
 from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bench.api import Array, Attack, Reference, Samples, Spec
+from bench.api import Array, Attack, DefenseContext, NotApplicable, Recipe, Reference, Samples, Spec
 from bench.protocol.split import Split
 from bench.protocol.target import ContractError, Deployed, MeteredTarget, require
+
+if TYPE_CHECKING:
+    from bench.training import Network
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +26,8 @@ class Attacker:
     _known: tuple[Samples, Array]
     _references: Sequence[Reference]
     _split: Split
+    _workshop: DefenseContext | None = None
+    """Trains for the attacker. It holds no row of the target's."""
 
     @property
     def known(self) -> tuple[Samples, Array]:
@@ -32,10 +39,23 @@ class Attacker:
         require("references", self._needs)
         return self._references
 
-    @property
+    @cached_property
     def spare(self) -> Samples:
         require("spare", self._needs)
         return self._split.samples(self._split.spare)
+
+    @property
+    def recipe(self) -> Recipe:
+        return self._workshop.recipe if self._workshop else Recipe()
+
+    def has(self, need: str) -> bool:
+        return need in self._needs
+
+    def train(self, rows: Samples, **options: Any) -> "Network":
+        require("train", self._needs)
+        if self._workshop is None:
+            raise NotApplicable("it trains networks of the target's kind, which is not known here")
+        return self._workshop.train(rows, **options)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +66,11 @@ class Scores:
     queries: int
 
 
+def granted(attack: Attack, lacking: Set[str] = frozenset()) -> set[str]:
+    """Its needs, and what the setting has of the rest that it may use."""
+    return {*attack.required(), *(set(attack.may_use) - lacking)}
+
+
 def audit(
     attack: Attack,
     deployed: Deployed,
@@ -53,13 +78,24 @@ def audit(
     rng: np.random.Generator,
     references: Sequence[tuple[Deployed, Split]] = (),
     budget: int | None = None,
+    *,
+    needs: Set[str] | None = None,
+    workshop: DefenseContext | None = None,
 ) -> Scores:
     candidates, known = (split.balanced(part, attack.subset) for part in (split.candidates, split.known))
-    needs = attack.required()
-    target = MeteredTarget(deployed, needs, budget, len(candidates) + len(known) * ("known" in needs))
+    needs = granted(attack) if needs is None else needs
+    records = len(candidates) + len(known) * ("known" in needs) + len(split.spare) * ("spare" in needs)
+    target = MeteredTarget(deployed, needs, budget, records)
     reruns = [Reference(model, world.is_member(candidates)) for model, world in references]
     ctx = Attacker(
-        split.spec, rng, budget, needs, (split.samples(known), split.is_member(known)), reruns, split
+        split.spec,
+        rng,
+        budget,
+        needs,
+        (split.samples(known), split.is_member(known)),
+        reruns,
+        split,
+        workshop,
     )
     score = np.asarray(attack.score(target, split.samples(candidates), ctx))
     if score.shape != candidates.shape or score.dtype.kind not in "buif":

@@ -2,11 +2,16 @@
 
 from collections.abc import Callable, Set
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bench.api import Array, Defense, NotApplicable, Spec, State
 
+if TYPE_CHECKING:
+    from bench.training import Network
+
+NO_NETWORK = "it needs the weights, and the defense releases no single network"
 _VALUES_AT_ONCE = 1 << 22
 
 
@@ -39,6 +44,12 @@ class Deployed:
                 f"the defense's labels must be whole numbers from 0 to {self.spec.classes - 1}"
             )
         return labels.astype(np.int64)
+
+    @property
+    def network(self) -> "Network":
+        if (network := self.defense.released_network(self.state)) is None:
+            raise NotApplicable(NO_NETWORK)
+        return network
 
     def excluded(self, x: Array) -> Array:
         """The oracle's mask, for the host to grade. Attacks never see it."""
@@ -79,6 +90,11 @@ class MeteredTarget:
             require("labels", self._needs)
         self._count(x)
         return self._deployed.labels(x)
+
+    @property
+    def network(self) -> "Network":
+        require("weights", self._needs)
+        return self._deployed.network
 
     def _count(self, x: Array) -> None:
         self.queries += len(x)

@@ -66,7 +66,7 @@ def merging(section: Section) -> Iterator[str]:
     else:
         listed = "; ".join(f"{', '.join(defenses)} ({seeds})" for seeds, defenses in by_seeds.items())
         yield f"Only rows with a seed in common share a split, and compare record by record: {listed}."
-    if section.shared_attacks != section.labels("attacks"):
+    if section.shared_attacks != section.query_attacks:
         yield (
             f"Rows are ranked only on the attacks that all met: {', '.join(section.shared_attacks)}. "
             "A verdict counts every attack that its row met."
@@ -98,7 +98,8 @@ def frontier(section: Section) -> Iterator[str]:
 
 def untried(section: Section) -> list[str]:
     """The kinds of attack that gave no scores against some defense."""
-    scored = section.results[section.results["status"] == "ok"]
+    results = section.results
+    scored = results[(results["status"] == "ok") & results["attack"].isin(section.query_attacks)]
     rows = [set(cells["attack"]) for _, cells in scored.groupby("defense")] or [set()]
     missing = {
         kind

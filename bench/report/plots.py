@@ -131,9 +131,8 @@ def _against_auc(section: Section) -> Iterator[tuple[str, str, Figure]]:
     legend |= {f"{name} ": Line2D([], [], color="0.3", marker=mark, ls="") for name, mark in markers.items()}
     families: dict[str, list[dict[str, Any]]] = {}
     for attack in attacks:
-        families.setdefault("probabilities" if "probs" in attack["needs"] else "labels only", []).append(
-            attack
-        )
+        seen = "probabilities" if "probs" in attack["needs"] else "labels only"
+        families.setdefault("weights" if "weights" in attack["needs"] else seen, []).append(attack)
     cells = {
         (defense, attack["label"]): section.cells(defense, attack["label"])
         for defense in defenses

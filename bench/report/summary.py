@@ -55,7 +55,7 @@ def verdict_table(section: Judged) -> Table:
 
     def best(figure: Sequence[float]) -> list[bool]:
         """The lowest, among the rows that can be ranked on the same attacks."""
-        fair = section.shared_attacks == section.labels("attacks")
+        fair = section.shared_attacks == section.query_attacks
         rows = [verdict.defense in section.ranked and fair for verdict in verdicts]
         least = min((value for value, row in zip(figure, rows, strict=True) if row), default=math.nan)
         return [row and value == least for value, row in zip(figure, rows, strict=True)]
@@ -77,9 +77,23 @@ def verdict_table(section: Judged) -> Table:
         Column("", "strongest attack", [_attack(verdict) for verdict in verdicts], is_text=True),
         Column("", "AUC", [_figure(auc, ".3f") for auc in aucs], best=best(aucs)),
         Column("", "TPR at 1% FPR", [found(verdict.tpr) for verdict in verdicts], best=best(tprs)),
+        Column(
+            "",
+            "with weights",
+            [_apart(section.with_weights.get(name)) for name in section.verdicts],
+            is_text=True,
+        ),
         Column("", "cautions", [" ".join(verdict.cautions) for verdict in verdicts], is_text=True),
     ]
     return Table("Verdicts", notes.caption(section), list(section.verdicts), columns)
+
+
+def _apart(verdict: Verdict | None) -> str:
+    return (
+        "–"
+        if verdict is None
+        else WORDS[verdict.word] + f" {verdict.auc.value:.3f}" * (verdict.word == LEAKS)
+    )
 
 
 def _attack(verdict: Verdict) -> str:
@@ -156,6 +170,9 @@ def sentences(section: Judged) -> Iterator[str]:
         if alike and (word == INCONCLUSIVE or not (worst or choice)):
             names = [verdict.defense for verdict in alike if explanation(verdict) == explanation(alike[0])]
             yield f"{_listed(names)}: {WORDS[word]}. {explanation(alike[0])}"
+    if opened := [verdict for verdict in section.with_weights.values() if verdict.word == LEAKS]:
+        names = [verdict.defense for verdict in opened]
+        yield f"With the weights, which is another threat model, an attack finds a leak in {_listed(names)}."
     warned: dict[tuple[str, str], list[str]] = {}
     for verdict in verdicts:
         for caution in verdict.cautions.items():

@@ -37,7 +37,9 @@ def comparison(section: Judged, *, brief: bool = False) -> Iterator[Table]:
         cells, shades = zip(
             *(_auc(section, verdict, attack) for verdict in section.verdicts.values()), strict=True
         )
-        columns.append(Column("AUC of each attack", heading, list(cells), list(shades)))
+        group = "With the weights" if attack in section.weight_attacks else "AUC of each attack"
+        columns.append(Column(group, heading, list(cells), list(shades)))
+    columns.sort(key=lambda column: column.group == "With the weights")
     legend = f"AUC 0.5 is guessing. {LEAK} beats chance: in AUC, among its surest guesses or within a group."
     more = () if brief else (notes.chance, notes.frontier, notes.coverage, notes.references, notes.settings)
     sources = (notes.merging, notes.missing_files, *more, notes.of_defenses, notes.gaps)
@@ -158,12 +160,12 @@ def attack_name(winner: pd.DataFrame, row: pd.DataFrame) -> str:
     return f"{name} (some failed)" if (row["status"] == "failed").any() else name
 
 
-def _auc(section: Section, verdict: Verdict, attack: str) -> tuple[str, float]:
+def _auc(section: Judged, verdict: Verdict, attack: str) -> tuple[str, float]:
     cells = section.cells(verdict.defense, attack)
     for status in ("failed", "n/a"):
         if (cells["status"] == status).any():
             return status, 0
-    if (evidence := verdict.evidence.get(attack)) is None:
+    if (evidence := section.evidence(verdict.defense).get(attack)) is None:
         return "–", 0
     auc = cells["auc"].mean()
     return (f"{auc:.3f}{LEAK}", shade(auc)) if evidence.leaks else (f"{auc:.3f} ", 0)

@@ -50,7 +50,7 @@ def merge(runs: Mapping[str, Run]) -> Run:
     results = results.drop(columns=["_run", "_lacks"]).reset_index(drop=True)
     merged = Run(results, pd.concat(scores, ignore_index=True), about, rows, picture)
     for section in Section.all_of(merged):
-        if not section.shared_attacks:
+        if section.query_attacks and not section.shared_attacks:
             raise InputError(
                 f"cannot merge: on {section.dataset}, no attack met every defense, so none can be ranked. "
                 "Run them all against at least one attack in common"

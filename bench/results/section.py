@@ -63,10 +63,19 @@ class Section:
         return sorted(map(int, self.cells(defense)["seed"].unique()))
 
     @cached_property
+    def weight_attacks(self) -> list[str]:
+        """Those that read the weights: another threat model, which is judged apart."""
+        return [entry["label"] for entry in self.experiment["attacks"] if "weights" in entry.get("needs", ())]
+
+    @cached_property
+    def query_attacks(self) -> list[str]:
+        return [label for label in self.labels("attacks") if label not in self.weight_attacks]
+
+    @cached_property
     def shared_attacks(self) -> list[str]:
         """Those that every defense met. In merged runs, some may have met more."""
         met = self.results.groupby("attack")["defense"].nunique()
-        return [label for label in self.labels("attacks") if met.get(label) == len(self.labels("defenses"))]
+        return [label for label in self.query_attacks if met.get(label) == len(self.labels("defenses"))]
 
     def has(self, column: str) -> bool:
         return column in self.results and bool(self.results[column].notna().any())

@@ -58,6 +58,8 @@ def _keeps_needs(trial: Trial) -> None:
     lacking = {"images": "on a table"}
     if kind_of(trial.plugin) in ("defense", "oracle"):
         lacking["spare"] = "without spare rows"
+    if getattr(trial.plugin, "may_use", None):
+        trial.run(spare=False)  # for an attack: without all that it only may use
     for need, setting in lacking.items():
         try:
             if not trial.needs(need):

@@ -26,12 +26,13 @@ from bench.api import (
 )
 from bench.engine.defender import Defender
 from bench.engine.worker import seed_globals
-from bench.protocol.audit import audit
+from bench.protocol.audit import audit, granted
 from bench.protocol.pool import Pool
 from bench.protocol.split import Split
 from bench.protocol.target import ContractError, Deployed
 from bench.store.cache import Cache
-from bench.testing.world import Dense, NearestMean, made_up
+from bench.testing.world import Dense, NearestMean, OneNetwork, made_up
+from bench.training import Network
 from bench.training.hardware import Hardware
 
 _SHARDS, _REFERENCES, _QUERIES = 3, 4, 48
@@ -77,18 +78,27 @@ def _attack(plugin: Attack, cache: Cache, data_dir: Path, images: bool, spare: b
     split, watch = made_up(images=images), _Watch()
 
     class Watched(Attack):
-        needs = plugin.required()
+        needs = granted(plugin, set() if spare else {"probs", "known", "spare"})
 
         def score(self, target: Target, candidates: Samples, ctx: AttackContext) -> Array:
             if "known" in self.needs:
                 watch.rows("ctx.known", ctx.known[0])
+            if "spare" in self.needs:
+                watch.rows("ctx.spare", ctx.spare)
             return plugin.score(target, watch.rows("candidates", candidates), ctx)
+
+    workshop = _context(split, Dense(), Recipe(epochs=3), cache, True, watch)
+
+    def fitted(rows: Samples) -> Deployed:
+        if "weights" in Watched.needs:
+            return Deployed(OneNetwork(), {"network": workshop.train(rows)}, split.spec)
+        return NearestMean.of(rows, split.spec)
 
     # The target ignores its training rows; the references do learn theirs.
     worlds = [split.reference(0, index) for index in range(_REFERENCES)]
-    references = [(NearestMean.of(world.samples(world.train), split.spec), world) for world in worlds]
-    stranger = NearestMean.of(split.samples(split.spare), split.spec)
-    scores = audit(Watched(subset=plugin.subset), stranger, split, np.random.default_rng(0), references)
+    references = [(fitted(world.samples(world.train)), world) for world in worlds]
+    stranger, rng = fitted(split.samples(split.spare)), np.random.default_rng(0)
+    scores = audit(Watched(subset=plugin.subset), stranger, split, rng, references, workshop=workshop)
     return Result(scores.score, watch.changed(), scores.member)
 
 
@@ -110,6 +120,8 @@ def _defense(plugin: Defense, cache: Cache, data_dir: Path, images: bool, spare:
     labels = Deployed(plugin, state, split.spec).labels(x)
     if (probs[np.arange(len(x)), labels] < probs.max(axis=1)).any():
         raise ContractError("labels must give the class that probs ranks first; leave it out to get that")
+    if not isinstance(plugin.released_network(state), Network | None):
+        raise ContractError("released_network must return a network from ctx.train, or None")
     Deployed(plugin, state, split.spec).probs(x[:1])
     plugin.probs(state, watch.array("x", x.copy()))
     return Result(probs, watch.changed(), state=state, ask=ask)

@@ -12,6 +12,7 @@ from bench.api.sizes import SplitSizes
 from bench.protocol.pool import Pool
 from bench.protocol.split import Split, draw
 from bench.protocol.target import Deployed
+from bench.training import Network
 
 CLASSES = 4
 _SIZES = SplitSizes(train=400, calibration=100, spare=200, validation=0, known=100, candidates=200)
@@ -48,3 +49,15 @@ class NearestMean(Defense):
         centre, spread = x.mean(axis=0), x.std()
         means = np.array([(x[rows.y == label].mean(axis=0) - centre) / spread for label in range(CLASSES)])
         return Deployed(cls(), {"centre": centre, "spread": spread, "means": means}, spec)
+
+
+class OneNetwork(Defense):
+    def fit(self, ctx: DefenseContext) -> State:
+        return {"network": ctx.train(ctx.rows)}
+
+    def probs(self, state: State, x: Array) -> Array:
+        return self.released_network(state).probs(x)
+
+    def released_network(self, state: State) -> Network:
+        network: Network = state["network"]
+        return network

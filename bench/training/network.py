@@ -40,6 +40,10 @@ class Network:
         """The module that answers queries, with BatchNorm folded away."""
         return place(for_inference(self.module()), self.device)
 
+    def inputs(self, x: Array) -> torch.Tensor:
+        """Records as `module()` takes them."""
+        return as_inputs(torch.from_numpy(x.copy()).to(self.device))
+
     def logits(self, x: Array) -> Array:
         module = self.frozen
         pixels = self.spec.shape[0] * self.spec.shape[1] if self.spec.is_image else 64
@@ -47,8 +51,7 @@ class Network:
         logits = np.empty((len(x), self.spec.classes), dtype=np.float32)
         with torch.inference_mode(), exact(self.device):
             for start in range(0, len(x), size):
-                batch = torch.from_numpy(x[start : start + size].copy()).to(self.device)
-                logits[start : start + size] = module(as_inputs(batch)).cpu().numpy()
+                logits[start : start + size] = module(self.inputs(x[start : start + size])).cpu().numpy()
         return logits
 
     def probs(self, x: Array) -> Array:

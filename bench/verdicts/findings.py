@@ -11,7 +11,7 @@ import pandas as pd
 from bench.api import InputError
 from bench.results.run import Run
 from bench.results.section import Section
-from bench.verdicts.evidence import highest_auc
+from bench.verdicts.evidence import Evidence, highest_auc
 from bench.verdicts.verdict import INCONCLUSIVE, LEAKS, LEARNED_NOTHING, NO_LEAK_FOUND, Verdict, decide
 
 PASSED, EXCEEDED, UNDECIDED = 0, 3, 4
@@ -39,12 +39,26 @@ class Judged(Section):
 
     @cached_property
     def verdicts(self) -> dict[str, Verdict]:
-        return {defense: decide(self, defense, self.labels("attacks")) for defense in self.labels("defenses")}
+        return {defense: decide(self, defense, self.query_attacks) for defense in self.labels("defenses")}
+
+    @cached_property
+    def with_weights(self) -> dict[str, Verdict]:
+        """Against an attacker who has the weights, for each defense that such an attack met."""
+        results = self.results
+        met = results.loc[
+            results["attack"].isin(self.weight_attacks) & (results["status"] != "n/a"), "defense"
+        ]
+        return {defense: decide(self, defense, self.weight_attacks) for defense in met.unique()}
+
+    def evidence(self, defense: str) -> dict[str, Evidence]:
+        """Under both threat models."""
+        apart = self.with_weights.get(defense)
+        return {**self.verdicts[defense].evidence, **(apart.evidence if apart else {})}
 
     @cached_property
     def comparable(self) -> dict[str, Verdict]:
         """On only the attacks that every defense met, which is what a ranking may use."""
-        if self.shared_attacks == self.labels("attacks"):
+        if self.shared_attacks == self.query_attacks:
             return self.verdicts
         return {defense: decide(self, defense, self.shared_attacks) for defense in self.labels("defenses")}
 
@@ -129,7 +143,14 @@ class Findings:
 
     @cached_property
     def verdicts(self) -> pd.DataFrame:
-        return pd.DataFrame([{"dataset": section.dataset} | _row(verdict) for section, verdict in self._all])
+        return pd.DataFrame(
+            [
+                {"dataset": section.dataset}
+                | _row(verdict)
+                | _weights_row(section.with_weights.get(verdict.defense))
+                for section, verdict in self._all
+            ]
+        )
 
     @cached_property
     def groups(self) -> pd.DataFrame:
@@ -151,7 +172,7 @@ class Findings:
                 ),
             )
             for section, verdict in self._all
-            for evidence in verdict.evidence.values()
+            for evidence in section.evidence(verdict.defense).values()
             for group in evidence.groups
         ]
         return pd.DataFrame(rows, columns=[*_GROUP_COLUMNS, "leaks"])
@@ -209,3 +230,8 @@ def _row(verdict: Verdict) -> dict[str, Any]:
         "epsilon": verdict.epsilon,
         "cause": verdict.cause,
     }
+
+
+def _weights_row(verdict: Verdict | None) -> dict[str, Any]:
+    kept = ("verdict", "attack", "auc", "tpr_at_1pct_fpr", "tpr_low", "tpr_high")
+    return {f"weights_{name}": _row(verdict)[name] for name in kept} if verdict else {}

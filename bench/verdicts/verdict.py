@@ -61,7 +61,11 @@ def decide(section: Section, defense: str, attacks: Sequence[str]) -> Verdict:
     best, own, cause = strongest(evidence.values()), cells[cells["attack"].isin(attacks)], ""
     if best is None:
         reasons = [warned.get("constant-scores"), *own.loc[own["status"] != "ok", "reason"]]
-        word, cause = INCONCLUSIVE, "no attack gave usable scores: " + next(filter(None, reasons), "none ran")
+        word, cause = (
+            INCONCLUSIVE,
+            "no attack gave usable scores: "
+            + next(filter(None, reasons), "none that only queries the model ran"),
+        )
     elif best.leaks:
         word = LEAKS
     elif shift:

@@ -2,8 +2,7 @@ from typing import Literal
 
 import numpy as np
 
-from bench.api import Array, AttackContext, ReferenceAttack, Samples, Target
-from bench.plugins.attacks._signals import floored_log_odds
+from bench.api import Array, AttackContext, ReferenceAttack, Samples, Target, floored_log_odds
 
 _ENOUGH_FOR_OWN_VARIANCE = 64
 _LEAST_DEVIATION = 1e-6

@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from bench.api import Array, Defense, DefenseContext, Samples, State
 from bench.plugins._records import record_rngs
-from bench.training import Objective, Training
+from bench.training import Network, Objective, Training
 
 
 class Hamp(Defense):
@@ -49,6 +49,10 @@ class Hamp(Defense):
     def labels(self, state: State, x: Array) -> Array:
         labels: Array = state["network"].labels(x)
         return labels
+
+    def released_network(self, state: State) -> Network:
+        network: Network = state["network"]
+        return network
 
 
 class RewardEntropy(Objective):

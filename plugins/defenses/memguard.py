@@ -5,6 +5,7 @@ from scipy.special import softmax
 from bench.api import Array, Defense, DefenseContext, NotApplicable, State
 from bench.plugins._records import record_rngs
 from bench.plugins.defenses._memguard_search import fit_classifier, membership_logit, mislead
+from bench.training import Network
 
 _SEARCHES_TRIED = 128
 
@@ -54,3 +55,7 @@ class MemGuard(Defense):
     def labels(self, state: State, x: Array) -> Array:
         labels: Array = state["network"].labels(x)
         return labels
+
+    def released_network(self, state: State) -> Network:
+        network: Network = state["network"]
+        return network

@@ -1,4 +1,9 @@
+from typing import TYPE_CHECKING
+
 from bench.api import Array, Defense, DefenseContext, State
+
+if TYPE_CHECKING:
+    from bench.training import Network
 
 
 class SingleNetwork(Defense):
@@ -7,6 +12,10 @@ class SingleNetwork(Defense):
     def probs(self, state: State, x: Array) -> Array:
         probs: Array = state["network"].probs(x)
         return probs
+
+    def released_network(self, state: State) -> "Network":
+        network: Network = state["network"]
+        return network
 
 
 class Undefended(SingleNetwork):
