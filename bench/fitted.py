@@ -17,8 +17,10 @@ from bench.api.columns import in_order
 from bench.protocol.target import Deployed
 from bench.registry import Registry
 from bench.store.codec import decode, encode
+from bench.store.identity import outside_identity
 from bench.training import Network
 from bench.training.hardware import Hardware
+from bench.training.trunk import head_spec
 
 FORMAT = 1
 _MANIFEST, _ARRAYS = "defense.json", "arrays.safetensors"
@@ -66,6 +68,7 @@ class Fitted:
             "memberbench": version("memberbench"),
             "defense": registry.describe(self.defense),
             "model": registry.describe(self.model),
+            "trunk_files": _trunk_files(self.model, self.spec),
             "shape": self.spec.shape,
             "classes": self.classes.tolist(),
             "columns": self.columns,
@@ -87,6 +90,11 @@ class Fitted:
             draft.rename(folder)
 
 
+def _trunk_files(model: Model, spec: Spec) -> list[str]:
+    """A trunk is not saved, but built again from its files."""
+    return [] if head_spec(model, spec) is spec else list(outside_identity(model)[1])
+
+
 def load(folder: str | Path, *, device: str = "auto") -> Fitted:
     """Open what `save` wrote. The plugins that it names must be installed."""
     folder, registry, device = Path(folder).expanduser(), Registry.discover(), Hardware.choose(device).device
@@ -99,6 +107,8 @@ def load(folder: str | Path, *, device: str = "auto") -> Fitted:
             raise InputError(f"{_ARRAYS} is damaged, or belongs to another defense")
         defense, model = (registry.create(kind, manifest[kind]) for kind in ("defense", "model"))
         spec = Spec(tuple(manifest["shape"]), len(manifest["classes"]))
+        if (files := manifest.get("trunk_files")) and files != outside_identity(model)[1]:
+            raise InputError("the weights of its frozen trunk are not the ones that it was fitted on")
 
         def restore(parts: State) -> Network:
             return Network(model, spec, device=device, **parts)

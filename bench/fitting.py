@@ -18,9 +18,11 @@ from bench.protocol.seeds import stream
 from bench.registry import Registry, with_inner
 from bench.store.cache import Cache
 from bench.suite import layers
-from bench.suite.entries import Builder, validated
+from bench.suite.entries import Builder
 from bench.suite.nodes import Node, read_yaml
+from bench.suite.validation import validated
 from bench.training.hardware import Hardware
+from bench.training.layers import outside_data_of
 
 Spare = float | tuple[ArrayLike, ArrayLike] | None
 _PASS_SPARE = "Pass spare=(x, y), or a share of the rows to hold out, such as spare=0.2"
@@ -46,9 +48,9 @@ def fit(
     """
     registry, seed = Registry.discover(), secrets.randbits(128) if seed is None else int(seed)
     builder = Builder(registry, {})
-    plugin = builder.single("defense", Node(None, "defense").holding(defense))
-    default_model = read_yaml(layers.DEFAULTS).value["model"]
-    architecture = builder.single("model", Node(None, "model").holding(model or default_model))
+    default_model = Node(None, "model").holding(model or read_yaml(layers.DEFAULTS).value["model"])
+    plugin, own_model = builder.defense_alone(Node(None, "defense").holding(defense), default_model)
+    architecture = own_model or builder.single("model", default_model)
     recipe = validated(Recipe, Node(None, "training").holding(training or {}), "training")
 
     rows, held_out, labels = _divide(x, y, spare, classes, stream(seed, "spare"))
@@ -68,6 +70,8 @@ def fit(
             state = plugin.fit(ctx)
         except NotApplicable as error:
             raise InputError(str(error)) from error
+    if outside := outside_data_of(architecture):
+        ctx.note(f"it starts from {outside}, whose training data is not protected")
     if classes is None and "epsilon" in ctx.facts:
         ctx.note("the list of classes was taken from y, and ε does not cover it; pass classes= instead")
     return Fitted(plugin, architecture, spec, labels, ctx.facts, ctx.notes, state, column_names(x))

@@ -1,7 +1,8 @@
 """A suite from start to end: plan, run what is missing, and collect the results."""
 
+import math
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,8 +15,9 @@ from bench.api import InputError
 from bench.engine import cluster
 from bench.engine.collect import collect
 from bench.engine.execute import run_inline
-from bench.engine.jobs import Job
-from bench.engine.plan import Plan, make_plan, pending
+from bench.engine.jobs import Audit, Job, Measure, Outcome
+from bench.engine.plan import make_plan, pending
+from bench.engine.planner import Plan
 from bench.engine.progress import follow
 from bench.engine.record import describe_run
 from bench.engine.splits import describe_splits
@@ -69,20 +71,25 @@ def run_suite(suite: Suite, registry: Registry, options: Options) -> Run:
     with ExitStack() as stack:
         client = options.scheduler and stack.enter_context(cluster.existing_cluster(options.scheduler))
         plan, worker = prepare(suite, registry, options, store=True, client=client)
-        jobs = [] if options.partial else pending(plan, worker)
-        if jobs and options.workers > 1:
-            client = stack.enter_context(cluster.local_cluster(options.workers))
-            running = cluster.run_on(client, jobs, worker, at_once=options.workers)
-        else:
-            running = cluster.run_on(client, jobs, worker) if client else run_inline(jobs, worker)
-        stack.callback(_forget_outdated, worker, jobs, options.console)
-        outcomes = (
-            follow(
-                running, jobs, {key: printable(title) for key, title in plan.titles.items()}, options.console
-            )
-            if jobs
-            else {}
-        )
+        outcomes, ran = dict[str, Outcome](), list[Job]()
+        stack.callback(_forget_outdated, worker, ran, options.console)
+
+        def execute(wanted: Iterable[Measure | Audit]) -> None:
+            nonlocal client
+            if options.partial or not (jobs := pending(wanted, worker)):
+                return
+            ran.extend(jobs)
+            if options.workers > 1:
+                client = client or stack.enter_context(cluster.local_cluster(options.workers))
+            at_once = options.workers if options.workers > 1 else math.inf
+            running = cluster.run_on(client, jobs, worker, at_once) if client else run_inline(jobs, worker)
+            titles = {key: printable(title) for key, title in plan.titles.items()}
+            outcomes.update(follow(running, jobs, titles, options.console))
+
+        if any(cell.is_provisional for cell in plan.cells) and not options.partial:
+            execute(plan.trials.values())
+            plan = make_plan(suite, worker, data_folder(options.data_dir), store=True, tried=True)
+        execute(plan.results())
         results, scores = collect(plan, outcomes, worker.cache)
     rows, data = describe_splits(plan, worker.cache)
     timing = {

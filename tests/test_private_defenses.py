@@ -7,6 +7,7 @@ from opacus.accountants import RDPAccountant
 from torch.nn.functional import cross_entropy
 
 from bench.api import Recipe, Samples, Spec
+from bench.plugins.defenses._confident_votes import answer_cost, log_chance_of_upset, threshold_cost
 from bench.plugins.defenses._private_training import PrivateTraining
 from bench.plugins.defenses.dp_sgd import DpSgd
 from bench.plugins.defenses.pate import Pate
@@ -116,3 +117,36 @@ def test_the_student_sees_only_public_rows_with_the_teachers_labels(context, fas
         agreement[epsilon] = np.mean(seen["student"].y == [truth[x.tobytes()] for x in seen["student"].x])
     assert agreement[None] > 0.65
     assert agreement[0.1] < 0.2
+
+
+def test_the_data_dependent_cost_of_an_answer_is_the_published_one():
+    votes, order = np.array([230, 20, *[0] * 8]), np.array([10.0])
+    assert np.exp(log_chance_of_upset(votes, 40)) == pytest.approx(2.9411e-4, rel=1e-4)
+    assert answer_cost(votes, 40, order)[0] == pytest.approx(1.3069e-4, rel=1e-4)
+    assert answer_cost(np.array([125, 125]), 40, order)[0] == 10 / 40**2
+    assert threshold_cost(np.array([200, 50]), 200, 150, order)[0] == pytest.approx(10 / (2 * 150**2))
+
+
+def test_confident_teachers_answer_more_for_one_budget_and_split_ones_are_not_asked():
+    rng, agreed, split = np.random.default_rng(0), [98, 2, 0], [34, 33, 33]
+    votes = np.array([agreed, split] * 1000)
+    worst, dependent = (
+        Pate(teachers=100, threshold=0.7, bound=bound) for bound in ("data-independent", "data-dependent")
+    )
+    scale = worst.noise_scale(100)
+    assert scale > Pate().noise_scale(100)
+    rows, _, spent = worst.answers(votes[:300], scale, 100, rng)
+    assert (len(rows), spent < worst.spent(scale, 100) <= 8) == (100, True)
+    rows, labels, spent = dependent.answers(votes, scale, 100, rng)
+    assert len(rows) > 200
+    assert 7.5 < spent <= 8
+    assert (rows % 2 == 0).mean() > 0.75
+    assert not labels[rows % 2 == 0].any()
+
+
+def test_a_data_dependent_bound_is_never_shown_as_the_guarantee(run):
+    pate = "use: pate, teachers: 4, epsilon: 50, threshold: 0.3, student: {min_steps: 2}"
+    finished = run(f"defenses: [{{{pate}, label: p, grid: {{bound: [data-independent, data-dependent]}}}}]")
+    assert list(finished.results.epsilon.notna()) == [True, False]
+    assert (finished.results.epsilon_data_dependent <= 50).all()
+    assert "unsanitised" in finished.said

@@ -185,4 +185,4 @@ def test_a_defenses_own_memo_does_not_answer_the_timed_queries(run, monkeypatch)
         _memguard_search, "_mislead", lambda *given: searched.append(len(given[1])) or real(*given)
     )
     run("defenses: [{use: memguard, classifier_epochs: 1, grid: {budget: [0.1, 0.3, 1]}}]\nattacks: [gap]")
-    assert searched.count(120) == 3 * 2  # for each: a batch to warm up, and a timed one
+    assert searched.count(240 - 16) == 3  # the timed batch of each

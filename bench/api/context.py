@@ -66,6 +66,10 @@ class AttackContext(Protocol):
     def recipe(self) -> Recipe:
         """The suite's recipe, without the defense's changes."""
 
+    @property
+    def has_trunk(self) -> bool:
+        """Whether the model has a frozen trunk. New inputs are then dear, and training never augments."""
+
     def has(self, need: str) -> bool:
         """Whether it is at hand: true of `needs`, and of what the setting offers of `may_use`."""
 
@@ -102,6 +106,10 @@ class DefenseContext(Protocol):
     @property
     def recipe(self) -> Recipe:
         """The suite's recipe, with the defense's `training` changes."""
+
+    @property
+    def has_trunk(self) -> bool:
+        """Whether the model has a frozen trunk. New inputs are then dear, and training never augments."""
 
     def rng(self, purpose: str) -> np.random.Generator:
         """A stream fixed by the seed and the purpose, the same for every defense."""

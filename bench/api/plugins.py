@@ -58,6 +58,17 @@ class Model(Plugin):
     def build(self, spec: Spec) -> "nn.Module":
         """A fresh network from N×C×H×W pixels in 0..1, or N×D standardised features, to logits."""
 
+    def trunk(self, spec: Spec) -> "nn.Module | None":
+        """A fixed part that comes first. `build` then gets the spec of its output, as a table's.
+
+        It is never trained, and the host runs it once for each distinct input.
+        """
+        return None
+
+    def outside_data(self) -> str:
+        """The name of the pretrained weights that it starts from, if any. Tables mark it."""
+        return ""
+
 
 class Oracle(Plugin):
     """Decides which of an ensemble's models must not answer a query."""

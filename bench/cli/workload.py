@@ -4,14 +4,18 @@ from collections import Counter
 from collections.abc import Iterator
 
 from bench.engine.jobs import Audit, Fit
-from bench.engine.plan import Cell, Plan, pending
+from bench.engine.plan import pending
+from bench.engine.planner import Cell, Plan
 from bench.engine.worker import Worker
 
 _COUNTED = ("to fit", "to score", "cached", "n/a")
 
 
 def describe_plan(plan: Plan, worker: Worker) -> Iterator[tuple[str, str]]:
-    waiting, total = {job.key for job in pending(plan, worker)}, Counter[str]()
+    waiting, total = (
+        {job.key for job in pending([*plan.results(), *plan.trials.values()], worker)},
+        Counter[str](),
+    )
     counted: set[str] = set()  # a fit that two rows share belongs to the first
     for dataset, data in plan.data.items():
         sizes = ", ".join(f"{name} {size:,}" for name, size in data["sizes"].items())
@@ -23,6 +27,13 @@ def describe_plan(plan: Plan, worker: Worker) -> Iterator[tuple[str, str]]:
             counted |= {fit.key for cell in own if cell.audit for fit in cell.audit.fits}
             total += counts
             yield f"  {defense}", _spelled(counts)
+    if fits := {job.fit.key: job.fit for job in plan.trials.values() if job.fit.key in waiting - counted}:
+        total += (
+            counts := Counter(
+                {"to fit": len(fits), "trainings": sum(_trainings(fit, worker) for fit in fits.values())}
+            )
+        )
+        yield "tune", f"the other values: {_spelled(counts)}"
     for experiment in plan.absent:
         count = len(experiment.defenses) * len(experiment.attacks) * len(experiment.conditions.seeds)
         yield (

@@ -10,6 +10,7 @@ from bench.protocol.seeds import digest
 from bench.registry import Registry, kind_of, suggestion, with_inner
 from bench.registry.blame import blamed_on
 from bench.store.identity import outside_identity, plugin_identity
+from bench.training.trunk import head_spec
 
 _NEEDS = {"probs", "labels", "known", "references", "images", "spare", "train", "weights"}
 _OPTIONAL = {"probs", "known", "spare"}
@@ -52,10 +53,12 @@ def check_model(model: Model, spec: Spec, registry: Registry) -> None:
         raise InputError(
             f"{what} needs images, and the data is a table; set another `model` from `bench list`"
         )
-    probe = torch.zeros(2, *spec.shape)
     try:
+        trained = head_spec(model, spec)
         with torch.no_grad(), torch.random.fork_rng(devices=[]):
-            shape = tuple(model.build(spec).eval()(probe.movedim(-1, 1)).shape)
+            shape = tuple(model.build(trained).eval()(torch.zeros(2, *trained.shape).movedim(-1, 1)).shape)
+    except InputError as error:
+        raise InputError(f"{what}: {error}") from error
     except (Exception, SystemExit) as error:
         raise InputError(f"{what} cannot take records of shape {spec.shape}: {error}") from error
     if shape != (2, spec.classes):

@@ -8,7 +8,7 @@ import pandas as pd
 
 from bench import metrics
 from bench.engine.jobs import Job, Outcome
-from bench.engine.plan import Plan
+from bench.engine.planner import Plan
 from bench.engine.reported import COLUMNS
 from bench.results.run import no_scores
 from bench.store.cache import Cache
@@ -32,10 +32,11 @@ def collect(plan: Plan, outcomes: Mapping[str, Outcome], cache: Cache) -> tuple[
     rows, scores = [], []
     for cell in plan.cells:
         names = {"dataset": cell.dataset, "defense": cell.defense, "attack": cell.attack, "seed": cell.seed}
-        utility = cache.read(cell.measure.key) if cell.measure else None
+        utility = cache.read(cell.measure.key) if cell.measure and not cell.is_provisional else None
         scored = cache.read(cell.audit.key) if cell.audit else None
         row: dict[str, Any] = dict(utility or {}) | names | {"profile": plan.suite.profile}
         row["train_rows"] = plan.data[cell.dataset]["sizes"]["train"]
+        row |= {"tuned": cell.tuned} if cell.tuned and not cell.is_provisional else {}
         if cell.measure is None or cell.audit is None:
             row |= {"status": "n/a", "reason": cell.reason}
         elif utility is None or scored is None:

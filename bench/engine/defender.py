@@ -16,8 +16,9 @@ from bench.store.identity import identity, parameters
 from bench.store.sources import source_digest
 from bench.training import Network, Objective, loop
 from bench.training.hardware import Hardware
+from bench.training.trunk import trunk_of
 
-_UNSCALED = "the columns are not scaled, for want of spare rows"
+_UNSCALED = "the features are not scaled, for want of spare rows"
 
 
 @dataclass(eq=False)
@@ -39,6 +40,10 @@ class Defender:
     """Networks that were not in the cache."""
     borrowed_seconds: float = 0
     """What its networks took to train, less the time spent here on getting them."""
+
+    @property
+    def has_trunk(self) -> bool:
+        return trunk_of(self._model, self.spec, self._hardware.device) is not None
 
     def rng(self, purpose: str) -> np.random.Generator:
         return stream(*self._seed, "defense", purpose)
@@ -84,7 +89,7 @@ class Defender:
 
     def _scale_by(self) -> Array | None:
         """Never the training rows, whose statistics would leak past any guarantee."""
-        if self.spec.is_image:
+        if self.spec.is_image and not self.has_trunk:
             return None
         if len(self.spare):
             return self.spare.x

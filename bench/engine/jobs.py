@@ -31,6 +31,8 @@ class Measure:
     """Measure a fitted defense's accuracy."""
 
     fit: Fit
+    for_tuning: bool = False
+    """On the validation rows alone."""
     key: str = ""
 
     @property

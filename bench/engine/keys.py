@@ -53,6 +53,8 @@ class Keys:
             inputs += [self.hardware.device_type, self.hardware.precision]
         elif isinstance(job, Audit):
             inputs += [job.outside, job.measure_changed, job.budget, job.on_canaries, job.needs]
+        else:
+            inputs.append(job.for_tuning)
         return digest(*inputs)
 
     def _outside(self, job: Job) -> str:

@@ -8,12 +8,13 @@ from typing import Any
 
 from bench.api import Attack, Plugin
 from bench.engine.jobs import Outcome
-from bench.engine.plan import Plan, lacking
+from bench.engine.planner import Plan, lacking
 from bench.engine.worker import Worker
 from bench.protocol.audit import granted
 from bench.registry import Registry, kind_of, with_inner
 from bench.store.identity import library_version, outside_identity
 from bench.suite import Entry, Experiment
+from bench.training.layers import outside_data_of
 
 _LIBRARIES = (
     "memberbench",
@@ -33,7 +34,10 @@ def describe_run(plan: Plan, worker: Worker, outcomes: Mapping[str, Outcome]) ->
     plugins: dict[str, dict[str, Any]] = {}
     for experiment in suite.experiments:
         entries: list[Entry[Any]] = [experiment.dataset, *experiment.defenses, *experiment.attacks]
-        for plugin in (experiment.model, *(part for entry in entries for part in with_inner(entry.plugin))):
+        for plugin in (
+            *experiment.models(),
+            *(part for entry in entries for part in with_inner(entry.plugin)),
+        ):
             offer = registry.offer(kind_of(plugin), name := registry.name_of(plugin))
             plugins.setdefault(kind_of(plugin), {})[name] = {
                 "package": offer.package,
@@ -72,9 +76,25 @@ def _experiment(experiment: Experiment, registry: Registry, data: dict[str, Any]
     absent = lacking(experiment.conditions, data)
 
     def entry(entry: Entry[Any]) -> dict[str, Any]:
-        about = {"label": entry.label, "note": entry.note, "series": entry.series, "point": entry.point}
+        about: dict[str, Any] = {
+            "label": entry.label,
+            "note": entry.note,
+            "series": entry.series,
+            "point": entry.point,
+        }
         if kind_of(entry.plugin) != "dataset":  # whose rows have a digest of their own
-            about["files"] = _files(entry.plugin, *[experiment.model] * (kind_of(entry.plugin) == "defense"))
+            about["files"] = _files(
+                entry.plugin, *[experiment.model_of(entry)] * (kind_of(entry.plugin) == "defense")
+            )
+        if kind_of(entry.plugin) == "defense":
+            models = [experiment.model_of(each) for each in entry.trials or [entry]]
+            names = (
+                " ".join(filter(None, [registry.name_of(model), outside_data_of(model)])) for model in models
+            )
+            about["model"] = registry.describe(models[0], folders=False)
+            about["model_name"] = " or ".join(dict.fromkeys(names))
+            about["outside_data"] = any(map(outside_data_of, models))
+            about["tune"] = [trial.label for trial in entry.trials]
         about["about"] = inspect.cleandoc(type(entry.plugin).__doc__ or "").partition("\n\n")[0]
         return about | {
             "plugin": registry.describe(entry.plugin, folders=False),

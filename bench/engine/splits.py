@@ -10,7 +10,7 @@ import pandas as pd
 from PIL import Image
 
 from bench.api import State
-from bench.engine.plan import Plan
+from bench.engine.planner import Plan
 from bench.engine.worker import read_split
 from bench.protocol.seeds import digest
 from bench.protocol.split import Split

@@ -10,8 +10,9 @@ from functools import lru_cache, partial
 import numpy as np
 import torch
 
-from bench.api import NotApplicable, Recipe, State
+from bench.api import Model, NotApplicable, Recipe, State
 from bench.engine.defender import Defender
+from bench.engine.features import SharedTrunk
 from bench.engine.jobs import Audit, Fit, Job, Measure, Outcome
 from bench.engine.keys import Keys
 from bench.engine.memo import RememberingNetwork
@@ -37,6 +38,7 @@ class Worker:
 
     def __post_init__(self) -> None:
         self._split = lru_cache(maxsize=1)(partial(read_split, self.cache))
+        self._trunk = SharedTrunk(self.cache, self.hardware)
         self.keys = Keys(self.registry, self.hardware, __name__)
 
     def forget_outdated(self, jobs: Iterable[Job]) -> bool:
@@ -78,6 +80,11 @@ class Worker:
             outcome = Outcome("failed", explained(error), traceback=traceback_without_folders(error))
         return replace(outcome, trained=self._trained, seconds=time.perf_counter() - started)
 
+    def _model(self, job: Fit) -> Model:
+        model: Model = self.registry.create("model", job.model)
+        self._trunk.lend(model, self._split(job.split))
+        return model
+
     def _world(self, job: Fit) -> Split:
         split = self._split(job.split)
         return split if job.reference is None else split.reference(job.seed, job.reference)
@@ -91,7 +98,7 @@ class Worker:
             split.training_positions(split.calibration[split.is_member(split.calibration)]),
             split.samples(split.spare),
             Recipe(**job.recipe).changed(defense.training),
-            self.registry.create("model", job.model),
+            self._model(job),
             self.hardware,
             self.cache,
             (job.seed, job.reference),
@@ -111,7 +118,7 @@ class Worker:
         }
 
     def _deploy(self, job: Fit, kind: type[Network] = RememberingNetwork) -> tuple[Deployed, State]:
-        model, spec = self.registry.create("model", job.model), self._split(job.split).spec
+        model, spec = self._model(job), self._split(job.split).spec
 
         def restore(parts: State) -> Network:
             return kind(model, spec, device=self.hardware.device, **parts)
@@ -123,6 +130,9 @@ class Worker:
         deployed, about = self._deploy(job.fit)
         seed_globals(job.fit.seed, "measure")
         split = self._world(job.fit)
+        if job.for_tuning:
+            rows = split.samples(split.validation)
+            return {"accuracy": float((deployed.labels(rows.x) == rows.y).mean())}
         figures = about | measure(deployed, split)
         return figures | {"prediction_microseconds": time_queries(self._deploy(job.fit, Network)[0], split)}
 
@@ -141,7 +151,7 @@ class Worker:
             split.spare[:0],
             spare,
             Recipe(**job.fit.recipe),
-            self.registry.create("model", job.fit.model),
+            self._model(job.fit),
             self.hardware,
             self.cache,
             (job.fit.seed, "attacker"),

@@ -48,6 +48,10 @@ class Attacker:
     def recipe(self) -> Recipe:
         return self._workshop.recipe if self._workshop else Recipe()
 
+    @property
+    def has_trunk(self) -> bool:
+        return self._workshop is not None and self._workshop.has_trunk
+
     def has(self, need: str) -> bool:
         return need in self._needs
 

@@ -35,6 +35,7 @@ class Split:
     known_canaries: Array = field(default_factory=lambda: np.arange(0))
     unused: Array = field(default_factory=lambda: np.arange(0))
     """Non-members that no plugin sees: the validation rows, unless they are scored."""
+    validation: Array = field(default_factory=lambda: np.arange(0))
 
     @property
     def spec(self) -> Spec:
@@ -151,6 +152,7 @@ def draw(pool: Pool, asked: SplitSizes, seed: int) -> Split:
         candidates,
         measured,
         unused=unused,
+        validation=other["validation"],
     )
 
 

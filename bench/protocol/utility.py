@@ -8,7 +8,7 @@ from bench.api import Array, Attack
 from bench.protocol.split import Split
 from bench.protocol.target import Deployed
 
-_TIMED_ROWS = 256
+_TIMED_ROWS, _WARMING_ROWS = 256, 16
 
 
 def measure(deployed: Deployed, split: Split) -> dict[str, float]:
@@ -29,12 +29,12 @@ def time_queries(deployed: Deployed, split: Split) -> float:
     """Microseconds for one query of a batch. A first batch, of other rows, warms the defense up."""
     # Queries never sent before, in any job, so that no memo of a defense's own can answer them.
     rng = np.random.default_rng()
-    x = split.x[rng.permutation(split.train)[: 2 * _TIMED_ROWS]]
+    x = split.x[rng.permutation(split.train)[: _TIMED_ROWS + _WARMING_ROWS]]
     bits = x.view(f"u{x.itemsize}")
     bits ^= rng.integers(2, size=x.shape, dtype=bits.dtype)
-    deployed.probs(x[::2])
+    deployed.probs(x[: (warming := min(_WARMING_ROWS, len(x) // 2))])
     started = time.perf_counter()
-    answers = deployed.probs(x[1::2])
+    answers = deployed.probs(x[warming:])
     return (time.perf_counter() - started) / len(answers) * 1e6
 
 

@@ -31,7 +31,7 @@ def caption(section: Section) -> str:
         f"at most {experiment['budget']} queries a record": experiment["budget"],
         f"{data['repeats_dropped']:,} repeated rows dropped": data["repeats_dropped"],
     }
-    models = dict.fromkeys(section.model_of(defense)["use"] for defense in section.labels("defenses"))
+    models = dict.fromkeys(section.model_name(defense) for defense in section.labels("defenses"))
     return ", ".join(
         [
             f"{section.dataset}: profile {section.profile}",
@@ -145,6 +145,22 @@ def settings(section: Section) -> Iterator[str]:
     )
     if spelled:
         yield f"Attack settings: {'; '.join(spelled)}."
+
+
+def outside_data(section: Section) -> Iterator[str]:
+    if any(entry.get("outside_data") for entry in section.experiment["defenses"]):
+        yield "A pretrained model's outside data is not audited, and no ε covers it."
+
+
+def tuning(section: Section) -> Iterator[str]:
+    if not section.has("tuned"):
+        return
+    chosen = section.results.dropna(subset="tuned").drop_duplicates(["defense", "seed"])
+    for defense, rows in chosen.groupby("defense", sort=False):
+        tried, several = len(section.entry("defenses", str(defense))["tune"]), rows["tuned"].nunique() > 1
+        values = dict.fromkeys(f"{row.tuned}" + f" (seed {row.seed})" * several for row in rows.itertuples())
+        yield f"{defense}: tuned to {', '.join(values)}, the most accurate of {tried} on validation rows."
+    yield "Tuning is not counted in ε."
 
 
 def of_defenses(section: Section) -> Iterator[str]:

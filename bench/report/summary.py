@@ -9,7 +9,8 @@ import yaml
 
 from bench.report import notes
 from bench.report.layout import Column, Table
-from bench.report.tables import shade
+from bench.report.tables import model_column, shade
+from bench.results.section import mean_of
 from bench.verdicts import INCONCLUSIVE, LEAKS, LEARNED_NOTHING, NO_LEAK_FOUND, Findings, Judged, Verdict
 from bench.verdicts.evidence import FPR, Evidence, Interval
 from bench.verdicts.findings import EXCEEDED, PASSED
@@ -50,8 +51,6 @@ def verdict_table(section: Judged) -> Table:
     shades = [
         shade(verdict.auc.value) * (verdict.word == LEAKS) if verdict.strongest else 0 for verdict in verdicts
     ]
-    models = [section.model_of(verdict.defense) for verdict in verdicts]
-    names = [model["use"] if any(model != other for other in models) else "" for model in models]
 
     def best(figure: Sequence[float]) -> list[bool]:
         """The lowest, among the rows that can be ranked on the same attacks."""
@@ -63,8 +62,9 @@ def verdict_table(section: Judged) -> Table:
     accuracies, aucs, tprs = zip(
         *((each.accuracy, each.auc.value, each.tpr.value) for each in verdicts), strict=True
     )
+    dependent = [mean_of(section.cells(name), "epsilon_data_dependent") for name in section.verdicts]
     columns = [
-        Column("", "model", names, is_text=True),
+        model_column(section),
         Column(
             "", "accuracy", [_figure(each, ".1%") for each in accuracies], best=best([-a for a in accuracies])
         ),
@@ -73,6 +73,7 @@ def verdict_table(section: Judged) -> Table:
             "ε",
             [_figure(verdict.epsilon, ".2g" if verdict.epsilon < 10 else ".0f") for verdict in verdicts],
         ),
+        Column("", "data-dependent ε", [_figure(epsilon, ".2g") for epsilon in dependent]),
         Column("", "verdict", [WORDS[verdict.word] for verdict in verdicts], shades, is_text=True),
         Column("", "strongest attack", [_attack(verdict) for verdict in verdicts], is_text=True),
         Column("", "AUC", [_figure(auc, ".3f") for auc in aucs], best=best(aucs)),

@@ -42,7 +42,15 @@ def comparison(section: Judged, *, brief: bool = False) -> Iterator[Table]:
     columns.sort(key=lambda column: column.group == "With the weights")
     legend = f"AUC 0.5 is guessing. {LEAK} beats chance: in AUC, among its surest guesses or within a group."
     more = () if brief else (notes.chance, notes.frontier, notes.coverage, notes.references, notes.settings)
-    sources = (notes.merging, notes.missing_files, *more, notes.of_defenses, notes.gaps)
+    sources = (
+        notes.merging,
+        notes.missing_files,
+        *more,
+        notes.outside_data,
+        notes.tuning,
+        notes.of_defenses,
+        notes.gaps,
+    )
     below = [legend, *filter(None, ["; ".join(f"{mark} {note}" for note, mark in marks.items())])]
     below += [note for source in sources for note in source(section)]
     if not brief and len(section.experiment["seeds"]) > 1:
@@ -61,6 +69,7 @@ def _costs(section: Judged) -> list[Column]:
     ]
     group = "Highest AUC, either way up"
     return [
+        model_column(section, "Model"),
         figures("Accuracy", "test", rows, "test_accuracy"),
         *_spread("Accuracy", rows, "test_accuracy", ".1%", section),
         figures("Accuracy", "train − test", rows, "generalization_gap"),
@@ -77,6 +86,15 @@ def _costs(section: Judged) -> list[Column]:
         *_spread(group, winners, "auc", ".3f", section),
         figures(group, "adv", winners, "advantage", ".3f"),
     ]
+
+
+def model_column(section: Section, group: str = "") -> Column:
+    """Empty, and so dropped, while all rows have one model."""
+    defenses = section.labels("defenses")
+    differ = any(section.model_of(defense) != section.model_of(defenses[0]) for defense in defenses)
+    return Column(
+        group, "model", [section.model_name(defense) * differ for defense in defenses], is_text=True
+    )
 
 
 def shade(auc: float) -> float:

@@ -135,7 +135,7 @@ def _whole_entry(section: Section, kind: str, label: str) -> dict[str, Any]:
 
 def _method(entry: dict[str, Any]) -> dict[str, Any]:
     method: dict[str, Any] = entry["plugin"] | {
-        key: entry[key] for key in ("model", "references", "files") if key in entry
+        key: entry[key] for key in ("model", "references", "files", "tune") if key in entry
     }
     if "training" in entry:
         own = {key: value for key, value in method.get("training", {}).items() if value is not None}

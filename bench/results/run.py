@@ -70,6 +70,8 @@ class Run:
             )
             for name in _TEXT_COLUMNS:
                 results[name] = results[name].fillna("").str.removeprefix("'")
+            if "tuned" in results:
+                results["tuned"] = results["tuned"].astype("string").str.removeprefix("'")
             found = {
                 name: pd.read_parquet(folder / name) for name in OPTIONAL_FILES if (folder / name).exists()
             }

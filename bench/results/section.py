@@ -59,6 +59,11 @@ class Section:
     def model_of(self, defense: str) -> dict[str, Any]:
         return dict(self.entry("defenses", defense).get("model") or self.experiment["model"])
 
+    def model_name(self, defense: str) -> str:
+        entry = self.entry("defenses", defense)
+        name = entry.get("model_name") or self.model_of(defense)["use"]
+        return str(name + " (outside data)" * entry.get("outside_data", False))
+
     def seeds_of(self, defense: str) -> list[int]:
         return sorted(map(int, self.cells(defense)["seed"].unique()))
 

@@ -94,7 +94,10 @@ def outside_identity(settings: BaseModel) -> list[Any]:
     parts = list(_parts(settings))
     declared = [list(part.depends_on()) for part in parts if isinstance(part, Settings)]
     paths = [part for part in (*parts, *_parts(declared)) if isinstance(part, Path)]
-    return [parameters(declared), [contents_digest(path) for path in paths]]
+    return [
+        parameters([[item for item in items if not isinstance(item, Path)] for items in declared]),
+        [contents_digest(path) for path in paths],
+    ]
 
 
 def _parts(value: Any) -> Iterator[Any]:

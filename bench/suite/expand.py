@@ -11,10 +11,12 @@ from bench.api import Attack, Dataset, Defense, Model, Plugin, Recipe, Settings
 from bench.api.sizes import Canaries, SplitSizes
 from bench.registry import Registry, suggestion
 from bench.suite import layers
-from bench.suite.entries import Builder, Entry, drafts, validated
+from bench.suite.entries import Builder, Entry
 from bench.suite.faults import Faults
+from bench.suite.grids import drafts
 from bench.suite.layers import Layer
 from bench.suite.nodes import Node, read_yaml
+from bench.suite.validation import validated
 
 __all__ = ["Entry", "Experiment", "Suite", "load_plugin", "load_suite"]
 
@@ -60,6 +62,14 @@ class Experiment:
     compare: list[list[str]]
     """Pairs of defenses, by label."""
 
+    def model_of(self, defense: Entry[Defense]) -> Model:
+        return defense.model or self.model
+
+    def models(self) -> list[Model]:
+        """Those in use, each once."""
+        used = [self.model_of(each) for defense in self.defenses for each in defense.trials or [defense]]
+        return [model for place, model in enumerate(used) if model not in used[:place]]
+
     def populations(self) -> dict[str, bool]:
         """Canaries are attacked and reported apart, as if a dataset: each name, and whether it is theirs."""
         label = self.dataset.label
@@ -101,6 +111,7 @@ def load_suite(
     for dataset in datasets:
         keys = dict.fromkeys([registry.name_of(dataset.plugin), dataset.label.lower()])
         experiment = _experiment(dataset, layers.flattened(stack, list(keys)), root, registry)
+        cells += sum(len(defense.trials) for defense in experiment.defenses)
         cells += len(experiment.defenses) * len(experiment.attacks) * len(experiment.conditions.seeds)
         if cells > MAX_CELLS:
             raise root.error(f"the suite has more than {MAX_CELLS:,} cells; divide it")
@@ -143,7 +154,7 @@ def _experiment(dataset: Entry[Dataset], flat: Layer, root: Node, registry: Regi
     with faults.noted():
         model = builder.single("model", flat["model"])
     with faults.noted():
-        defenses = builder.entries("defense", flat["defenses"])
+        defenses = builder.entries("defense", flat["defenses"], flat["model"])
     with faults.noted():
         attacks = builder.entries("attack", flat["attacks"])
     faults.raise_any()

@@ -16,6 +16,10 @@ _ENTRY: Schema = {
     "note": _TEXT | {"description": "A footnote to its row or column."},
     "grid": {"type": "object", "description": "Lists of values; every combination runs."},
 }
+_TUNE: Schema = {
+    "type": "object",
+    "description": "Lists of values; the most accurate on validation rows runs.",
+}
 
 
 def suite_schema(registry: Registry) -> Schema:
@@ -27,6 +31,8 @@ def suite_schema(registry: Registry) -> Schema:
             fields = _fields(plugin, definitions)
             for field, inner in plugin_fields(plugin).items():
                 fields[field] = {"anyOf": [_one_or_more(_ref(inner)), {"type": "null"}]}
+            if kind == "defense":
+                fields = {"model": _ref("model"), "tune": _TUNE} | fields
             parameters[name] = _object(fields)
             definitions[f"{kind}.{name}"] = _object(fields | _ENTRY | {"use": {"const": name}})
         definitions[kind] = _entry(kind, list(registry.offers[kind]))

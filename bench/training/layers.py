@@ -2,6 +2,7 @@
 
 import copy
 import math
+from typing import Any
 
 import numpy as np
 import torch
@@ -38,11 +39,42 @@ class _Copy(nn.Module):
         return x.clone()
 
 
+class _FixedStatistics(nn.Module):
+    """Apart from the weights, since Opacus takes no layer that has both."""
+
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(self, norm: Any) -> None:
+        super().__init__()
+        self.register_buffer("mean", norm.running_mean.clone())
+        self.register_buffer("deviation", (norm.running_var + norm.eps).sqrt())
+
+    def forward(self, x: Tensor) -> Tensor:
+        return ((x.movedim(1, -1) - self.mean) / self.deviation).movedim(-1, 1)
+
+
+class _Affine(nn.Module):
+    def __init__(self, norm: Any) -> None:
+        super().__init__()
+        self.weight, self.bias = (
+            nn.Parameter(values.detach().clone()) for values in (norm.weight, norm.bias)
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (x.movedim(1, -1) * self.weight + self.bias).movedim(-1, 1)
+
+
+def outside_data_of(model: Model) -> str:
+    """A model's own parameter may have that name."""
+    return model.outside_data() if callable(model.outside_data) else ""
+
+
 def assemble(model: Model, spec: Spec, group_norm: bool) -> nn.Sequential:
     """A fresh network: the input scaling, then the model."""
     body = model.build(spec)
     if group_norm:
-        _separate_records(body)
+        _separate_records(body, keep_statistics=bool(outside_data_of(model)))
     return nn.Sequential(nn.Identity() if spec.is_image else Standardise(spec.shape[0]), body)
 
 
@@ -50,18 +82,21 @@ def has_batch_norm(module: nn.Module) -> bool:
     return any(isinstance(layer, nn.modules.batchnorm._BatchNorm) for layer in module.modules())
 
 
-def _separate_records(module: nn.Module) -> None:
+def _separate_records(module: nn.Module, *, keep_statistics: bool) -> None:
+    """Pretrained weights need the statistics that they were trained with, which are public."""
     for name, layer in module.named_children():
         if isinstance(layer, nn.modules.batchnorm._BatchNorm):
             channels = layer.num_features
             # timm's BatchNormAct2d holds its dropout and activation as children.
-            norm = nn.GroupNorm(math.gcd(8, channels), channels)
+            norm: nn.Module = nn.GroupNorm(math.gcd(8, channels), channels)
+            if keep_statistics and layer.affine and layer.running_mean is not None:
+                norm = nn.Sequential(_FixedStatistics(layer), _Affine(layer))
             norm.requires_grad_(all(weights.requires_grad for weights in layer.parameters()))
             layer = nn.Sequential(norm, _Copy(), *layer.children())
             setattr(module, name, layer)
         if getattr(layer, "inplace", False):
             layer.inplace = False  # type: ignore[assignment]
-        _separate_records(layer)
+        _separate_records(layer, keep_statistics=keep_statistics)
 
 
 def for_inference(module: nn.Module) -> nn.Module:

@@ -14,8 +14,9 @@ from bench.api import Array, Model, Recipe, Samples, Settings, Spec
 from bench.training.augment import augment
 from bench.training.convolution import SmallMapConvolutions
 from bench.training.hardware import Hardware, exact, seeded
-from bench.training.layers import Standardise, as_inputs, assemble, has_batch_norm, place
+from bench.training.layers import Standardise, as_inputs, assemble, has_batch_norm, outside_data_of, place
 from bench.training.network import Network
+from bench.training.trunk import trunk_of
 
 _WARM_UP = 0.25
 
@@ -109,16 +110,20 @@ def train(
     secret: int | None = None,
 ) -> Network:
     """Train a fresh network. The result depends on nothing but the arguments and the thread count."""
+    trained = spec
+    if trunk := trunk_of(model, spec, hardware.device):
+        trained, scale_by = trunk.spec, None if scale_by is None else trunk(scale_by)
+        rows, spare = (Samples(trunk(part.x), part.y) for part in (rows, spare))
     with seeded(seed, hardware.device), exact(hardware.device):
-        converted = objective.group_norm and has_batch_norm(model.build(spec))
-        module = assemble(model, spec, objective.group_norm)
+        converted = objective.group_norm and has_batch_norm(model.build(trained))
+        module = assemble(model, trained, objective.group_norm)
         if isinstance(module[0], Standardise) and scale_by is not None:
             module[0].measure(scale_by)
         secret = seed if secret is None else secret
         run = Training(place(module, hardware.device), rows, spare, recipe, hardware, secret)
         run.teachers = [teacher.frozen for teacher in teachers]
         if converted:
-            run.facts["normalization"] = "GroupNorm"
+            run.facts["normalization"] = "fixed statistics" if outside_data_of(model) else "GroupNorm"
         objective.start(run)
         for epoch in range(run.epochs):
             run.epoch = epoch

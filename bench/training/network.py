@@ -1,5 +1,6 @@
 """A trained network."""
 
+import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,6 +12,7 @@ from torch import nn
 from bench.api import Array, Model, Spec
 from bench.training.hardware import exact
 from bench.training.layers import as_inputs, assemble, for_inference, place
+from bench.training.trunk import Trunk, head_spec, trunk_of
 
 # A CPU is fastest while a batch's activations stay in its cache; a GPU wants far more at once.
 _PIXELS_PER_BATCH = {"cpu": 128 * 32 * 32, "cuda": 2048 * 32 * 32}
@@ -29,20 +31,35 @@ class Network:
     """What its objective reported, such as the ε spent."""
 
     def module(self) -> nn.Module:
-        """A fresh torch module with these weights."""
+        """A fresh torch module with these weights, behind the model's trunk if it has one."""
+        head = self.trained_part()
+        return (
+            head
+            if self._trunk is None
+            else nn.Sequential(copy.deepcopy(self._trunk.module), nn.Flatten(), head)
+        )
+
+    def trained_part(self) -> nn.Module:
+        """The same without a trunk. It takes `inputs(x)`."""
         with torch.random.fork_rng(devices=[]):  # loading must not shift the caller's random stream
-            module = assemble(self.model, self.spec, self.group_norm)
+            module = assemble(self.model, head_spec(self.model, self.spec, self.device), self.group_norm)
         module.load_state_dict({name: torch.tensor(value) for name, value in self.weights.items()})
         return place(module, self.device).eval()
 
     @cached_property
     def frozen(self) -> nn.Module:
-        """The module that answers queries, with BatchNorm folded away."""
-        return place(for_inference(self.module()), self.device)
+        """The trained part as it answers queries, with BatchNorm folded away."""
+        return place(for_inference(self.trained_part()), self.device)
+
+    @property
+    def _trunk(self) -> Trunk | None:
+        return trunk_of(self.model, self.spec, self.device)
 
     def inputs(self, x: Array) -> torch.Tensor:
-        """Records as `module()` takes them."""
-        return as_inputs(torch.from_numpy(x.copy()).to(self.device))
+        """Records as the trained part takes them."""
+        return as_inputs(
+            torch.from_numpy(x.copy() if self._trunk is None else self._trunk(x)).to(self.device)
+        )
 
     def logits(self, x: Array) -> Array:
         module = self.frozen

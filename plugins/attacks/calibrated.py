@@ -18,6 +18,8 @@ class Calibrated(ReferenceAttack):
     def score(self, target: Target, candidates: Samples, ctx: AttackContext) -> Array:
         y, models = candidates.y, [reference.model for reference in ctx.references]
         views = _VIEWS[: ctx.budget] if ctx.spec.is_image else _VIEWS[:1]
+        if ctx.has_trunk and ctx.has("probs"):  # each view would cost more than all the references
+            views = views[:2]
         signals, log_probs = [], np.zeros((len(models), len(y), ctx.spec.classes), dtype=np.float32)
         for view in views:
             x = _moved(candidates.x, *view) if ctx.spec.is_image else candidates.x

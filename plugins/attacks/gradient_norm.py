@@ -55,7 +55,7 @@ def log_gradient_norms(network: "Network", rows: Samples) -> Array:
         np.exp(others - rest[:, None]) - own, dtype=torch.float32, device=network.device
     )
 
-    module = network.module()
+    module = network.trained_part()
     weights = {name: value.detach() for name, value in module.named_parameters() if value.requires_grad}
 
     def along(weights: dict[str, torch.Tensor], x: torch.Tensor, direction: torch.Tensor) -> torch.Tensor:

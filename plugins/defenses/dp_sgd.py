@@ -34,5 +34,5 @@ class DpSgd(SingleNetwork):
         ctx.report(**network.facts)
         ctx.note(f"δ = {self.delta:g}, {network.facts['accountant'].upper()} accountant")  # type: ignore[union-attr]
         if "normalization" in network.facts:
-            ctx.note("GroupNorm in place of BatchNorm")
+            ctx.note(f"{network.facts['normalization']} in place of BatchNorm")
         return {"network": network}

@@ -1,13 +1,18 @@
 import math
 import warnings
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
-from pydantic import Field, PositiveFloat
+from pydantic import Field, PositiveFloat, model_validator
 
 from bench.api import Array, DefenseContext, NotApplicable, RecipeChanges, Samples, State
+from bench.plugins.defenses._confident_votes import answer_cost, threshold_cost
 from bench.plugins.defenses._shards import check_parts
 from bench.plugins.defenses.undefended import SingleNetwork
+
+_ORDERS = 1 + np.geomspace(0.01, 10_000, 500)
+_ASKED_FOR_EACH = 3
+_THRESHOLD_NOISE = 150 / 40  # times that of an answer, as in the paper's MNIST setting
 
 
 class Pate(SingleNetwork):
@@ -15,26 +20,39 @@ class Pate(SingleNetwork):
 
     needs = {"spare"}
     paper = "Papernot et al., PATE, ICLR 2017, and Scalable Private Learning with PATE, ICLR 2018"
-    libraries = ("opacus",)
+    libraries = ("opacus", "scipy")
 
     training: RecipeChanges = RecipeChanges(min_steps=40, batch_size=32)
     """Changes to the suite's recipe, for the teachers."""
     student: RecipeChanges = RecipeChanges(min_steps=200, batch_size=64)
     """Further changes, for the student."""
     epsilon: PositiveFloat | None = 8
-    """The privacy budget, by the data-independent bound. `null` turns the noise off."""
+    """The privacy budget, by the chosen `bound`. `null` turns the noise off."""
     delta: float = Field(default=1e-5, gt=0, lt=1)
     teachers: int = Field(default=50, ge=2, le=1000)
     queries: int = Field(default=100, ge=2)
     """Public rows that the teachers label. More of them means more noise on each."""
     noise: Literal["gaussian", "laplace"] = "gaussian"
     """GNMax or LNMax."""
+    threshold: float | None = Field(default=None, gt=0, le=1)
+    """Confident-GNMax: answer only where the top vote, with noise, reaches this share of the teachers."""
+    bound: Literal["data-independent", "data-dependent"] = "data-independent"
+    """The second, with a `threshold`, answers until it is spent. It is itself private, and no guarantee."""
     self_training: bool = True
     """Let the student label the other public rows and train again, which costs no privacy."""
 
+    @model_validator(mode="after")
+    def _confident_is_gaussian(self) -> Self:
+        if self.threshold is None and self.bound == "data-dependent":
+            raise ValueError("the data-dependent bound needs a `threshold`, such as 0.6")
+        if self.threshold is not None and (self.noise != "gaussian" or self.epsilon is None):
+            raise ValueError("a `threshold` needs gaussian noise and an epsilon")
+        return self
+
     def fit(self, ctx: DefenseContext) -> State:
         public = ctx.spare.x[ctx.rng("public rows").permutation(len(ctx.spare))]
-        asked = public[: self.queries]
+        most = min(self.queries, len(public))
+        asked = public[: None if self.bound == "data-dependent" else most * self._asked_for_each]
         if len(asked) < 2:
             raise NotApplicable("PATE needs spare rows as its public data")
         check_parts(len(ctx.rows), self.teachers)
@@ -43,21 +61,60 @@ class Pate(SingleNetwork):
         teachers = ctx.train_each({f"teacher {index}": ctx.rows[rows] for index, rows in enumerate(parts)})
         votes = sum(np.eye(ctx.spec.classes)[teacher.labels(asked)] for teacher in teachers)
 
-        scale = self.noise_scale(len(asked))
-        answered = Samples(asked, self.noisy_vote(np.asarray(votes), scale, ctx.rng("votes")))
+        scale = self.noise_scale(most)
+        rows, labels, dependent = self.answers(np.asarray(votes), scale, most, ctx.rng("votes"))
+        if len(rows) < 2:
+            raise NotApplicable("the teachers agreed on fewer than two rows; lower the threshold")
+        answered, others = Samples(public[rows], labels), np.delete(public, rows, axis=0)
         recipe = ctx.recipe.changed(self.student)
         student = ctx.train(answered, name="student", recipe=recipe)
-        if self.self_training and len(public) > len(asked):
-            labelled = answered + _confident_half(public[len(asked) :], student.probs(public[len(asked) :]))
+        if self.self_training and len(others):
+            labelled = answered + _confident_half(others, student.probs(others))
             student = ctx.train(labelled, name="second student", recipe=recipe)
 
-        summary = f"{self.teachers} teachers, {len(asked)} answers"
+        summary = f"{self.teachers} teachers, {len(rows)} {'confident ' * bool(self.threshold)}answers"
         if self.epsilon is None:
             ctx.note(f"{summary}, no noise and no guarantee")
-        else:
-            ctx.report(epsilon=self.spent(scale, len(asked)), delta=self.delta, accountant="rdp")
+        elif self.bound == "data-independent":
+            ctx.report(epsilon=self.spent(scale, most), delta=self.delta, accountant="rdp")
             ctx.note(f"{summary}, δ = {self.delta:g}, data-independent RDP bound")
+        else:
+            ctx.report(delta=self.delta, accountant="rdp")
+            ctx.note(f"{summary}, δ = {self.delta:g}, no data-independent bound")
+        if dependent is not None:
+            ctx.report(epsilon_data_dependent=dependent)
+            ctx.note(
+                "its data-dependent ε is unsanitised: it tells of the private rows, so do not publish it"
+            )
         return {"network": student}
+
+    @property
+    def _asked_for_each(self) -> int:
+        return 1 if self.threshold is None else _ASKED_FOR_EACH
+
+    def answers(
+        self, votes: Array, scale: float, most: int, rng: np.random.Generator
+    ) -> tuple[Array, Array, float | None]:
+        """The rows answered, their labels, and with a threshold the data-dependent ε."""
+        labels = self.noisy_vote(votes, scale, rng)
+        if self.threshold is None or self.epsilon is None:
+            return np.arange(len(votes)), labels, None
+        bar, wider = self.threshold * self.teachers, _THRESHOLD_NOISE * scale
+        passes = votes.max(axis=1) + rng.normal(0, wider, len(votes)) >= bar
+        rows, total = list[int](), np.zeros_like(_ORDERS)
+        for row, counts in enumerate(votes):
+            cost = threshold_cost(counts, bar, wider, _ORDERS) + passes[row] * answer_cost(
+                counts, scale, _ORDERS
+            )
+            if (
+                self._epsilon(total + cost) > self.epsilon
+                if self.bound == "data-dependent"
+                else len(rows) == most
+            ):
+                break
+            total += cost
+            rows += [row] * bool(passes[row])
+        return np.array(rows, dtype=int), labels[rows], self._epsilon(total)
 
     def noisy_vote(self, votes: Array, scale: float, rng: np.random.Generator) -> Array:
         draw = rng.normal if self.noise == "gaussian" else rng.laplace
@@ -65,16 +122,20 @@ class Pate(SingleNetwork):
 
     def spent(self, scale: float, answers: int) -> float:
         """ε after so many answers. Replacing a record moves one vote: two counts change by one."""
+        if self.noise == "gaussian":
+            each = _ORDERS / scale**2
+        else:
+            each = np.minimum(_ORDERS * (2 / scale) ** 2 / 2, 2 / scale)
+        if self.threshold is not None:  # every row that may be asked about pays for its test
+            each = each + _ASKED_FOR_EACH * _ORDERS / (2 * (_THRESHOLD_NOISE * scale) ** 2)
+        return self._epsilon(answers * each)
+
+    def _epsilon(self, costs: Array) -> float:
         from opacus.accountants.analysis.rdp import get_privacy_spent
 
-        orders = 1 + np.geomspace(0.01, 10_000, 500)
-        if self.noise == "gaussian":
-            each = orders / scale**2
-        else:
-            each = np.minimum(orders * (2 / scale) ** 2 / 2, 2 / scale)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # about scales that the search only passes through
-            return float(get_privacy_spent(orders=orders, rdp=answers * each, delta=self.delta)[0])
+            return float(get_privacy_spent(orders=_ORDERS, rdp=costs, delta=self.delta)[0])
 
     def noise_scale(self, answers: int) -> float:
         """The least noise that keeps within the budget."""

@@ -9,5 +9,6 @@ def bench_models() -> dict[str, str]:
         "small-cnn": f"{__name__}.small_cnn:SmallCnn",
         "alexnet": f"{__name__}.alexnet:AlexNet",
         "mlp": f"{__name__}.mlp:Mlp",
+        "scatter": f"{__name__}.scatter:Scatter",
         "timm": f"{__name__}.timm_model:Timm",
     }

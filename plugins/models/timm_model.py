@@ -1,33 +1,45 @@
 import difflib
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 import timm
-from pydantic import field_validator
+from pydantic import Field, field_validator, model_validator
 from torch import nn
 
 from bench.api import Model, Spec
+from bench.plugins.models._head import linear_head
+from bench.plugins.models._pretrained import from_the_hub, pretrained
 
 _SMALL_SIDE = 64
 _SMALLEST_CONVOLVED = 32  # five halvings
 
 
 class Timm(Model):
-    """Any timm architecture, with random weights, fitted to small images."""
+    """Any timm architecture: with random weights and fitted to small images, or pretrained."""
 
     needs = {"images"}
     paper = "Wightman, PyTorch Image Models, 2019"
     libraries = ("timm",)
 
     architecture: str = "resnet18"
-    """A name from `timm.list_models()`."""
+    """A name from `timm.list_models()`, with or without the tag of its weights."""
+    pretrained: bool = False
+    """Start from stored weights. Their training data is not audited."""
+    weights: Path | None = None
+    """A safetensors file of those weights, in place of the hub's."""
+    frozen: bool = False
+    """Train only a linear head on the pretrained network's features."""
+    size: int | None = Field(default=None, ge=8, le=1024)
+    """The side that a pretrained network's images are scaled to; by default its own."""
     options: dict[str, Any] = {}
     """Further arguments of `timm.create_model`, such as `patch_size`."""
 
     @field_validator("architecture")
     @classmethod
     def _known_to_timm(cls, name: str) -> str:
-        if name.lower() not in timm.list_models():
-            close = difflib.get_close_matches(name.lower(), timm.list_models())
+        known = timm.list_pretrained() if "." in name else timm.list_models()
+        if name.lower() not in known:
+            close = difflib.get_close_matches(name.lower(), known)
             raise ValueError("timm has no such architecture" + (f"; try {', '.join(close)}" if close else ""))
         return name.lower()
 
@@ -36,10 +48,36 @@ class Timm(Model):
     def _no_weights(cls, options: dict[str, Any]) -> dict[str, Any]:
         options = {key.lower(): value for key, value in options.items()}  # as all of timm's are
         if any(key.startswith(("pretrained", "checkpoint")) for key in options):
-            raise ValueError("stored weights are not loaded: their training data would blur who is a member")
+            raise ValueError("set `pretrained` or `weights` beside `options`, so that the output can say so")
         return options
 
+    @model_validator(mode="after")
+    def _frozen_needs_weights(self) -> Self:
+        if (self.frozen or self.size) and not self.outside_data():
+            raise ValueError("`frozen` and `size` need `pretrained: true`")
+        if self.weights and not self.weights.is_file():
+            raise ValueError(f"there is no file {self.weights}")
+        return self
+
+    def outside_data(self) -> str:
+        return self.architecture if self.pretrained or self.weights else ""
+
+    def depends_on(self) -> list[Path]:
+        return [self._file()] if self.outside_data() else []
+
+    def _file(self) -> Path:
+        return self.weights or from_the_hub(self.architecture)
+
+    def trunk(self, spec: Spec) -> nn.Module | None:
+        return (
+            pretrained(self.architecture, self._file(), self.size, 0, self.options) if self.frozen else None
+        )
+
     def build(self, spec: Spec) -> nn.Module:
+        if self.frozen:
+            return linear_head(spec)
+        if self.outside_data():
+            return pretrained(self.architecture, self._file(), self.size, spec.classes, self.options)
         height, width, channels = spec.shape
         config = timm.get_pretrained_cfg(self.architecture)
         arguments: dict[str, Any] = {"in_chans": channels, "num_classes": spec.classes}
@@ -60,7 +98,7 @@ class Timm(Model):
 
     def _tokenised(self, side: int, native_side: int, arguments: dict[str, Any]) -> nn.Module:
         """Plain vision transformers get an 8×8 grid of patches; other fixed-size models their own size."""
-        if self.architecture in timm.list_models(module=["vision_transformer", "deit"]):
+        if self.architecture.partition(".")[0] in timm.list_models(module=["vision_transformer", "deit"]):
             patch = -(-side // 8)
             arguments |= {"img_size": 8 * patch, "patch_size": patch}
         arguments |= self.options

@@ -1,0 +1,63 @@
+"""One trunk for all of a process's jobs, with its output for a split's rows kept in the cache."""
+
+from dataclasses import dataclass, field
+
+from filelock import Timeout
+
+from bench.api import Array, Model
+from bench.protocol.seeds import digest
+from bench.protocol.split import Split
+from bench.store.cache import Cache
+from bench.store.identity import identity
+from bench.store.sources import source_digest
+from bench.training import trunk as trunks
+from bench.training.hardware import Hardware
+
+_ROWS_IN_AN_ENTRY = 256
+
+
+@dataclass(eq=False)
+class SharedTrunk:
+    """It holds the last trunk used, so that memory stays bounded however many models a suite has."""
+
+    cache: Cache
+    hardware: Hardware
+    _held: dict[str, trunks.Trunk] = field(default_factory=dict)
+    _offered: Split | None = None
+
+    def lend(self, model: Model, split: Split) -> None:
+        if type(model).trunk is Model.trunk:
+            return
+        device = self.hardware.device
+        name = digest(
+            source_digest(trunks.__name__), identity(model), vars(split.spec), self.hardware.device_type
+        )
+        if name in self._held:
+            trunks.lend(self._held[name], model, split.spec, device)
+        elif trunk := trunks.trunk_of(model, split.spec, device):
+            self._held, self._offered = {name: trunk}, None
+        if name in self._held and self._offered is not split:
+            parts = (
+                split.x[start : start + _ROWS_IN_AN_ENTRY]
+                for start in range(0, len(split.x), _ROWS_IN_AN_ENTRY)
+            )
+            self._held[name].offer([(x, _Entry(self.cache, name, self._held[name], x)) for x in parts])
+            self._offered = split
+
+
+@dataclass(eq=False)
+class _Entry:
+    cache: Cache
+    name: str
+    trunk: trunks.Trunk
+    x: Array
+    _was_busy: bool = False
+
+    def __call__(self) -> tuple[Array, Array] | None:
+        key = digest("features", self.name, self.x)
+        try:
+            entry = self.cache.fetch(key, lambda: {"output": self.trunk.compute(self.x)}, wait=self._was_busy)
+        except Timeout:
+            self._was_busy = True
+            return None
+        return self.x, entry["output"]

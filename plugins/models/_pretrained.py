@@ -1,0 +1,71 @@
+"""timm's networks with stored weights, behind their own resizing and normalisation."""
+
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import timm
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from bench.api import InputError
+
+
+@cache
+def from_the_hub(architecture: str) -> Path:
+    from huggingface_hub import hf_hub_download
+
+    config = timm.get_pretrained_cfg(architecture)
+    if config is None or not config.hf_hub_id:
+        raise InputError(f"timm has no weights for {architecture} on the hub; name a file with `weights`")
+    try:
+        return Path(hf_hub_download(config.hf_hub_id, "model.safetensors"))
+    except Exception as error:
+        raise InputError(
+            f"could not get model.safetensors of {config.hf_hub_id} from the Hugging Face hub "
+            f"({type(error).__name__}). Fetch it yourself, and name it with `weights`"
+        ) from error
+
+
+def pretrained(
+    architecture: str, file: Path, size: int | None, classes: int, options: dict[str, Any]
+) -> nn.Module:
+    """With no classes it gives features. The stored classifier is never used."""
+    network: Any = timm.create_model(architecture, num_classes=0, **options)
+    try:
+        stored = safetensors.torch.load_file(file)
+    except (OSError, safetensors.SafetensorError) as error:
+        raise InputError(
+            f"{file} is not a safetensors file ({error}). Pickled weights are never loaded"
+        ) from error
+    # timm's own loader lets any weight be missing once the classifier differs.
+    if missing := network.load_state_dict(stored, strict=False).missing_keys:
+        raise InputError(f"{file} lacks {missing[0]}, so it holds no weights of {architecture}")
+    config = network.pretrained_cfg
+    native = options.get("img_size", config["input_size"][-1])
+    if size not in (None, native) and config.get("fixed_input_size"):
+        if not hasattr(network, "set_input_size"):
+            raise InputError(f"{architecture} takes only size {native}")
+        network.set_input_size(img_size=(size, size))
+    if classes:
+        network.reset_classifier(classes)
+    return nn.Sequential(_AsTrained(size or native, config["mean"], config["std"]), network)
+
+
+class _AsTrained(nn.Module):
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(self, side: int, mean: tuple[float, ...], deviation: tuple[float, ...]) -> None:
+        super().__init__()
+        self.side = side
+        for name, values in (("mean", mean), ("deviation", deviation)):
+            self.register_buffer(name, torch.tensor(values).view(1, -1, 1, 1), persistent=False)
+
+    def forward(self, images: Tensor) -> Tensor:
+        colours = images[:, :3] if images.shape[1] >= 3 else images[:, :1]  # grey spreads to all three
+        shrinks = max(images.shape[2:]) > self.side
+        scaled = functional.interpolate(colours, (self.side, self.side), mode="bilinear", antialias=shrinks)
+        return ((scaled - self.mean) / self.deviation).contiguous(memory_format=torch.channels_last)
