@@ -13,16 +13,18 @@ import safetensors.numpy
 from numpy.typing import ArrayLike
 
 from bench.api import Array, Defense, InputError, Model, Spec, State, as_inputs
-from bench.api.columns import in_order
 from bench.protocol.target import Deployed
 from bench.registry import Registry
 from bench.store.codec import decode, encode
 from bench.store.identity import outside_identity
+from bench.tables import Encoding
+from bench.tables.frames import encoded, in_order
 from bench.training import Network
 from bench.training.hardware import Hardware
+from bench.training.learned import restored
 from bench.training.trunk import head_spec
 
-FORMAT = 1
+FORMAT = 2
 _MANIFEST, _ARRAYS = "defense.json", "arrays.safetensors"
 _ORACLE_WARNING = "This folder holds an oracle, which reveals who is in the training set. Keep it private."
 
@@ -42,6 +44,8 @@ class Fitted:
     state: State = field(repr=False)
     columns: list[str] | None = None
     """The names of a DataFrame's columns, by which those of a query are matched."""
+    encoding: Encoding | None = None
+    """How its categories, dates, gaps and text became features."""
 
     def predict(self, x: ArrayLike) -> Array:
         """A label for each row, as labels were given to `fit`."""
@@ -51,13 +55,14 @@ class Fitted:
         return Deployed(self.defense, self.state, self.spec).probs(self._queries(x))
 
     def _queries(self, x: ArrayLike) -> Array:
-        queries = as_inputs(np.asarray(in_order(x, self.columns, "x")), "x")
+        x = in_order(x, self.columns, "x") if self.encoding is None else encoded(x, self.encoding, "x")
+        queries = as_inputs(np.asarray(x), "x", surely_images=self.spec.is_image)
         if queries.shape[1:] != self.spec.shape:
             raise InputError(f"x has shape {np.shape(x)}; expected a batch of records of {self.spec.shape}")
         return queries
 
     def save(self, folder: str | Path) -> None:
-        """Write a new folder that only its owner can read. It holds no pickle and no training row."""
+        """Write a new folder that only its owner can read. It holds no pickle."""
         folder = Path(folder).expanduser()
         if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
             raise InputError(f"{folder} already exists and is not an empty folder; save to a new one")
@@ -72,6 +77,7 @@ class Fitted:
             "shape": self.spec.shape,
             "classes": self.classes.tolist(),
             "columns": self.columns,
+            "encoding": self.encoding and self.encoding.as_json(),
             "facts": self.facts,
             "notes": self.notes,
             "sha256": hashlib.sha256(payload).hexdigest(),
@@ -111,7 +117,7 @@ def load(folder: str | Path, *, device: str = "auto") -> Fitted:
             raise InputError("the weights of its frozen trunk are not the ones that it was fitted on")
 
         def restore(parts: State) -> Network:
-            return Network(model, spec, device=device, **parts)
+            return restored(parts, model, spec, device)
 
         state = decode(manifest["state"], safetensors.numpy.load(payload), restore)
         classes = np.array(manifest["classes"])
@@ -124,6 +130,7 @@ def load(folder: str | Path, *, device: str = "auto") -> Fitted:
             manifest["notes"],
             state,
             manifest.get("columns"),
+            Encoding.from_json(manifest["encoding"]) if manifest.get("encoding") else None,
         )
     except (OSError, ValueError, KeyError, TypeError) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else error

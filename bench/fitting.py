@@ -2,15 +2,27 @@
 
 import secrets
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
-from bench.api import Array, Defense, InputError, NotApplicable, Recipe, Samples, Spec, as_inputs, as_labels
-from bench.api.columns import column_names, in_order
+from bench.api import (
+    Array,
+    Defense,
+    InputError,
+    Learner,
+    NotApplicable,
+    Recipe,
+    Samples,
+    Spec,
+    as_inputs,
+    as_labels,
+)
+from bench.api.plugins import NO_GRADIENTS
 from bench.engine.checks import check_model
 from bench.engine.defender import Defender
 from bench.fitted import Fitted
@@ -21,6 +33,8 @@ from bench.suite import layers
 from bench.suite.entries import Builder
 from bench.suite.nodes import Node, read_yaml
 from bench.suite.validation import validated
+from bench.tables import Encoding, Notation
+from bench.tables.frames import column_names, describe_fault, encoded, in_order, named, needs_encoding
 from bench.training.hardware import Hardware
 from bench.training.layers import outside_data_of
 
@@ -37,6 +51,8 @@ def fit(
     training: Mapping[str, Any] | None = None,
     spare: Spare = None,
     classes: ArrayLike | None = None,
+    text: Sequence[str] = (),
+    encoder: str | None = None,
     seed: int | None = None,
     device: str = "auto",
 ) -> Fitted:
@@ -44,7 +60,8 @@ def fit(
 
     `spare` rows are not trained on and not protected. Without a `seed`, a secret one is drawn and not
     kept: whoever knows it can recompute a private defense's noise. `classes` lists every label that
-    could occur. Without it the list is taken from `y`, and treated as public.
+    could occur. Without it the list is taken from `y`, and treated as public. `text` names a
+    DataFrame's columns of free text, and `encoder` a sentence encoder for them.
     """
     registry, seed = Registry.discover(), secrets.randbits(128) if seed is None else int(seed)
     builder = Builder(registry, {})
@@ -53,11 +70,22 @@ def fit(
     architecture = own_model or builder.single("model", default_model)
     recipe = validated(Recipe, Node(None, "training").holding(training or {}), "training")
 
+    columns, encoding = column_names(x), None
+    if needs_encoding(x) or text:
+        encoding = _encoding(
+            x, spare, [text] if isinstance(text, str) else text, encoder, stream(seed, "spare")
+        )
+        x = encoded(x, encoding, "x")
+        if isinstance(spare, tuple | list) and len(spare) == 2:
+            spare = encoded(spare[0], encoding, "spare x"), spare[1]
     rows, held_out, labels = _divide(x, y, spare, classes, stream(seed, "spare"))
     spec = Spec(rows.x.shape[1:], len(labels))
     check_model(architecture, spec, registry)
     _check_needs(plugin, spec, len(held_out), registry)
-    if spare is None and not spec.is_image:
+    if isinstance(architecture, Learner):
+        if "gradients" in plugin.required():
+            raise InputError(f"{registry.name_of(plugin)}: {NO_GRADIENTS}")
+    elif spare is None and not spec.is_image:
         raise InputError(
             f"a table's columns are scaled by its spare rows. {_PASS_SPARE}; spare=0 leaves them as they are"
         )
@@ -72,9 +100,37 @@ def fit(
             raise InputError(str(error)) from error
     if outside := outside_data_of(architecture):
         ctx.note(f"it starts from {outside}, whose training data is not protected")
+    if encoding and not len(held_out) and "epsilon" in ctx.facts:
+        ctx.note("categories and the fills of gaps were taken from x, and ε does not cover them; pass spare=")
+    ctx.notes += [
+        f"{made.name}: {made}" for made in (encoding.columns if encoding else ()) if "left out" in made.kind
+    ]
     if classes is None and "epsilon" in ctx.facts:
         ctx.note("the list of classes was taken from y, and ε does not cover it; pass classes= instead")
-    return Fitted(plugin, architecture, spec, labels, ctx.facts, ctx.notes, state, column_names(x))
+    return Fitted(plugin, architecture, spec, labels, ctx.facts, ctx.notes, state, columns, encoding)
+
+
+def _encoding(
+    x: Any, spare: Spare, text: Sequence[str], encoder: str | None, rng: np.random.Generator
+) -> Encoding:
+    """Its levels and fills come from the spare rows, if there are any, and so tell nothing of a member."""
+    frame = named(x, None, "x")
+    if unknown := [name for name in text if name not in frame.columns]:
+        raise InputError(f"text names {unknown[0]!r}, which is not a column of x")
+    public = np.ones(len(frame), dtype=bool)
+    if isinstance(spare, tuple | list) and len(spare) == 2:
+        others = named(spare[0], list(frame.columns), "spare x")
+        frame, public = (
+            pd.concat([frame, others], ignore_index=True),
+            np.r_[~public, np.ones(len(others), dtype=bool)],
+        )
+    elif isinstance(spare, float) and 0 < spare < 1:
+        public = _spared(len(frame), spare, rng)
+    return Encoding.fit(frame, Notation(), describe_fault, text=text, encoder=encoder, public=public)
+
+
+def _spared(rows: int, share: float, rng: np.random.Generator) -> Array:
+    return rng.permutation(rows) < share * rows
 
 
 def _divide(
@@ -89,7 +145,7 @@ def _divide(
         ):
             raise InputError("spare rows must have the shape of x, and labels that y has too")
     elif isinstance(share := spare or 0, int | float) and 0 <= share < 1:
-        spared = rng.permutation(len(rows)) < share * len(rows)
+        spared = _spared(len(rows), share, rng)
         rows, held_out = rows[~spared], rows[spared]
     else:
         raise InputError(f"spare is {repr(spare)[:60]}. {_PASS_SPARE}")

@@ -2,4 +2,6 @@
 datasets: [fashion-sample]
 model: small-cnn
 per_dataset:
-  csv: {model: mlp}
+  table: {model: mlp}
+  adult: {model: mlp}
+  banking77: {model: mlp}

@@ -34,12 +34,28 @@ profiles:
       pate-no-noise: {queries: 2000}
   cpu:
     title: "RQ3: MIAShield and five other defenses, tuned on CIFAR-10"
+    defenses: &with-scatter
+      - none
+      - {use: none, label: none+aug, note: a control that the paper omits}
+      - {use: ensemble, note: a control that the paper omits}
+      - {use: miashield, oracle: ase, label: miashield-ase}
+      - {use: dp-sgd, epsilon: 1, label: dp-sgd-1}
+      - {use: dp-sgd, epsilon: 8, label: dp-sgd-8}
+      - {use: dp-sgd, epsilon: 1, model: scatter, label: dp-sgd-1-scatter, note: &best DP-SGD at its best}
+      - {use: dp-sgd, epsilon: 8, model: scatter, label: dp-sgd-8-scatter, note: *best}
+      - {use: pate, epsilon: 1, label: pate-1}
+      - {use: pate, epsilon: 8, label: pate-8}
+      - {use: pate, epsilon: null, label: pate-no-noise}
+      - memguard
+      - stacking
+      - mmd-mixup
     settings:
       dp-sgd-1: {training: {epochs: 10, lr: 1, momentum: 0}}
       pate-1: {queries: 20}
       pate-no-noise: {queries: 3000}
   paper:
     title: "RQ3: MIAShield and five other defenses, which are not tuned at this scale"
+    defenses: *with-scatter
     settings:
       dp-sgd-1: {training: {epochs: 15, lr: 0.1}}
       pate-1: {queries: 20}

@@ -25,6 +25,7 @@ SMALL = SMALL_DEFENSES | {
     "edge-walk": {"queries": 16},
     "timm": {"architecture": "test_resnet"},
     "npz": {"path": "data/cifar10.npz"},
+    "table": {"path": "data/table.csv"},
     "csv": {"path": "data/table.csv"},
     "image-folder": {"path": "data/images"},
 }
@@ -41,6 +42,8 @@ def write_data():
 
 @pytest.mark.parametrize(("kind", "name"), BUILT_IN)
 def test_every_built_in_plugin_keeps_its_contract(kind, name, registry):
+    if name in ("adult", "banking77"):
+        pytest.skip("its checksum admits only the real file; test_tables.py serves a stand-in")
     write_data()
     entry = Node(None, name).holding({"use": name} | SMALL.get(name, {}))
     assert_contract(Builder(registry, {}).single(kind, entry))

@@ -13,7 +13,6 @@ import pytest
 from PIL import Image
 
 from bench.api import InputError
-from bench.plugins.datasets._csv import read_csv
 from bench.plugins.datasets.ch_mnist import ChMnist
 from bench.plugins.datasets.cifar import Cifar10, Cifar100
 from bench.plugins.datasets.fashion_mnist import FashionMnist
@@ -168,37 +167,3 @@ def test_ch_mnist_reads_the_archive_and_the_kaggle_file_alike(serve):
         rows = dataset.load(Path("data")).train
         assert np.array_equal(rows.x, np.repeat([50, 200], 4096).reshape(2, 64, 64, 1))
         assert rows.y.tolist() == [0, 1]
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "a,b,label\n1.5,2,1\n3,4,2\n",
-        "a,b,ｌａｂｅｌ\n1.5,2,１\n3,4,2\n",
-        "p10,p9,label\n2,1.5,1\n4,3,2\n",
-        '\ufeffMy label, mine\r\n\r\nA ; B; Label\r\n1,5; 2 ;1\r\n;;\r\n"3";4;2,0',
-        "\tlabel\ta\tb\t\n0\t1\t1.5\t2\t\n1\t2\t3\t4\t\n",
-    ],
-)
-def test_csv_forms_give_the_same_rows(text):
-    Path("rows.csv").write_bytes(text.encode())
-    rows = read_csv(Path("rows.csv"), "label")
-    assert (rows.x.tolist(), rows.y.tolist()) == ([[1.5, 2], [3, 4]], [1, 2])
-
-
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        ("a,class\n1,2", "no header that names 'label'"),
-        ("a,label\n1,x\n\n1,5,x", "rows.csv:4: this row has 3 cells"),
-        ("a,label\nn/a,x", "rows.csv:2: column 'a' holds 'n/a'"),
-        ("a,label\n1,", "label is missing"),
-        ("a,label\n1,>50K\n2,>50K.", "may be one class"),
-        ("a;label\n1.234;x", "thousands"),
-        ("a;label\n1.234;x\n0,5;y", "rows.csv:2: '1.234'"),
-    ],
-)
-def test_an_unclear_csv_names_the_cause(text, cause):
-    Path("rows.csv").write_text(text)
-    with pytest.raises(InputError, match=cause):
-        read_csv(Path("rows.csv"), "label")

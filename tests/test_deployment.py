@@ -154,6 +154,6 @@ def test_a_folder_is_neither_overwritten_nor_misread(fashion):
     Path("saved/arrays.safetensors").write_bytes(b"other")
     with pytest.raises(InputError, match="damaged"):
         bench.load("saved")
-    Path("saved/defense.json").write_text(json.dumps({"format": 2}))
+    Path("saved/defense.json").write_text(json.dumps({"format": 99}))
     with pytest.raises(InputError, match="upgrade"):
         bench.load("saved")

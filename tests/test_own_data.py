@@ -1,5 +1,6 @@
-"""Folders of images and CSV tables, as people really save them."""
+"""Folders of images and arrays, as people really save them."""
 
+import itertools
 import json
 from pathlib import Path
 
@@ -8,12 +9,9 @@ import pytest
 from PIL import ExifTags, Image
 
 from bench.api import InputError
-from bench.plugins.datasets.csv_table import CsvTable
 from bench.plugins.datasets.image_folder import ImageFolder
 from bench.plugins.datasets.npz import Npz
 from helpers import SMALL_DEFENSES
-
-CLEAN = "height,weight,label\n1.5,60,cat\n2.25,70,big dog\n3,80.5,cat\n4,90,big dog\n"
 
 
 def save(image, name, **options):
@@ -23,11 +21,6 @@ def save(image, name, **options):
 
 def folder(**parameters):
     return ImageFolder(path=Path("images"), **parameters).load(Path())
-
-
-def table(text, **parameters):
-    Path("table.csv").write_bytes(text.encode())
-    return CsvTable(path=Path("table.csv"), **parameters).load(Path()).train
 
 
 def test_mixed_sizes_and_modes_give_the_same_grey():
@@ -98,42 +91,91 @@ def test_arrays_past_a_limit_are_refused(monkeypatch):
         Npz(path=Path("wide.npz")).load(Path())
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        CLEAN,
-        "\ufeff" + CLEAN.replace("\n", "\r\n"),
-        CLEAN.upper().replace("CAT", "Cat", 1).replace(",", " , "),
-        "Pets, 2026\n\n" + CLEAN.replace("\n", "\n,,\n"),
-        CLEAN.replace(",", ";").replace(".", ","),
-        "".join(f"{number or ''},{line}\n" for number, line in enumerate(CLEAN.splitlines())),
-    ],
-    ids=["clean", "windows", "case and spaces", "title and empty rows", "decimal commas", "row numbers"],
-)
-def test_each_form_of_a_table_reads_alike(text):
-    rows = table(text)
-    assert rows.x.tolist() == [[1.5, 60], [2.25, 70], [3, 80.5], [4, 90]]
-    assert list(rows.y) == [1, 0, 1, 0]
+def test_parts_by_other_names_are_no_classes_and_unknown_ones_are_asked_about():
+    for part, name in itertools.product(("Training", "Testing", "val"), ("cat", "dog")):
+        save(Image.new("L", (8, 8)), f"{part}/{name}/0.png")
+    data = folder()
+    assert (data.classes, len(data.train), len(data.test), data.ids[0]) == (
+        ["cat", "dog"],
+        2,
+        4,
+        "Training/cat/0.png",
+    )
+    for part, other in (("Training", "site 1"), ("Testing", "site 2"), ("val", "site 3")):
+        Path("images", part).rename(Path("images", other))
+    with pytest.raises(InputError, match="Set `top_folders`"):
+        folder()
+    assert [len(folder(top_folders=which).classes) for which in ("parts", "classes")] == [2, 3]
 
 
-def test_a_column_can_be_ignored():
-    assert table(CLEAN.replace("70", "heavy"), ignore=["Weight"]).x.tolist() == [[1.5], [2.25], [3], [4]]
+def test_letters_in_both_cases_are_two_classes():
+    for name in "aAb":
+        save(Image.new("L", (8, 8)), f"{name}/0.png")
+    assert folder().classes == ["A", "a", "b"]
 
 
-@pytest.mark.parametrize(
-    ("text", "parameters", "cause"),
-    [
-        (CLEAN, {"label_column": "kind"}, "no header that names 'kind'"),
-        (CLEAN, {"ignore": ["id"]}, "no column 'id'"),
-        (CLEAN, {"label_column": "height", "ignore": ["label"]}, "fractions"),
-        (CLEAN.replace("80.5,cat", "80.5,bird"), {}, "3 values in 4 rows"),
-        (CLEAN.replace("70", ""), {}, "table.csv:3: column 'weight'"),
-        ("size;label\n1.234;a\n2.500;b\n", {}, "thousands separator"),
-    ],
-)
-def test_a_bad_table_names_its_fault(text, parameters, cause):
-    with pytest.raises(InputError, match=cause):
-        table(text, **parameters)
+def test_twelve_bits_in_sixteen_keep_their_levels():
+    ramp = np.arange(256, dtype=np.uint16).reshape(16, 16)
+    save(Image.fromarray(ramp * 16), "a/0.png")
+    save(Image.fromarray(ramp), "b/0.png")
+    assert np.array_equal(folder().train.x[..., 0], [ramp, ramp // 16])
+    assert folder(bits=16).train.x.max() == 15
+
+
+def test_oversized_images_are_refused_without_decoding_one(monkeypatch):
+    save(Image.new("L", (600, 600)), "a/0.png")
+    monkeypatch.delattr("PIL.ImageFile.ImageFile.load")
+    monkeypatch.setattr(Image.Image, "load", lambda image: pytest.fail("it was decoded"))
+    with pytest.raises(InputError, match="set a smaller `size`"):
+        folder()
+
+
+def test_medmnists_names_are_read():
+    images, labels = np.zeros((4, 8, 8), np.uint8), np.arange(4)[:, None] % 2
+    np.savez(
+        "med.npz",
+        **{
+            f"{part}_{what}": value
+            for part in ("train", "val", "test")
+            for what, value in (("images", images), ("labels", labels))
+        },
+    )
+    data = Npz(path=Path("med.npz")).load(Path())
+    assert (data.train.x.shape, list(data.test.y)) == ((4, 8, 8, 1), [0, 1] * 4)
+
+
+def test_series_are_not_rounded_as_images():
+    series = np.random.default_rng(0).random((20, 16, 3)) * [0.001, 1, 1]
+    np.savez("series.npz", x=series, y=np.arange(20) % 2)
+    with pytest.raises(InputError, match="Set `layout: table`"):
+        Npz(path=Path("series.npz")).load(Path())
+    np.testing.assert_allclose(
+        Npz(path=Path("series.npz"), layout="table").load(Path()).train.x, series.reshape(20, -1)
+    )
+    assert Npz(path=Path("series.npz"), layout="images").load(Path()).train.x.shape == (20, 16, 3, 1)
+
+
+def test_token_ids_reach_an_embedding_as_they_are(run, install):
+    source = """
+        from torch import nn
+
+        class Bag(nn.EmbeddingBag):
+            def forward(self, x):
+                return super().forward(x.long())
+
+        class Tokens(Model):
+            def build(self, spec):
+                return Bag(50, spec.classes)
+
+        @hookimpl
+        def bench_models():
+            return {"tokens": Tokens}
+    """
+    install("tokens", source)
+    y = np.arange(700) % 2
+    np.savez("tokens.npz", x=np.random.default_rng(0).integers(25, size=(700, 12)) + 25 * y[:, None], y=y)
+    finished = run("datasets: [{use: npz, path: tokens.npz}]\nmodel: tokens\ntraining: {epochs: 20, lr: 1}")
+    assert finished.results.test_accuracy[0] > 0.95
 
 
 def test_on_a_table_with_rare_classes_all_works_but_what_needs_images(cli, registry):

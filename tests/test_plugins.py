@@ -123,7 +123,7 @@ def test_a_bad_plugin_file_stops_the_run(source, cause, run):
     assert cause in finished.stderr
 
 
-@pytest.mark.parametrize("kind", ["attack", "defense", "oracle"])
+@pytest.mark.parametrize("kind", ["attack", "defense", "oracle", "model", "dataset"])
 def test_a_new_package_passes_its_test_and_runs_its_suite(kind, cli, install):
     assert cli("new", kind, "my-idea").status == 0
     project = tomllib.loads(Path("my-idea/pyproject.toml").read_text())
@@ -133,7 +133,9 @@ def test_a_new_package_passes_its_test_and_runs_its_suite(kind, cli, install):
     small = ["split.train=120", "training.epochs=1", "settings.miashield.training.epochs=1"]
     finished = cli("run", "my-idea/suite.yaml", "--out", "out", *(f"--set={change}" for change in small))
     assert set(finished.results.status) == {"ok"}
-    assert "my-idea" in " ".join([*finished.results.defense, *finished.results.attack])
+    assert "my-idea" in " ".join(
+        [*finished.results.defense, *finished.results.attack, *finished.results.dataset]
+    )
 
 
 @pytest.mark.parametrize(

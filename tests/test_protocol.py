@@ -23,7 +23,9 @@ def test_the_embedded_sample_gets_the_quick_sizes(fashion):
 
 def test_parts_overlap_neither_by_index_nor_by_content():
     split = draw(Pool.of(Data(numbered(320) + numbered(200))), SplitSizes(), seed=0)
-    assert len(np.unique(split.x)) == len(split.x) == 320
+    assert (len(np.unique(split.x)), len(split.x)) == (320, 520)
+    inside = split.is_member(np.arange(520))
+    assert not set(split.x[inside, 0]) & set(split.x[~inside, 0])
     for first, second in itertools.combinations(
         [split.calibration, split.spare, split.known, split.candidates], 2
     ):
@@ -155,3 +157,15 @@ def test_an_attack_that_declares_spare_gets_non_members_that_are_not_scored():
     audit(Population(), Deployed(Echo(), {}, split.spec), split, np.random.default_rng(0))
     assert len(seen) == 20
     assert not set(seen) & set(split.x[np.r_[split.train, split.candidates], 0])
+
+
+def test_a_persons_rows_move_together_in_the_split_and_in_every_reference():
+    rows, person = numbered(900), np.arange(900) // 3
+    rows.x[3] = rows.x[0]  # which joins the first two persons
+    split = draw(Pool.of(Data(rows, persons=person)), SplitSizes(), seed=0)
+    owner = person[split.record].clip(1)
+    assert len(set(owner[split.candidates])) == len(split.candidates)
+    assert len(split.train) >= 3 * 112
+    for world in (split, split.reference(0, 0), split.reference(0, 1)):
+        inside = world.is_member(np.arange(len(split.x)))
+        assert not set(owner[inside]) & set(owner[~inside])

@@ -123,7 +123,7 @@ def test_every_defense_fits_a_frozen_model_and_reloads_it(name, fashion):
 def test_a_frozen_network_gives_timms_own_features_and_a_whole_module(fashion, context):
     network, model = store_weights(), Timm(**{key: FROZEN[key] for key in FROZEN if key != "use"})
     pixels = torch.tensor(fashion.x[:4]).permute(0, 3, 1, 2) / 255
-    scaled = nn.functional.interpolate(pixels.expand(-1, 3, -1, -1), 32, mode="bilinear")
+    scaled = nn.functional.interpolate(pixels.expand(-1, 3, -1, -1), 32, mode="bicubic").clamp(0, 1)
     mean, deviation = (torch.tensor(network.pretrained_cfg[key])[:, None, None] for key in ("mean", "std"))
     expected = network.forward_head(network.forward_features((scaled - mean) / deviation), pre_logits=True)
     np.testing.assert_allclose(trunk_of(model, SPEC, "cpu")(fashion.x[:4]), expected.detach(), atol=1e-4)
@@ -184,3 +184,15 @@ def test_a_trunk_that_mixes_records_is_refused():
 
     with pytest.raises(InputError, match="nothing but that record"):
         trunk_of(Mixing(), SPEC, "cpu")
+
+
+def test_dp_sgd_on_a_trunk_needs_no_settings_and_obeys_a_given_rate(fashion):
+    x, y, unseen = fashion.x[:1000, ::2, ::2], fashion.y[:1000], fashion[1000:1300]
+    entry = {"use": "dp-sgd", "model": "scatter", "accountant": "rdp"}
+    chosen, given = (
+        bench.fit(entry | more, x, y, spare=0.2, seed=0)
+        for more in ({}, {"training": {"lr": 1e-9, "epochs": 1}})
+    )
+    assert (chosen.predict(unseen.x[:, ::2, ::2]) == unseen.y).mean() > 0.6
+    assert ("lr" in chosen.facts, "lr" in given.facts) == (True, False)
+    np.testing.assert_allclose(given.predict_proba(x[:2]), 0.1, atol=1e-6)

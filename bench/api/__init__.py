@@ -5,7 +5,7 @@ from bench.api.calibration import calibrate, floored_log_odds
 from bench.api.context import AttackContext, DefenseContext, Queries, Reference, Shards, Target
 from bench.api.data import Array, Data, Samples, Spec, State
 from bench.api.errors import InputError, NotApplicable
-from bench.api.plugins import Attack, Dataset, Defense, Model, Oracle, Plugin, ReferenceAttack
+from bench.api.plugins import Attack, Dataset, Defense, Learner, Model, Oracle, Plugin, ReferenceAttack
 from bench.api.recipe import PAPER_AUGMENTATION, Augmentation, Recipe, RecipeChanges
 from bench.api.settings import Settings
 
@@ -22,6 +22,7 @@ __all__ = [
     "Defense",
     "DefenseContext",
     "InputError",
+    "Learner",
     "Model",
     "NotApplicable",
     "Oracle",

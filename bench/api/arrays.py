@@ -9,7 +9,7 @@ MAX_SIDE = 512
 MAX_DATA_BYTES = 8 << 30
 
 
-def as_inputs(x: Array, where: str) -> Array:
+def as_inputs(x: Array, where: str, *, surely_images: bool = False) -> Array:
     """Images as uint8 N×H×W×C, or a table as float32 N×D."""
     if x.dtype.kind not in "buif":
         raise InputError(f"{where} must hold numbers, not {x.dtype}")
@@ -21,6 +21,11 @@ def as_inputs(x: Array, where: str) -> Array:
         if np.abs(x).max() > np.finfo(np.float32).max:
             raise InputError(f"{where} holds numbers too large for float32")
         return x.astype(np.float32)
+    if x.ndim == 3 and not surely_images and _may_be_series(x):
+        raise InputError(
+            f"{where} has shape {x.shape}, so it may hold series, which would be spoiled as 8-bit images. "
+            "Set `layout: table` or `layout: images`; in Python, pass N×D or N×H×W×1"
+        )
     x = x[..., None] if x.ndim == 3 else x
     if x.shape[3] > 4:
         hint = "; for N×C×H×W, save x.transpose(0, 2, 3, 1)" if x.shape[1] <= 4 else ""
@@ -32,9 +37,21 @@ def as_inputs(x: Array, where: str) -> Array:
         return np.rint(x.astype(np.float32) * 255).astype(np.uint8)
     if low < 0 or high > 255 or (x.dtype.kind == "f" and (x % 1).any()):
         raise InputError(
-            f"{where} spans {low:g} to {high:g}; pixels must be whole numbers in 0..255 or floats in 0..1"
+            f"{where} spans {low:g} to {high:g}; pixels must be whole numbers in 0..255 or floats in 0..1. "
+            "For other numbers, set `layout: table`"
         )
     return x.astype(np.uint8, copy=False)
+
+
+def _may_be_series(x: Array) -> bool:
+    """Long and thin, or with a column that varies and that rounding would flatten."""
+    if x.dtype.kind == "b" or x.dtype == np.uint8:
+        return False
+    low, high = x.min(axis=(0, 1)), x.max(axis=(0, 1))
+    flattened = (
+        x.dtype.kind == "f" and ((high - low > 1e-6) & (np.rint(low * 255) == np.rint(high * 255))).any()
+    )
+    return bool(flattened or (min(x.shape[1:]) < 8 and max(x.shape[1:]) > 2 * min(x.shape[1:])))
 
 
 def as_labels(y: Array, rows: int, where: str) -> Array:

@@ -111,6 +111,10 @@ class DefenseContext(Protocol):
     def has_trunk(self) -> bool:
         """Whether the model has a frozen trunk. New inputs are then dear, and training never augments."""
 
+    @property
+    def has_gradients(self) -> bool:
+        """False if the model is a `Learner`, which takes no objective."""
+
     def rng(self, purpose: str) -> np.random.Generator:
         """A stream fixed by the seed and the purpose, the same for every defense."""
 

@@ -44,6 +44,12 @@ class Data:
     """Such as `sex`, with a value for each row. Leaks are also looked for within each value."""
     columns: Sequence[str] | None = None
     """The name of each feature of a table."""
+    persons: Array | None = None
+    """Rows with one value fall on one side together."""
+    reading: Mapping[str, str] = field(default_factory=dict)
+    """What was made of each column of a file, for `bench plan` and the report."""
+    outside_data: str = ""
+    """The pretrained model that made the features, if any."""
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from pydantic import Field, PositiveInt
 
 from bench.api.context import AttackContext, DefenseContext, Queries, Shards, Target
 from bench.api.data import Array, Data, Samples, Spec, State
+from bench.api.errors import NotApplicable
 from bench.api.recipe import RecipeChanges
 from bench.api.settings import Settings
 
@@ -18,13 +19,15 @@ if TYPE_CHECKING:
 
     from bench.training import Network
 
+NO_GRADIENTS = "it needs gradients, and the model is not a network"
+
 
 class Plugin(Settings):
     """A method and its parameters, which are its annotated fields."""
 
     kind: ClassVar[str]
     needs: ClassVar[Set[str]] = frozenset()
-    """`images`, `spare`; for attacks also `probs`, `labels`, `known`, `references`, `train`, `weights`."""
+    """`images`, `spare`, `gradients`; for attacks `probs`, `labels`, `known`, `references`, and so on."""
     paper: ClassVar[str] = ""
     """Where the method was published."""
     libraries: ClassVar[tuple[str, ...]] = ()
@@ -68,6 +71,21 @@ class Model(Plugin):
     def outside_data(self) -> str:
         """The name of the pretrained weights that it starts from, if any. Tables mark it."""
         return ""
+
+
+class Learner(Model):
+    """A model that is not a torch network, such as a forest. Defenses that need `gradients` skip it."""
+
+    @abstractmethod
+    def fit(self, x: Array, y: Array, seed: int) -> State:
+        """x is float32 N×D, with pixels in 0..1. y counts from 0, and holds every class, two or more."""
+
+    @abstractmethod
+    def probs(self, state: State, x: Array) -> Array:
+        """[N, the classes that `fit` saw] probabilities."""
+
+    def build(self, spec: Spec) -> "nn.Module":
+        raise NotApplicable(NO_GRADIENTS)
 
 
 class Oracle(Plugin):

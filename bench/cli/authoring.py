@@ -22,7 +22,7 @@ def list_plugins(
 
 
 def new(
-    kind: Annotated[str, typer.Argument(help="attack, defense or oracle.")],
+    kind: Annotated[str, typer.Argument(help="attack, defense, oracle, model or dataset.")],
     name: Annotated[str, typer.Argument(help="Its name in suites, and its new folder.")],
 ) -> None:
     """Write an installable plugin package, with a suite and a test."""

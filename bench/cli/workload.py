@@ -7,6 +7,7 @@ from bench.engine.jobs import Audit, Fit
 from bench.engine.plan import pending
 from bench.engine.planner import Cell, Plan
 from bench.engine.worker import Worker
+from bench.report.notes import reading
 
 _COUNTED = ("to fit", "to score", "cached", "n/a")
 
@@ -19,7 +20,8 @@ def describe_plan(plan: Plan, worker: Worker) -> Iterator[tuple[str, str]]:
     counted: set[str] = set()  # a fit that two rows share belongs to the first
     for dataset, data in plan.data.items():
         sizes = ", ".join(f"{name} {size:,}" for name, size in data["sizes"].items())
-        yield dataset, f"profile {plan.suite.profile}: {sizes}"
+        yield dataset, f"profile {plan.suite.profile}, {data['classes']:,} classes: {sizes}"
+        yield from (("", f"{names}: {kind}") for kind, names in reading(data).items())
         cells = [cell for cell in plan.cells if cell.dataset == dataset]
         for defense in dict.fromkeys(cell.defense for cell in cells):
             own = [cell for cell in cells if cell.defense == defense]

@@ -5,14 +5,14 @@ from numbers import Real
 
 import torch
 
-from bench.api import Attack, Defense, InputError, Model, Plugin, Spec
+from bench.api import Attack, Defense, InputError, Learner, Model, Plugin, Spec
 from bench.protocol.seeds import digest
 from bench.registry import Registry, kind_of, suggestion, with_inner
 from bench.registry.blame import blamed_on
 from bench.store.identity import outside_identity, plugin_identity
 from bench.training.trunk import head_spec
 
-_NEEDS = {"probs", "labels", "known", "references", "images", "spare", "train", "weights"}
+_NEEDS = {"probs", "labels", "known", "references", "images", "spare", "train", "weights", "gradients"}
 _OPTIONAL = {"probs", "known", "spare"}
 
 
@@ -55,6 +55,8 @@ def check_model(model: Model, spec: Spec, registry: Registry) -> None:
         )
     try:
         trained = head_spec(model, spec)
+        if isinstance(model, Learner):
+            return
         with torch.no_grad(), torch.random.fork_rng(devices=[]):
             shape = tuple(model.build(trained).eval()(torch.zeros(2, *trained.shape).movedim(-1, 1)).shape)
     except InputError as error:

@@ -35,7 +35,7 @@ def collect(plan: Plan, outcomes: Mapping[str, Outcome], cache: Cache) -> tuple[
         utility = cache.read(cell.measure.key) if cell.measure and not cell.is_provisional else None
         scored = cache.read(cell.audit.key) if cell.audit else None
         row: dict[str, Any] = dict(utility or {}) | names | {"profile": plan.suite.profile}
-        row["train_rows"] = plan.data[cell.dataset]["sizes"]["train"]
+        row.setdefault("train_rows", plan.data[cell.dataset]["sizes"]["train"])
         row |= {"tuned": cell.tuned} if cell.tuned and not cell.is_provisional else {}
         if cell.measure is None or cell.audit is None:
             row |= {"status": "n/a", "reason": cell.reason}

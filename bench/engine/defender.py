@@ -9,13 +9,15 @@ from typing import Any
 import numpy as np
 from filelock import Timeout
 
-from bench.api import Array, Model, Recipe, Samples, Spec, State
+from bench.api import Array, Learner, Model, NotApplicable, Recipe, Samples, Spec, State
+from bench.api.plugins import NO_GRADIENTS
 from bench.protocol.seeds import derived_seed, digest, stream, whole_seed
 from bench.store.cache import Cache
 from bench.store.identity import identity, parameters
 from bench.store.sources import source_digest
 from bench.training import Network, Objective, loop
 from bench.training.hardware import Hardware
+from bench.training.learned import learn, restored
 from bench.training.trunk import trunk_of
 
 _UNSCALED = "the features are not scaled, for want of spare rows"
@@ -44,6 +46,10 @@ class Defender:
     @property
     def has_trunk(self) -> bool:
         return trunk_of(self._model, self.spec, self._hardware.device) is not None
+
+    @property
+    def has_gradients(self) -> bool:
+        return not isinstance(self._model, Learner)
 
     def rng(self, purpose: str) -> np.random.Generator:
         return stream(*self._seed, "defense", purpose)
@@ -76,6 +82,10 @@ class Defender:
         teachers: Sequence[Network] = (),
     ) -> list[Network]:
         started, recipe, objective = time.perf_counter(), recipe or self.recipe, objective or Objective()
+        if not self.has_gradients:
+            if type(objective) is not Objective:
+                raise NotApplicable(NO_GRADIENTS)
+            recipe, teachers = Recipe(), ()  # a learner has its own settings
         entries: dict[str, State] = {}
         # First take what no other worker is training, then wait for the rest.
         for wait in (False, True):
@@ -89,7 +99,7 @@ class Defender:
 
     def _scale_by(self) -> Array | None:
         """Never the training rows, whose statistics would leak past any guarantee."""
-        if self.spec.is_image and not self.has_trunk:
+        if (self.spec.is_image and not self.has_trunk) or not self.has_gradients:
             return None
         if len(self.spare):
             return self.spare.x
@@ -117,6 +127,7 @@ class Defender:
         key = digest(
             [
                 source_digest(loop.__name__),
+                source_digest(learn.__module__),
                 self._hardware.device_type,
                 self._hardware.precision,
                 seed,
@@ -128,24 +139,17 @@ class Defender:
 
         def compute() -> State:
             started = time.perf_counter()
-            network = loop.train(
-                self._model,
-                self.spec,
-                rows,
-                spare,
-                recipe,
-                objective,
-                self._hardware,
-                seed,
-                teachers,
-                scale_by=scale_by,
-                secret=secret,
-            )
+            network: Network
+            if isinstance(self._model, Learner):
+                network = learn(self._model, self.spec, rows, self._hardware.device, seed)
+            else:
+                given = self._model, self.spec, rows, spare, recipe, objective, self._hardware, seed, teachers
+                network = loop.train(*given, scale_by=scale_by, secret=secret)
             self.trained += 1
             return {"network": network, "seconds": time.perf_counter() - started}
 
         def restore(parts: State) -> Network:
-            return Network(self._model, self.spec, device=self._hardware.device, **parts)
+            return restored(parts, self._model, self.spec, self._hardware.device)
 
         trained, entry = self.trained, self._cache.fetch(key, compute, restore, wait=wait)
         if self.trained > trained and method != [identity(part) for part in (self._model, objective, recipe)]:

@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from bench.api import Attack, Defense, Plugin, ReferenceAttack, Spec
+from bench.api import Attack, Defense, Learner, Plugin, ReferenceAttack, Spec
+from bench.api.plugins import NO_GRADIENTS
 from bench.engine.jobs import Audit, Fit, Measure
 from bench.engine.worker import Worker
 from bench.protocol.audit import granted
@@ -82,7 +83,9 @@ class Planner:
         for attack in self.experiment.attacks:
             audit = None
             if not (
-                reason := unfit or self._unmet(attack) or _without_weights(attack.plugin, defense.plugin)
+                reason := unfit
+                or self._unmet(attack, defense)
+                or _without_weights(attack.plugin, defense.plugin)
             ):
                 description = self.worker.registry.describe(attack.plugin)
                 references = self._references(attack.plugin, defense)
@@ -158,10 +161,14 @@ class Planner:
                 )
         return tuple(self._fit(target, index) for index in range(count))
 
-    def _unmet(self, entry: Entry[Any]) -> str:
+    def _unmet(self, entry: Entry[Any], defense: Entry[Defense] | None = None) -> str:
         parts: list[Plugin] = with_inner(entry.plugin)
         for part in parts:
             name, needs = self.worker.registry.name_of(part), part.required()
+            if {"gradients", "weights"} & set(needs) and isinstance(
+                self.experiment.model_of(defense or entry), Learner
+            ):
+                return NO_GRADIENTS
             if "images" in needs and not self.spec.is_image:
                 return f"{name} needs images, and the data is a table"
             if (

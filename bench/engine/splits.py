@@ -43,7 +43,7 @@ def describe_splits(plan: Plan, cache: Cache) -> tuple[pd.DataFrame, dict[str, d
 
 def _checks(split: Split, sides_given: bool) -> State:
     scored, member = split.samples(split.candidates), split.is_member(split.candidates)
-    found = screening.near_copies(split.x[np.sort(split.train)], scored.x[~member])
+    found = screening.near_copies(split.x[np.setdiff1d(split.train, split.followers[0])], scored.x[~member])
     return found | (blind.blind_check(scored.x, scored.y, member) if sides_given else {})
 
 

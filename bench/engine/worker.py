@@ -27,6 +27,7 @@ from bench.registry.blame import explained, traceback_without_folders
 from bench.store.cache import Cache, CacheError
 from bench.training import Network
 from bench.training.hardware import Hardware
+from bench.training.learned import restored
 
 
 @dataclass(eq=False)
@@ -114,14 +115,15 @@ class Worker:
         seconds = time.perf_counter() - started + ctx.borrowed_seconds
         return {
             "state": state,
-            "about": as_columns(ctx.facts) | {"notes": "; ".join(ctx.notes), "training_seconds": seconds},
+            "about": as_columns(ctx.facts)
+            | {"notes": "; ".join(ctx.notes), "training_seconds": seconds, "train_rows": len(split.train)},
         }
 
     def _deploy(self, job: Fit, kind: type[Network] = RememberingNetwork) -> tuple[Deployed, State]:
         model, spec = self._model(job), self._split(job.split).spec
 
         def restore(parts: State) -> Network:
-            return kind(model, spec, device=self.hardware.device, **parts)
+            return restored(parts, model, spec, self.hardware.device, kind)
 
         entry = self.cache.fetch(job.key, lambda: self._fit(job), restore)
         return Deployed(self.registry.create("defense", job.defense), entry["state"], spec), entry["about"]

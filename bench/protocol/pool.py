@@ -4,6 +4,7 @@ import hashlib
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from bench.api import Array, Data, InputError, Samples, Spec
 from bench.protocol.seeds import digest
@@ -17,13 +18,15 @@ class Names:
     ids: Array | None
     groups: dict[str, Array]
     columns: list[str] | None
+    reading: dict[str, str]
+    outside_data: str
 
     @classmethod
     def of(cls, data: Data, rows: int, spec: Spec) -> "Names":
         classes = list(map(str, range(spec.classes) if data.classes is None else data.classes))
         if len(set(classes)) < max(len(classes), spec.classes):
             raise InputError(f"classes must give a different name to each of the {spec.classes} classes")
-        for name, values in ({"ids": data.ids} | dict(data.groups)).items():
+        for name, values in ({"ids": data.ids, "persons": data.persons} | dict(data.groups)).items():
             if values is not None and np.shape(values) != (rows,):
                 raise InputError(f"{name} must have one value for each of the {rows:,} rows")
         if data.columns is not None and (len(data.columns),) != spec.shape:
@@ -33,6 +36,8 @@ class Names:
             None if data.ids is None else np.asarray(data.ids),
             {name: np.asarray(values) for name, values in data.groups.items()},
             None if data.columns is None else list(map(str, data.columns)),
+            {str(name): str(made) for name, made in data.reading.items()},
+            str(data.outside_data),
         )
 
 
@@ -43,7 +48,9 @@ class Pool:
     spec: Spec
     first_test: int | None
     distinct: Array
-    """The first record of each distinct input. A repeat could be a member and a non-member at once."""
+    """The first record of each person or distinct input. It is the one that is drawn, and scored."""
+    leader: Array
+    """For each record, the distinct one whose side it takes. Else a copy could be on the other side."""
     digest: str
     names: Names
 
@@ -61,11 +68,28 @@ class Pool:
             raise InputError("labels must be one whole number from 0 for each row")
         if len(np.unique(y)) < 2:
             raise InputError("the data has fewer than two classes")
-        first: dict[bytes, int] = {}
-        for record, row in enumerate(x + 0.0 if x.ndim == 2 else x):  # -0.0 and 0.0 are one value
-            first.setdefault(hashlib.sha256(row.tobytes()).digest(), record)
         first_test = None if data.test is None else len(data.train)
         rows = Samples(x, y.astype(np.int64))
         spec = Spec(x.shape[1:], int(y.max()) + 1)
-        distinct, names = np.array(list(first.values())), Names.of(data, len(rows), spec)
-        return cls(rows, spec, first_test, distinct, digest(x, rows.y, first_test), names)
+        names, leader = Names.of(data, len(rows), spec), _leaders(x, data.persons)
+        distinct = np.flatnonzero(leader == np.arange(len(x)))
+        # Without persons, the leaders follow from x.
+        identity = digest(x, rows.y, first_test, *[leader] * (data.persons is not None))
+        return cls(rows, spec, first_test, distinct, leader, identity, names)
+
+
+def _leaders(x: Array, persons: Array | None) -> Array:
+    """The first record that each is linked to, by equal inputs or by a person, directly or through others."""
+    if x.ndim == 2:  # -0.0 and 0.0 are one value
+        prints = pd.util.hash_pandas_object(pd.DataFrame(x + 0.0, copy=False), index=False).to_numpy()
+    else:
+        prints = np.array([hashlib.sha256(row.tobytes()).hexdigest() for row in x], dtype=object)
+    unit = pd.factorize(prints)[0]
+    if persons is not None:
+        from scipy.sparse import coo_array, csgraph
+
+        person = len(x) + pd.factorize(np.asarray(persons), use_na_sentinel=False)[0]
+        links = coo_array((np.ones(len(x), dtype=bool), (unit, person)), shape=(2 * len(x), 2 * len(x)))
+        unit = csgraph.connected_components(links, directed=False)[1][unit]
+    _, first, inverse = np.unique(unit, return_index=True, return_inverse=True)
+    return np.asarray(first[inverse])

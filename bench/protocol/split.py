@@ -36,6 +36,8 @@ class Split:
     unused: Array = field(default_factory=lambda: np.arange(0))
     """Non-members that no plugin sees: the validation rows, unless they are scored."""
     validation: Array = field(default_factory=lambda: np.arange(0))
+    followers: Array = field(default_factory=lambda: np.zeros((2, 0), dtype=np.int64))
+    """The further rows of each person or repeated input, and under each the row whose side it takes."""
 
     @property
     def spec(self) -> Spec:
@@ -62,8 +64,14 @@ class Split:
         """The same split with a random half of the candidates as members. Pairs are complementary."""
         rng = stream(seed, "reference pair", index // 2)
         halves = [np.split(rng.permutation(part), 2)[index % 2] for part in (self.candidates, self.canaries)]
-        others = self.train[~np.isin(self.train, np.r_[self.candidates, self.canaries])]
-        return replace(self, train=rng.permutation(np.concatenate([others, *halves])))
+        others = self.train[~np.isin(self.train, self.with_followers(np.r_[self.candidates, self.canaries]))]
+        return replace(
+            self, train=rng.permutation(np.r_[others, self.with_followers(np.concatenate(halves))])
+        )
+
+    def with_followers(self, part: Array) -> Array:
+        rows, leaders = self.followers
+        return np.concatenate([part, rows[np.isin(leaders, part)]])
 
     def of_canaries(self) -> "Split":
         """The same split, for an attack on the canaries alone."""
@@ -139,8 +147,10 @@ def draw(pool: Pool, asked: SplitSizes, seed: int) -> Split:
         # A defense answers otherwise for the rows that it was calibrated on, so it gets unscored ones.
         unscored = np.setdiff1d(train, np.r_[member["known"], calibration[:each]])
         calibration, unused = unscored[::-1][: len(calibration)], unused[each:]
+    followers, leaders = _followers(asked, pool, record)
+    positions, record = len(record) + np.arange(len(followers)), np.concatenate([record, followers])
     rows = pool.rows[record]
-    return Split(
+    split = Split(
         rows.x,
         rows.y,
         pool.spec.classes,
@@ -153,7 +163,23 @@ def draw(pool: Pool, asked: SplitSizes, seed: int) -> Split:
         measured,
         unused=unused,
         validation=other["validation"],
+        followers=np.array([positions, leaders]),
     )
+    if not len(followers):
+        return split
+    return replace(
+        split, train=rng.permutation(split.with_followers(train)), spare=split.with_followers(split.spare)
+    )
+
+
+def _followers(asked: SplitSizes, pool: Pool, drawn: Array) -> tuple[Array, Array]:
+    """The other records of those drawn, and their leaders' positions."""
+    record, position = np.arange(len(pool.leader)), np.full(len(pool.leader), -1)
+    position[drawn] = np.arange(len(drawn))
+    follows = (pool.leader != record) & (position[pool.leader] >= 0)
+    if asked.boundary == "official":  # a test row is never trained on, so one that repeats a member is unused
+        follows &= (record < (pool.first_test or 0)) == (pool.leader < (pool.first_test or 0))
+    return record[follows], position[pool.leader[follows]]
 
 
 def _sources(asked: SplitSizes, pool: Pool) -> tuple[Array, Array | None]:

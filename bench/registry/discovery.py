@@ -132,6 +132,11 @@ class Registry:
             raise InputError(f"{what} has a parameter `use`, the word that names a plugin; rename it")
         return found
 
+    def aliases(self, plugin: Plugin) -> list[str]:
+        """Every name that its class is offered under."""
+        by_name, name = self.offers[kind_of(plugin)], self.name_of(plugin)
+        return [other for other, offers in by_name.items() if offers[0].path == by_name[name][0].path]
+
     def name_of(self, plugin: Plugin) -> str:
         """The name that a plugin's class is offered under."""
         path = Offer(type(plugin), "", "").path

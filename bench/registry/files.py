@@ -5,11 +5,13 @@ import sys
 from pathlib import Path
 from types import ModuleType
 
+PREFIX = "bench_file_"
+
 
 def import_file(file: Path) -> ModuleType:
     """Under a name made from its text, so that an edit is a new module even to a running notebook."""
     source = file.read_bytes()
-    name = f"bench_file_{hashlib.sha256(source).hexdigest()[:16]}"
+    name = f"{PREFIX}{hashlib.sha256(source).hexdigest()[:16]}"
     if name not in sys.modules:
         if str(file.parent) not in sys.path:
             sys.path.append(str(file.parent))  # for its helpers; last, so that it shadows no library

@@ -27,6 +27,7 @@ def caption(section: Section) -> str:
             scored.replace("candidates", kind) if experiment["on_canaries"] else f"{scored} beside {kind}"
         )
     unusual = {
+        f"features by {data.get('outside_data')}": data.get("outside_data"),
         "labels only": experiment["release"] == "labels",
         f"at most {experiment['budget']} queries a record": experiment["budget"],
         f"{data['repeats_dropped']:,} repeated rows dropped": data["repeats_dropped"],
@@ -36,7 +37,8 @@ def caption(section: Section) -> str:
         [
             f"{section.dataset}: profile {section.profile}",
             " or ".join(models),
-            f"{sizes['train']:,} training rows",
+            f"{sizes['train']:,} training "
+            + ("persons or distinct rows" if data.get("repeats_kept") else "rows"),
             scored,
             f"seed {seeds[0]}" if len(seeds) == 1 else f"mean of {len(seeds)} seeds",
             *(text for text, applies in unusual.items() if applies),
@@ -148,8 +150,30 @@ def settings(section: Section) -> Iterator[str]:
 
 
 def outside_data(section: Section) -> Iterator[str]:
-    if any(entry.get("outside_data") for entry in section.experiment["defenses"]):
+    if section.data.get("outside_data") or any(
+        entry.get("outside_data") for entry in section.experiment["defenses"]
+    ):
         yield "A pretrained model's outside data is not audited, and no ε covers it."
+
+
+def reading(data: dict[str, Any]) -> dict[str, str]:
+    """For each thing that was made of a file's columns, their names."""
+    made: dict[str, list[str]] = {}
+    for name, kind in data.get("reading", {}).items():
+        is_category = kind.startswith("category of ")
+        made.setdefault("category" if is_category else kind, []).append(
+            name + f" ({kind.split()[-1]})" * is_category
+        )
+    return {
+        kind: ", ".join(names[:30]) + f" and {len(names) - 30:,} more" * (len(names) > 30)
+        for kind, names in made.items()
+    }
+
+
+def left_out(section: Section) -> Iterator[str]:
+    for kind, names in reading(section.data).items():
+        if kind.startswith("left out") or "dropped" in kind:
+            yield f"{names}: {kind}."
 
 
 def tuning(section: Section) -> Iterator[str]:

@@ -46,6 +46,7 @@ def comparison(section: Judged, *, brief: bool = False) -> Iterator[Table]:
         notes.merging,
         notes.missing_files,
         *more,
+        notes.left_out,
         notes.outside_data,
         notes.tuning,
         notes.of_defenses,

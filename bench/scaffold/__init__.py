@@ -9,7 +9,7 @@ import jinja2
 from bench.api import InputError
 from bench.registry import Registry, suggestion
 
-_KINDS = ("attack", "defense", "oracle")
+_KINDS = ("attack", "defense", "oracle", "model", "dataset")
 _NAME = re.compile(r"[a-z][a-z0-9]{0,30}([-_][a-z0-9]{1,30}){0,3}")
 
 

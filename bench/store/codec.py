@@ -37,14 +37,19 @@ def encode(state: State) -> tuple[Any, dict[str, Array]]:
             from bench.store import estimators
 
             return {"estimator": stored(np.frombuffer(estimators.pack(value, where), np.uint8))}
+        from bench.store import modules
         from bench.training import Network
+        from bench.training.learned import Learned
 
         if isinstance(value, Network):
             parts = {"weights": dict(value.weights), "group_norm": value.group_norm, "facts": value.facts}
-            return {"network": convert(parts, where)}
+            learned = {"learned": value.learned} if isinstance(value, Learned) else {}
+            return {"network": convert(parts | learned, where)}
+        if modules.is_torchs(value):
+            return {"torch": convert(modules.flatten(value, where), where)}
         raise TypeError(
             f"{where} is a {type(value).__name__}. A state holds numeric arrays, networks from ctx.train, "
-            "scikit-learn estimators and JSON values, in lists and in dicts with text keys"
+            "torch modules, scikit-learn estimators and JSON values, in lists and in dicts with text keys"
         )
 
     return {"dict": {key: convert(value, key) for key, value in state.items()}}, arrays
@@ -67,6 +72,10 @@ def decode(tree: Any, arrays: Mapping[str, Array], restore: Restore) -> Any:
             return {key: decode(item, arrays, restore) for key, item in value.items()}
         case "network":
             return restore(decode(value, arrays, restore))
+        case "torch":
+            from bench.store import modules
+
+            return modules.rebuild(decode(value, arrays, restore))
         case "estimator":
             from bench.store import estimators
 

@@ -18,6 +18,7 @@ from bench.store.cache import Cache
 from bench.store.codec import decode, encode
 from bench.testing.exercises import EXERCISES, Result
 from bench.training import Network
+from bench.training.learned import restored
 
 _CHANCE_TRIALS = 50  # widens the band, so that one honest attack in a thousand fails
 
@@ -95,7 +96,7 @@ def _survives_storage(trial: Trial) -> None:
     first = trial.first
 
     def restore(parts: State) -> Network:
-        return Network(first.model, first.spec, **parts)
+        return restored(parts, first.model, first.spec)
 
     try:
         stored = encode(first.state)

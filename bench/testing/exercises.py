@@ -157,11 +157,12 @@ def _oracle(plugin: Oracle, cache: Cache, data_dir: Path, images: bool, spare: b
 
 
 def _model(plugin: Model, cache: Cache, data_dir: Path, images: bool, spare: bool) -> Result:
-    from bench.training import Objective, loop
-
     split, watch = made_up(images=images), _Watch()
     rows, recipe = watch.rows("its input", split.samples(split.train[:16])), Recipe(epochs=1, lr=0.01)
-    network = loop.train(plugin, split.spec, rows, rows[:0], recipe, Objective(), Hardware(), seed=0)
+    network = Defender(split.spec, rows, rows.y[:0], rows, recipe, plugin, Hardware(), cache, (0,)).train(
+        rows
+    )
+    cache.clear()  # so that a second run trains again
     return Result(network.probs(rows.x), watch.changed())
 
 

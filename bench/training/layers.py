@@ -78,6 +78,12 @@ def assemble(model: Model, spec: Spec, group_norm: bool) -> nn.Sequential:
     return nn.Sequential(nn.Identity() if spec.is_image else Standardise(spec.shape[0]), body)
 
 
+def takes_tokens(module: nn.Module, x: Array) -> bool:
+    """Whole numbers that an embedding looks up must reach it as they are."""
+    embeds = any(isinstance(layer, nn.Embedding | nn.EmbeddingBag) for layer in module.modules())
+    return embeds and bool((x >= 0).all() and not (x % 1).any())
+
+
 def has_batch_norm(module: nn.Module) -> bool:
     return any(isinstance(layer, nn.modules.batchnorm._BatchNorm) for layer in module.modules())
 

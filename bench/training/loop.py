@@ -14,7 +14,15 @@ from bench.api import Array, Model, Recipe, Samples, Settings, Spec
 from bench.training.augment import augment
 from bench.training.convolution import SmallMapConvolutions
 from bench.training.hardware import Hardware, exact, seeded
-from bench.training.layers import Standardise, as_inputs, assemble, has_batch_norm, outside_data_of, place
+from bench.training.layers import (
+    Standardise,
+    as_inputs,
+    assemble,
+    has_batch_norm,
+    outside_data_of,
+    place,
+    takes_tokens,
+)
 from bench.training.network import Network
 from bench.training.trunk import trunk_of
 
@@ -117,7 +125,7 @@ def train(
     with seeded(seed, hardware.device), exact(hardware.device):
         converted = objective.group_norm and has_batch_norm(model.build(trained))
         module = assemble(model, trained, objective.group_norm)
-        if isinstance(module[0], Standardise) and scale_by is not None:
+        if isinstance(module[0], Standardise) and scale_by is not None and not takes_tokens(module, scale_by):
             module[0].measure(scale_by)
         secret = seed if secret is None else secret
         run = Training(place(module, hardware.device), rows, spare, recipe, hardware, secret)
@@ -131,7 +139,7 @@ def train(
             for step, batch in enumerate(objective.batches(run)):
                 progress = (run.epoch + (step + 0.5) / run.steps_per_epoch) / run.epochs
                 for group in run.optimizer.param_groups:
-                    group["lr"] = learning_rate(recipe, progress)
+                    group["lr"] = learning_rate(run.recipe, progress)
                 objective.step(run, batch)
             objective.end_epoch(run)
 

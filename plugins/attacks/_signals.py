@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bench.api import Array
+from bench.api import Array, NotApplicable
 
 _FLOOR = 1e-45
 
@@ -23,3 +23,11 @@ def log_odds(probs: Array, y: Array) -> Array:
 
 def one_hot(y: Array, classes: int) -> Array:
     return np.asarray(y[:, None] == np.arange(classes), dtype=np.float64)
+
+
+def measurements(x: Array) -> Array:
+    """Which columns of a table can change by a little: not the booleans and the categories."""
+    varies = ((x != x.min(axis=0)) & (x != x.max(axis=0))).any(axis=0)
+    if not varies.any():
+        raise NotApplicable("it needs images or a column of measurements, and the table has only categories")
+    return np.asarray(varies)

@@ -5,6 +5,7 @@ from pydantic import Field
 
 from bench.api import Array, Attack, AttackContext, NotApplicable, Samples, Target
 from bench.plugins._papers import LABEL_ONLY
+from bench.plugins.attacks._table_search import distances_in_a_table
 
 _RANDOM_STARTS, _BISECTIONS, _HALVINGS, _FIRST_PROBES = 4, 8, 4, 30
 _LEAST_QUERIES = 1 + _RANDOM_STARTS + _BISECTIONS
@@ -14,7 +15,7 @@ _ROWS_AT_ONCE = 512
 class Boundary(Attack):
     """Members lie further from the decision boundary. HopSkipJump measures how far, from labels alone."""
 
-    needs = {"labels", "images"}
+    needs = {"labels"}
     paper = LABEL_ONLY
 
     queries: int = Field(default=2500, ge=_LEAST_QUERIES)
@@ -25,6 +26,8 @@ class Boundary(Attack):
         if budget < _LEAST_QUERIES:
             raise NotApplicable(f"it takes {_LEAST_QUERIES} queries a record, and the budget is {budget}")
         predicted, seed = target.labels(candidates.x), int(ctx.rng.integers(2**63))
+        if not ctx.spec.is_image:
+            return distances_in_a_table(target, candidates, predicted, budget - 1, ctx.rng)
         distance = np.zeros(len(candidates))  # a misclassified record is already past the boundary
         correct = np.flatnonzero(predicted == candidates.y)
         for start in range(0, len(correct), _ROWS_AT_ONCE):

@@ -5,19 +5,27 @@ from pydantic import PositiveFloat, PositiveInt
 
 from bench.api import Array, Attack, AttackContext, Samples, Target
 from bench.plugins._papers import LABEL_ONLY
+from bench.plugins.attacks._signals import measurements
 
 
 class Noise(Attack):
     """Members lie further from the decision boundary, so more of their noisy copies keep the right label."""
 
-    needs = {"labels", "images"}
+    needs = {"labels"}
     paper = LABEL_ONLY
 
     copies: PositiveInt = 16
     sigma: PositiveFloat = 0.025
-    """The Gaussian noise's deviation, as a share of the pixel range."""
+    """The Gaussian noise's deviation, as a share of the pixel range, or of each column's."""
 
     def variants(self, x: Array, rng: np.random.Generator) -> Iterator[Array]:
+        if x.ndim == 2:
+            low, high = x.min(axis=0), x.max(axis=0)
+            deviation = self.sigma * (high - low) * measurements(x)
+            yield from (
+                (x + deviation * rng.normal(size=x.shape[1])).clip(low, high) for _ in range(self.copies)
+            )
+            return
         # Records share each copy's noise: a score depends on no other record, and drawing is cheap.
         for _ in range(self.copies):
             noise = np.rint(rng.normal(0, 255 * self.sigma, x.shape[1:])).clip(-255, 255).astype(np.int16)

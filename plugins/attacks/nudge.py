@@ -1,10 +1,11 @@
 from collections.abc import Iterator, Set
+from contextlib import suppress
 from typing import Literal
 
 import numpy as np
 
-from bench.api import Array, Attack, AttackContext, Samples, Target
-from bench.plugins.attacks._signals import log
+from bench.api import Array, Attack, AttackContext, NotApplicable, Samples, Target
+from bench.plugins.attacks._signals import log, measurements
 
 
 class Nudge(Attack):
@@ -21,7 +22,10 @@ class Nudge(Attack):
 
     def variants(self, x: Array, rng: np.random.Generator) -> Iterator[Array]:
         nudged = x.copy().reshape(len(x), -1)
-        nudged.view(f"u{x.itemsize}")[:, 0] ^= 1
+        column = 0
+        with suppress(NotApplicable):  # any number can be sent, but a measurement's is a real record
+            column = int(measurements(x).argmax()) if x.ndim == 2 else 0
+        nudged.view(f"u{x.itemsize}")[:, column] ^= 1
         yield nudged.reshape(x.shape)
 
     def score(self, target: Target, candidates: Samples, ctx: AttackContext) -> Array:

@@ -13,5 +13,8 @@ def bench_datasets() -> dict[str, str]:
         "ch-mnist": f"{__name__}.ch_mnist:ChMnist",
         "fashion-mnist": f"{__name__}.fashion_mnist:FashionMnist",
         "image-folder": f"{__name__}.image_folder:ImageFolder",
+        "adult": f"{__name__}.public_tables:Adult",
+        "banking77": f"{__name__}.public_tables:Banking77",
+        "table": f"{__name__}.csv_table:CsvTable",
         "csv": f"{__name__}.csv_table:CsvTable",
     }

@@ -32,34 +32,37 @@ class Downloaded(Dataset):
     def load(self, data_dir: Path) -> Data:
         converted = data_dir / f"{self.stem}.npz"
         if not converted.exists():
-            data = self.unpack([self._fetch(name, data_dir) for name in self.checksums])
+            data = self.unpack(
+                [
+                    fetch(self.base_url + name, checksum, data_dir / name, converted.name)
+                    for name, checksum in self.checksums.items()
+                ]
+            )
             _write_npz(data, converted)
         data = read_npz(converted)
         is_numbered = data.classes == list(map(str, range(len(self.class_names))))
         return replace(data, classes=self.class_names) if is_numbered else data
 
-    def _fetch(self, name: str, data_dir: Path) -> Path:
-        import pooch
 
-        url, checksum, path = self.base_url + name, self.checksums[name], data_dir / name
-        algorithm, digest = checksum.split(":")
-        if path.exists():
-            # pooch would overwrite a file that the user put there.
-            if pooch.file_hash(str(path), algorithm) != digest:
-                raise InputError(
-                    f"{path} fails its {algorithm} checksum. Replace it with {url}, or delete it"
-                )
-            return path
-        try:
-            pooch.retrieve(url, checksum, name, data_dir, progressbar=sys.stderr.isatty())
-        except (OSError, ValueError) as error:
-            cause = "it failed its checksum" if "hash of downloaded" in str(error) else type(error).__name__
-            raise InputError(
-                f"could not download {url} ({cause}).\n"
-                f"Fetch it yourself and put it at {path}, or point --data-dir at a folder with "
-                f"{self.stem}.npz"
-            ) from error
+def fetch(url: str, checksum: str, path: Path, otherwise: str) -> Path:
+    import pooch
+
+    algorithm, digest = checksum.split(":")
+    if path.exists():
+        # pooch would overwrite a file that the user put there.
+        if pooch.file_hash(str(path), algorithm) != digest:
+            raise InputError(f"{path} fails its {algorithm} checksum. Replace it with {url}, or delete it")
         return path
+    try:
+        pooch.retrieve(url, checksum, path.name, path.parent, progressbar=sys.stderr.isatty())
+    except (OSError, ValueError) as error:
+        cause = "it failed its checksum" if "hash of downloaded" in str(error) else type(error).__name__
+        raise InputError(
+            f"could not download {url} ({cause}).\n"
+            f"Fetch it yourself and put it at {path}, or point --data-dir at a folder with "
+            f"{otherwise}"
+        ) from error
+    return path
 
 
 def _write_npz(data: Data, path: Path) -> None:

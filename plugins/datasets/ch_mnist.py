@@ -5,8 +5,8 @@ import numpy as np
 from PIL import Image
 
 from bench.api import Data, InputError, Samples, as_inputs, numbered
-from bench.plugins.datasets._csv import read_csv
 from bench.plugins.datasets._download import Downloaded
+from bench.plugins.datasets.csv_table import CsvTable
 
 _SIDE = 64
 
@@ -32,12 +32,14 @@ class ChMnist(Downloaded):
     def load(self, data_dir: Path) -> Data:
         if self.path is None:
             return super().load(data_dir)
-        rows = read_csv(self.path, "label").rows
+        rows = (data := CsvTable(path=self.path).load(data_dir)).train
         if (columns := rows.x.shape[1]) != _SIDE**2:
             raise InputError(
                 f"{self.path} has {columns:,} pixel columns; hmnist_64_64_L.csv has {_SIDE**2:,}"
             )
-        return numbered(Samples(as_inputs(rows.x.reshape(-1, _SIDE, _SIDE), str(self.path)), rows.y))
+        return Data(
+            Samples(as_inputs(rows.x.reshape(-1, _SIDE, _SIDE), str(self.path)), rows.y), classes=data.classes
+        )
 
     def unpack(self, files: list[Path]) -> Data:
         images, labels = [], []

@@ -1,8 +1,10 @@
 import mimetypes
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
@@ -14,6 +16,8 @@ _SUFFIXES = {".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff", 
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
 _MAX_PIXELS = 64_000_000
 _SIDE_OF_MIXED = 32
+_TRAIN = re.compile(r"(?<![a-z])train(ing)?(set|data)?(?![a-z])", re.I)
+_TEST = re.compile(r"(?<![a-z])(test(ing)?|val(id(ation)?)?|dev)(set|data)?(?![a-z])", re.I)
 
 
 class ImageFolder(Dataset):
@@ -23,28 +27,42 @@ class ImageFolder(Dataset):
     """The folder."""
     size: int | None = Field(default=None, ge=4, le=MAX_SIDE)
     """Scale and crop to a square of this side. By default a shared size is kept, and mixed ones become 32."""
+    bits: int | None = Field(default=None, ge=8, le=16)
+    """That 16-bit files really use. By default the fewest of 8, 10, 12, 14 and 16 that hold every value."""
+    top_folders: Literal["classes", "parts"] | None = None
+    """Where each top folder holds the same folders: are the top ones the classes, or parts of the data?"""
 
     def load(self, data_dir: Path) -> Data:
-        parts = [_labelled_files(folder) for folder in _parts(self.path)]
+        parts = [
+            {file: name for folder in folders for file, name in _labelled_files(folder).items()}
+            for folders in _parts(self.path, self.top_folders)
+        ]
         # Headers first, so that a refusal does not wait for any decoding.
-        headers = [_header(file) for part in parts for file in part]
-        sizes, colour = {size for size, _ in headers}, any(colour for _, colour in headers)
+        headers = {file: _header(file) for part in parts for file in part}
+        sizes, colour = (
+            {size for size, _ in headers.values()},
+            any(Image.getmodebase(mode) != "L" for _, mode in headers.values()),
+        )
         size = sizes.pop() if len(sizes) == 1 and not self.size else (self.size or _SIDE_OF_MIXED,) * 2
         if max(size) > MAX_SIDE or len(headers) * size[0] * size[1] * (1 + 2 * colour) > MAX_DATA_BYTES:
             raise InputError(
                 f"{self.path}: {len(headers):,} images of {size[0]}×{size[1]} are past the limit of "
                 f"{MAX_SIDE} pixels a side and {MAX_DATA_BYTES >> 30} GB; set a smaller `size`"
             )
+        bits = self.bits or _bits_used(file for file, (_, mode) in headers.items() if mode.startswith("I"))
+        # `Cat` in train is `cat` in test, unless one part has both `a` and `A`.
+        names = [set(part.values()) for part in parts]
+        key = str.casefold if all(len(set(map(str.casefold, each))) == len(each) for each in names) else str
         data = numbered(
             *(
                 Samples(
-                    np.stack([_pixels(file, size, colour) for file in part]),
-                    np.array([name.casefold() for name in part.values()]),
+                    np.stack([_pixels(file, size, colour, bits) for file in part]),
+                    np.array([*map(key, part.values())]),
                 )
                 for part in parts
             )
         )
-        spelled = {name.casefold(): name for part in reversed(parts) for name in part.values()}
+        spelled = {key(name): name for part in reversed(parts) for name in part.values()}
         ids = np.array([file.relative_to(self.path).as_posix() for part in parts for file in part])
         return replace(data, classes=[spelled[name] for name in data.classes or ()], ids=ids)
 
@@ -54,16 +72,40 @@ def _visible(folder: Path) -> list[Path]:
     return sorted(found, key=lambda path: (path.name.casefold(), path.name))
 
 
-def _parts(root: Path) -> list[Path]:
+def _parts(root: Path, top_folders: str | None) -> list[list[Path]]:
+    """The folders of classes that make the training part, and those of the test part if there is one."""
     if not root.is_dir():
         raise InputError(f"there is no folder {root}")
-    folders = {path.name.casefold(): path for path in _visible(root) if path.is_dir()}
+    inner = {
+        path: {each.name.casefold() for each in _visible(path) if each.is_dir()}
+        for path in _visible(root)
+        if path.is_dir()
+    }
     # A class may be named train, but then it holds images and no folders.
-    if "train" not in folders or not any(path.is_dir() for path in _visible(folders["train"])):
-        return [root]
-    if others := [path.name for name, path in folders.items() if name not in ("train", "test")]:
-        raise InputError(f"beside train, {root} may hold only test, not {others[0]!r}; move or rename it")
-    return [folders[name] for name in ("train", "test") if name in folders]
+    train, test = (
+        [path for path in inner if word.search(path.name) and inner[path]] for word in (_TRAIN, _TEST)
+    )
+    if top_folders == "classes":
+        return [[root]]
+    if top_folders == "parts":
+        return [part for part in ([path for path in inner if path not in test], test) if part]
+    if train:
+        if others := [path.name for path in inner if path not in (*train, *test)]:
+            raise InputError(
+                f"beside train, {root} may hold only test and validation, not {others[0]!r}; move it"
+            )
+        return [part for part in (train, test) if part]
+    shared = set.intersection(*inner.values()) if len(inner) > 1 else set()
+    if (
+        len(shared) > 1
+        and all(shared == each for each in inner.values())
+        and not any(map(_TRAIN.search, shared))
+    ):
+        raise InputError(
+            f"each folder in {root} holds {', '.join(sorted(shared)[:3])}, so either level may be classes. "
+            "Set `top_folders` to classes or parts"
+        )
+    return [[root]]
 
 
 def _labelled_files(root: Path) -> dict[Path, str]:
@@ -103,20 +145,30 @@ def _opened(path: Path) -> Iterator[Image.Image]:
         raise InputError(f"cannot read the image {path}: {error}") from error
 
 
-def _header(path: Path) -> tuple[tuple[int, int], bool]:
-    """Its size when upright, and whether it may have colour."""
+def _header(path: Path) -> tuple[tuple[int, int], str]:
+    """Its size when upright, and its mode."""
     with _opened(path) as image:
         if image.mode == "F":
             raise InputError(f"{path} has floating-point pixels of no known range; save it with 8 or 16 bits")
-        on_its_side = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
-        return image.size[:: -1 if on_its_side else 1], Image.getmodebase(image.mode) != "L"  # type: ignore[return-value]
+        # A PNG's own `getexif` would decode the whole image.
+        on_its_side = Image.Image.getexif(image).get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+        return image.size[:: -1 if on_its_side else 1], image.mode  # type: ignore[return-value]
 
 
-def _pixels(path: Path, size: tuple[int, int], colour: bool) -> Array:
+def _bits_used(files: Iterable[Path]) -> int:
+    """Scanners keep 12 bits in 16, which the top 8 would crush to 16 levels."""
+    highest = 0
+    for path in files:
+        with _opened(path) as image:
+            highest = max(highest, int(np.asarray(image).max()))
+    return min(16, max(8, highest.bit_length() + highest.bit_length() % 2))
+
+
+def _pixels(path: Path, size: tuple[int, int], colour: bool, bits: int) -> Array:
     with _opened(path) as stored:
         image = ImageOps.exif_transpose(stored)
         if image.mode.startswith("I"):  # Pillow would clip 16 bits, not scale them
-            image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
+            image = Image.fromarray((np.asarray(image).clip(0, 2**bits - 1) >> (bits - 8)).astype(np.uint8))
         if image.has_transparency_data:
             image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
         image = ImageOps.fit(image.convert("RGB" if colour else "L"), size, Image.Resampling.LANCZOS)

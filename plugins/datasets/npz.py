@@ -2,6 +2,7 @@ import zipfile
 import zlib
 from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
@@ -22,20 +23,23 @@ class Npz(Dataset):
     """Your arrays: `x` and `y`, or `x_train` and `y_train` with optional `x_test` and `y_test`."""
 
     path: Path
-    """The .npz file."""
+    """The .npz file. MedMNIST's names are read too."""
+    layout: Literal["images", "table"] | None = None
+    """For N×A×B arrays that could be either. A `table` is flattened, with its numbers as they are."""
 
     def load(self, data_dir: Path) -> Data:
-        return read_npz(self.path)
+        return read_npz(self.path, self.layout)
 
 
-def read_npz(path: Path) -> Data:
-    arrays = _read_arrays(path)
+def read_npz(path: Path, layout: str | None = None) -> Data:
+    arrays = _in_our_names(_read_arrays(path))
 
     def part(suffix: str) -> Samples:
         x, y = f"x{suffix}", f"y{suffix}"
         if x not in arrays or y not in arrays:
             raise InputError(f"{path} needs arrays {x} and {y}, but holds: {', '.join(arrays) or 'nothing'}")
-        inputs = as_inputs(arrays[x], f"{path}: {x}")
+        given = arrays[x].reshape(len(arrays[x]), -1) if layout == "table" and arrays[x].size else arrays[x]
+        inputs = as_inputs(given, f"{path}: {x}", surely_images=layout == "images")
         return Samples(inputs, as_labels(arrays[y], len(inputs), f"{path}: {y}"))
 
     if "x" in arrays and "x_train" in arrays:
@@ -49,6 +53,17 @@ def read_npz(path: Path) -> Data:
     if (train.y.dtype.kind in "SU") != (test.y.dtype.kind in "SU"):
         raise InputError(f"{path}: one part's labels are text and the other's are numbers")
     return _named(numbered(train, test), arrays)
+
+
+def _in_our_names(arrays: dict[str, Array]) -> dict[str, Array]:
+    """MedMNIST's validation part joins its test part, as neither is trained on."""
+    if "x" in arrays or "x_train" in arrays:
+        return arrays
+    for ours, theirs in (("x", "images"), ("y", "labels")):
+        for part, sources in (("train", ["train"]), ("test", ["val", "test"])):
+            if found := [arrays[name] for source in sources if (name := f"{source}_{theirs}") in arrays]:
+                arrays[f"{ours}_{part}"] = np.concatenate(found)
+    return arrays
 
 
 def _named(data: Data, arrays: dict[str, Array]) -> Data:

@@ -1,5 +1,6 @@
 """DP-SGD as an objective of the shared loop. Opacus hooks the layers, and accounts."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,12 +9,14 @@ import torch
 from opacus.optimizers import DPOptimizerFastGradientClipping
 from torch import Tensor
 
+from bench.api import RecipeChanges
 from bench.plugins.defenses._accounting import least_noise
 from bench.plugins.defenses._private_checks import check_unchanged, measured, untrained_state
 from bench.plugins.defenses._record_norms import quietly
 from bench.training import Objective, Training
 
 _ROWS_AT_ONCE = 128
+_DRIFT = 0.37  # how far noise alone would carry a head's weight at the peak rate; best at every ε tried
 
 
 class PrivateTraining(Objective):
@@ -24,6 +27,7 @@ class PrivateTraining(Objective):
     delta: float
     clip: float
     accountant: str
+    lr_from_noise: bool = False
 
     def start(self, run: Training) -> None:
         module = measured(run.module, run.inputs(run.x[:1], augmented=False).shape[1:])
@@ -31,6 +35,10 @@ class PrivateTraining(Objective):
         rate, steps = 1 / run.steps_per_epoch, run.epochs * run.steps_per_epoch
         budget = least_noise(self.epsilon, self.delta, rate, steps, self.accountant)
         run.facts |= budget._asdict() | {"delta": self.delta}
+        if self.lr_from_noise:
+            per_unit = budget.noise_multiplier * self.clip * math.sqrt(steps) / (rate * len(run.y))
+            run.facts["lr"] = lr = _DRIFT * (1 - run.recipe.momentum) / per_unit
+            run.recipe = run.recipe.changed(RecipeChanges(lr=lr))
         run.module = module
         run.optimizer = _NoisyOptimizer(
             run.optimizer,

@@ -89,10 +89,11 @@ class Measured(GradSampleModuleFastGradientClipping):  # type: ignore[misc]
         for weights in trained:
             weights._norm_sample = inputs.new_zeros(len(y))  # a layer may be skipped
         self.enable_hooks()
-        inputs = inputs.detach().requires_grad_()
+        by_inputs = self.thorough or inputs.ndim == 4
+        inputs = inputs.detach().requires_grad_(by_inputs)
         losses = functional.cross_entropy(self(inputs), y, reduction="none")
-        # This pass only fires the hooks. Asking for the inputs' gradient spares that of the weights.
-        wanted = [inputs, *trained] if self.thorough else [inputs]
+        # This pass only fires the hooks. Asking for the first gradient alone spares those of the weights.
+        wanted = [inputs, *trained] if self.thorough else [inputs if by_inputs else trained[0]]
         torch.autograd.grad(losses.sum(), wanted, retain_graph=True, allow_unused=self.thorough)
         self.disable_hooks()
         return losses, torch.stack([weights._norm_sample for weights in trained])

@@ -1,6 +1,7 @@
 import numpy as np
 import torch
 from pydantic import Field
+from scipy.special import softmax
 from torch import Tensor
 from torch.nn import functional
 
@@ -41,6 +42,13 @@ class Distilled(SingleNetwork):
         teachers = ctx.train_each(
             {f"all but shard {index}": ctx.rows[seen[:, index]] for index in range(self.shards)}
         )
+        if not ctx.has_gradients:  # a learner sees no augmented view, so its labels can be written down
+            soft = np.empty((len(distinct), ctx.spec.classes))
+            for index, teacher in enumerate(teachers):
+                soft[shard == index] = softmax(
+                    teacher.logits(distinct.x[shard == index]) / self.temperature, axis=1
+                )
+            return {"network": ctx.train(Samples(distinct.x, soft), name="student")}
         # The student gets each input once and no label, only the number of the teacher to ask.
         student = ctx.train(
             Samples(distinct.x, shard),

@@ -9,13 +9,16 @@ from bench.plugins.defenses.undefended import SingleNetwork
 class DpSgd(SingleNetwork):
     """DP-SGD on Opacus: Poisson batches, clipped per-record gradients and Gaussian noise."""
 
+    needs = {"gradients"}
     paper = "Abadi et al., Deep Learning with Differential Privacy, CCS 2016"
     libraries = ("opacus", "scipy")
 
     training: RecipeChanges = RecipeChanges(
-        epochs=15, batch_size=256, optimizer="sgd", lr=2, momentum=0, schedule="one-cycle"
+        epochs=15, batch_size=256, optimizer="sgd", momentum=0, schedule="one-cycle"
     )
     """Changes to the suite's recipe. Noise favours large batches; `batch_size` is the expected size."""
+    network_lr: PositiveFloat = 2
+    """The learning rate, unless `training` sets one. A head on a frozen trunk gets one to suit its noise."""
     epsilon: PositiveFloat = 8
     """The privacy budget; the noise is set to spend at most this."""
     delta: float = Field(default=1e-5, gt=0, lt=1)
@@ -28,9 +31,14 @@ class DpSgd(SingleNetwork):
         from bench.plugins.defenses._private_training import PrivateTraining
 
         objective = PrivateTraining(
-            epsilon=self.epsilon, delta=self.delta, clip=self.clip, accountant=self.accountant
+            epsilon=self.epsilon,
+            delta=self.delta,
+            clip=self.clip,
+            accountant=self.accountant,
+            lr_from_noise=self.training.lr is None and ctx.has_trunk and ctx.recipe.optimizer == "sgd",
         )
-        network = ctx.train(ctx.rows, objective=objective)
+        recipe = ctx.recipe.changed(RecipeChanges(lr=self.training.lr or self.network_lr))
+        network = ctx.train(ctx.rows, recipe=recipe, objective=objective)
         ctx.report(**network.facts)
         ctx.note(f"δ = {self.delta:g}, {network.facts['accountant'].upper()} accountant")  # type: ignore[union-attr]
         if "normalization" in network.facts:

@@ -15,6 +15,7 @@ from bench.training import Network, Objective, Training
 class Hamp(Defense):
     """HAMP: train towards unsure answers, then release only their order, in a random input's values."""
 
+    needs = {"gradients"}
     paper = "Chen and Pattabiraman, Overconfidence is a Dangerous Thing, NDSS 2024"
 
     gamma: float = Field(default=0.95, ge=0, lt=1)

@@ -41,7 +41,7 @@ class MemGuard(Defense):
 
     def probs(self, state: State, x: Array) -> Array:
         logits = state["network"].logits(x).astype(np.float64)
-        plain: Array = softmax(logits, axis=1)
+        plain: Array = state["network"].probs(x)
         if not self.budget:
             return plain
         noisy = softmax(mislead(state["classifier"], logits, self.patience), axis=1)

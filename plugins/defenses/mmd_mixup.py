@@ -27,7 +27,7 @@ class MmdMixup(_Parameters, SingleNetwork):
     paper = "Li, Li and Ribeiro, Membership Inference Attacks and Defenses in Classification Models, 2021"
 
     def required(self) -> Set[str]:
-        return {"spare"} if self.weight else set()
+        return {"gradients", "spare"} if self.weight else {"gradients"}
 
     def fit(self, ctx: DefenseContext) -> State:
         objective = MixupThenMmd(alpha=self.alpha, weight=self.weight, gap=self.gap)

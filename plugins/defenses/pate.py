@@ -30,8 +30,8 @@ class Pate(SingleNetwork):
     """The privacy budget, by the chosen `bound`. `null` turns the noise off."""
     delta: float = Field(default=1e-5, gt=0, lt=1)
     teachers: int = Field(default=50, ge=2, le=1000)
-    queries: int = Field(default=100, ge=2)
-    """Public rows that the teachers label. More of them means more noise on each."""
+    queries: int | None = Field(default=None, ge=2)
+    """Public rows to label; more mean more noise on each. By default 100, or 40·ε on a frozen trunk."""
     noise: Literal["gaussian", "laplace"] = "gaussian"
     """GNMax or LNMax."""
     threshold: float | None = Field(default=None, gt=0, le=1)
@@ -51,7 +51,10 @@ class Pate(SingleNetwork):
 
     def fit(self, ctx: DefenseContext) -> State:
         public = ctx.spare.x[ctx.rng("public rows").permutation(len(ctx.spare))]
-        most = min(self.queries, len(public))
+        usual = (
+            max(20, round(40 * (self.epsilon or 50))) if ctx.has_trunk else 100
+        )  # such teachers agree more
+        most = min(self.queries or usual, len(public))
         asked = public[: None if self.bound == "data-dependent" else most * self._asked_for_each]
         if len(asked) < 2:
             raise NotApplicable("PATE needs spare rows as its public data")

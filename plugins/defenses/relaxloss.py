@@ -10,6 +10,7 @@ from bench.training import Objective, Training
 class RelaxLoss(SingleNetwork):
     """RelaxLoss: hold the training loss at a level that non-members reach too."""
 
+    needs = {"gradients"}
     paper = "Chen, Yu and Fritz, RelaxLoss, ICLR 2022"
 
     alpha: NonNegativeFloat = 1

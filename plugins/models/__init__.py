@@ -10,5 +10,6 @@ def bench_models() -> dict[str, str]:
         "alexnet": f"{__name__}.alexnet:AlexNet",
         "mlp": f"{__name__}.mlp:Mlp",
         "scatter": f"{__name__}.scatter:Scatter",
+        "sklearn": f"{__name__}.sklearn_model:Sklearn",
         "timm": f"{__name__}.timm_model:Timm",
     }

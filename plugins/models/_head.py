@@ -5,7 +5,7 @@ from torch.nn import functional
 
 from bench.api import Spec
 
-_LENGTH = 8
+_LENGTH = 4
 
 
 class _OneLength(nn.Module):

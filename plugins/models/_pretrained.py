@@ -51,21 +51,26 @@ def pretrained(
         network.set_input_size(img_size=(size, size))
     if classes:
         network.reset_classifier(classes)
-    return nn.Sequential(_AsTrained(size or native, config["mean"], config["std"]), network)
+    return nn.Sequential(
+        _AsTrained(size or native, config["mean"], config["std"], config["interpolation"] == "bicubic"),
+        network,
+    )
 
 
 class _AsTrained(nn.Module):
     mean: Tensor
     deviation: Tensor
 
-    def __init__(self, side: int, mean: tuple[float, ...], deviation: tuple[float, ...]) -> None:
+    def __init__(self, side: int, mean: tuple[float, ...], deviation: tuple[float, ...], cubic: bool) -> None:
         super().__init__()
-        self.side = side
+        self.side, self.mode = side, "bicubic" if cubic else "bilinear"
         for name, values in (("mean", mean), ("deviation", deviation)):
             self.register_buffer(name, torch.tensor(values).view(1, -1, 1, 1), persistent=False)
 
     def forward(self, images: Tensor) -> Tensor:
         colours = images[:, :3] if images.shape[1] >= 3 else images[:, :1]  # grey spreads to all three
         shrinks = max(images.shape[2:]) > self.side
-        scaled = functional.interpolate(colours, (self.side, self.side), mode="bilinear", antialias=shrinks)
-        return ((scaled - self.mean) / self.deviation).contiguous(memory_format=torch.channels_last)
+        scaled = functional.interpolate(colours, (self.side, self.side), mode=self.mode, antialias=shrinks)
+        return ((scaled.clamp(0, 1) - self.mean) / self.deviation).contiguous(
+            memory_format=torch.channels_last
+        )

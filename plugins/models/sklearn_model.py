@@ -1,0 +1,77 @@
+import difflib
+from functools import cache
+from typing import Any, Self
+
+import numpy as np
+from pydantic import field_validator, model_validator
+from scipy.special import softmax
+
+from bench.api import Array, Learner, State
+
+_IGNORE_SCALE = ("sklearn.tree", "sklearn.ensemble", "sklearn.naive_bayes", "sklearn.dummy")
+
+
+@cache
+def _classifiers() -> dict[str, Any]:
+    from sklearn.utils import all_estimators
+
+    return {name.lower(): kind for name, kind in all_estimators("classifier")}
+
+
+class Sklearn(Learner):
+    """Any scikit-learn classifier, on a table or on flattened images."""
+
+    paper = "Pedregosa et al., Scikit-learn: Machine Learning in Python, JMLR 2011"
+    libraries = ("scikit-learn",)
+
+    estimator: str = "RandomForestClassifier"
+    """The name of its class."""
+    options: dict[str, Any] = {}
+    """Its arguments."""
+    scale: bool = True
+    """Standardise columns with values beyond ±10, unless it is made of trees or naive Bayes."""
+
+    @field_validator("estimator")
+    @classmethod
+    def _known(cls, name: str) -> str:
+        if (kind := _classifiers().get(name.rpartition(".")[2].lower())) is None:
+            close = difflib.get_close_matches(name, [kind.__name__ for kind in _classifiers().values()])
+            raise ValueError(
+                "scikit-learn has no such classifier" + (f"; try {', '.join(close)}" if close else "")
+            )
+        return str(kind.__name__)
+
+    @model_validator(mode="after")
+    def _takes_its_options(self) -> Self:
+        try:
+            self._unfitted(0)._validate_params()  # as `fit` would, but before any training
+        except TypeError as error:
+            raise ValueError(str(error)) from error
+        return self
+
+    def _unfitted(self, seed: int) -> Any:
+        estimator = _classifiers()[self.estimator.lower()](**self.options)
+        if estimator.get_params(deep=False).get("random_state", 0) is None:
+            estimator.set_params(random_state=seed)
+        return estimator
+
+    def fit(self, x: Array, y: Array, seed: int) -> State:
+        estimator = self._unfitted(seed)
+        scaled = (np.abs(x).max(axis=0) > 10) & (
+            self.scale and not type(estimator).__module__.startswith(_IGNORE_SCALE)
+        )
+        centre, spread = (
+            np.where(scaled, x.mean(axis=0), 0),
+            np.where(scaled & (np.ptp(x, axis=0) > 0), x.std(axis=0), 1),
+        )
+        estimator.fit((x - centre) / spread, y)
+        return {"estimator": estimator, "centre": centre, "spread": spread}
+
+    def probs(self, state: State, x: Array) -> Array:
+        estimator, x = state["estimator"], (x - state["centre"]) / state["spread"]
+        if hasattr(estimator, "predict_proba"):
+            return np.asarray(estimator.predict_proba(x))
+        if not hasattr(estimator, "decision_function"):
+            return np.asarray(estimator.predict(x)[:, None] == estimator.classes_, dtype=float)
+        margins = estimator.decision_function(x).astype(float)
+        return np.asarray(softmax(np.c_[0 * margins, margins] if margins.ndim == 1 else margins, axis=1))
