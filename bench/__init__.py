@@ -1,6 +1,7 @@
 """MemberBench: does this defense really stop membership inference, and at what cost?
 
-`bench.run` runs a suite. `bench.fit` fits one defense to arrays, and `bench.load` opens a saved one.
+`bench.run` runs a suite, and `bench.audit` attacks a model that you already have. `bench.fit` fits one
+defense to arrays, and `bench.load` opens a saved one.
 """
 
 import pkgutil
@@ -9,16 +10,21 @@ from typing import Any
 
 import pluggy
 
-__all__ = ["fit", "hookimpl", "load", "run"]
+__all__ = ["audit", "fit", "hookimpl", "load", "run"]
 
 hookimpl = pluggy.HookimplMarker("memberbench")
 
 _IMPORTED_AT = time.time()  # no plugin was imported before this
-_ON_FIRST_USE = {"fit": "bench.fitting:fit", "load": "bench.fitted:load", "run": "bench.runner:run"}
+_ON_FIRST_USE = {
+    "audit": "bench.auditing.models:audit",
+    "fit": "bench.fitting:fit",
+    "load": "bench.fitted:load",
+    "run": "bench.runner:run",
+}
 
 
 def __getattr__(name: str) -> Any:
-    """These import torch, which a plugin's hooks and `bench list` must not wait for."""
+    """These import torch or pandas, which a plugin's hooks and `bench list` must not wait for."""
     if name not in _ON_FIRST_USE:
         raise AttributeError(f"module 'bench' has no attribute {name!r}")
     return pkgutil.resolve_name(_ON_FIRST_USE[name])

@@ -85,3 +85,9 @@ def test_the_published_figures_are_those_of_the_committed_runs():
     script = [sys.executable, ROOT / "scripts/results_page.py", "--check"]
     finished = subprocess.run(script, capture_output=True, text=True)
     assert finished.returncode == 0, finished.stderr
+
+
+def test_the_audit_example_finds_the_forests_leak():
+    np.random.seed(0)
+    exec(*blocks("docs/auditing.md", "python"), names := {})
+    assert names["audit"].verdict == "leaks"

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from bench.cli import authoring, caching, suites
+from bench.cli import auditing, authoring, caching, suites
 
 app = typer.Typer(
     help="Does this defense really stop membership inference, and at what cost?",
@@ -13,6 +13,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command()(suites.run)
+app.command()(auditing.audit)
 app.command()(suites.plan)
 app.command()(suites.report)
 app.command("list")(authoring.list_plugins)

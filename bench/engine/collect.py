@@ -9,8 +9,7 @@ import pandas as pd
 from bench import metrics
 from bench.engine.jobs import Job, Outcome
 from bench.engine.planner import Plan
-from bench.engine.reported import COLUMNS
-from bench.results.run import no_scores
+from bench.results.run import as_results, no_scores
 from bench.store.cache import Cache
 
 
@@ -54,7 +53,4 @@ def collect(plan: Plan, outcomes: Mapping[str, Outcome], cache: Cache) -> tuple[
             )
         rows.append(row)
 
-    results = pd.DataFrame(rows)
-    results = results.reindex(columns=[*COLUMNS, *sorted(set(results.columns) - set(COLUMNS))])
-    results = results.astype({"members": "Int64", "queries": "Int64", "notes": object}).fillna({"notes": ""})
-    return results, pd.concat(scores, ignore_index=True) if scores else no_scores()
+    return as_results(rows), pd.concat(scores, ignore_index=True) if scores else no_scores()

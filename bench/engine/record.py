@@ -1,6 +1,5 @@
 """What `run.json` says about how a run came to be."""
 
-import inspect
 import platform
 from collections.abc import Mapping
 from datetime import UTC, datetime
@@ -76,12 +75,8 @@ def _experiment(experiment: Experiment, registry: Registry, data: dict[str, Any]
     absent = lacking(experiment.conditions, data)
 
     def entry(entry: Entry[Any]) -> dict[str, Any]:
-        about: dict[str, Any] = {
-            "label": entry.label,
-            "note": entry.note,
-            "series": entry.series,
-            "point": entry.point,
-        }
+        needs = granted(entry.plugin, absent) if isinstance(entry.plugin, Attack) else entry.plugin.required()
+        about = entry.described(registry, needs)
         if kind_of(entry.plugin) != "dataset":  # whose rows have a digest of their own
             about["files"] = _files(
                 entry.plugin, *[experiment.model_of(entry)] * (kind_of(entry.plugin) == "defense")
@@ -95,13 +90,7 @@ def _experiment(experiment: Experiment, registry: Registry, data: dict[str, Any]
             about["model_name"] = " or ".join(dict.fromkeys(names))
             about["outside_data"] = any(map(outside_data_of, models))
             about["tune"] = [trial.label for trial in entry.trials]
-        about["about"] = inspect.cleandoc(type(entry.plugin).__doc__ or "").partition("\n\n")[0]
-        return about | {
-            "plugin": registry.describe(entry.plugin, folders=False),
-            "needs": sorted(
-                granted(entry.plugin, absent) if isinstance(entry.plugin, Attack) else entry.plugin.required()
-            ),
-        }
+        return about
 
     return {
         "dataset": entry(experiment.dataset),

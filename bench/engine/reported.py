@@ -4,18 +4,13 @@ import math
 from collections.abc import Mapping
 
 from bench.protocol.target import ContractError
+from bench.results.run import COLUMNS
 
-COLUMNS = [
-    *("dataset", "defense", "attack", "seed", "status", "reason", "profile", "train_rows", "members"),
-    *("test_accuracy", "member_accuracy", "generalization_gap", "oracle_accuracy", "auc", "advantage"),
-    *("tpr_at_1pct_fpr", "fpr_reached_1pct", "tpr_at_0.1pct_fpr", "fpr_reached_0.1pct", "queries"),
-    *("auc_low", "auc_high", "epsilon_lower", "epsilon", "delta", "notes"),
-]
 _LARGEST = {"epsilon": math.inf, "epsilon_data_dependent": math.inf, "delta": 1, "shard_accuracy": 1}
 """The reported figures that tables read."""
 _MEASURED = {
     *COLUMNS,
-    *("inverted", "tuned", "baseline_accuracy", "training_seconds", "prediction_microseconds"),
+    *("inverted", "non_members", "tuned", "baseline_accuracy", "training_seconds", "prediction_microseconds"),
     *(f"tpr_{end}_{rate}" for end in ("low", "high") for rate in ("1pct", "0.1pct")),
     *(f"oracle_member_{how}" for how in ("right", "wrong", "missed")),
     *("oracle_false_exclusion", "oracle_calibration_right"),

@@ -14,7 +14,7 @@ from bench.engine.planner import Plan
 from bench.engine.worker import read_split
 from bench.protocol.seeds import digest
 from bench.protocol.split import Split
-from bench.results.run import GROUP_PREFIX, Place, no_rows
+from bench.results.run import Place, named_rows, no_rows
 from bench.store.cache import Cache
 from bench.store.identity import library_version
 from bench.store.sources import source_digest
@@ -33,11 +33,9 @@ def describe_splits(plan: Plan, cache: Cache) -> tuple[pd.DataFrame, dict[str, d
         data[dataset]["splits"][str(seed)] = cache.fetch(digest("checks", drawn.key, code), checks)
         part = split.canaries if drawn.on_canaries else split.candidates
         record = split.record[part]
-        columns = {"id": record if names.ids is None else names.ids[record]}
-        columns |= {"label": np.array(names.classes, dtype=object)[split.y[part]]}
-        columns |= {GROUP_PREFIX + name: values[record] for name, values in names.groups.items()}
-        frame = pd.DataFrame({"dataset": dataset, "seed": seed, "record": record} | columns)
-        rows.append(frame.astype(dict.fromkeys(columns, str)).sort_values("record"))
+        ids, labels = None if names.ids is None else names.ids[record], np.array(names.classes, dtype=object)
+        groups = {name: values[record] for name, values in names.groups.items()}
+        rows.append(named_rows(dataset, seed, record, ids, labels[split.y[part]], groups))
     return pd.concat(rows, ignore_index=True) if rows else no_rows(), data
 
 

@@ -34,7 +34,9 @@ def figures(score: Array, member: Array, *, attacks: int = 1, delta: float = 0) 
     found["auc_low"], found["auc_high"] = auc_interval(score, member)
     found["epsilon_lower"] = epsilon_lower_bound(score, member, delta, LEVEL / attacks)
     # An attack that is reliably wrong is as telling as one that is right, so read it upside down.
-    found["inverted"] = int(roc.auc < 0.5 - chance_auc(int(member.sum()), attacks))
+    found["inverted"] = int(
+        roc.auc < 0.5 - chance_auc(int(member.sum()), attacks, others=int((~member).sum()))
+    )
     if found["inverted"]:
         roc = Roc.of(-score, member)
     for name, level in FPR_LEVELS.items():

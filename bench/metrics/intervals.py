@@ -63,11 +63,11 @@ def paired_difference(first: Array, second: Array, member: Array) -> tuple[float
     return float(sides[0].mean()), _Z * math.sqrt(_variance(*sides))
 
 
-def chance_auc(each: int, attacks: int = 1, seeds: int = 1) -> float:
+def chance_auc(each: int, attacks: int = 1, seeds: int = 1, *, others: int | None = None) -> float:
     """How far from 0.5 the furthest of several mean AUCs strays by chance, at most 5% of the time."""
-    return NormalDist().inv_cdf(1 - LEVEL / (2 * attacks)) * math.sqrt(
-        (2 * each + 1) / (12 * each**2 * seeds)
-    )
+    others = each if others is None else others
+    spread = math.sqrt((each + others + 1) / (12 * each * others * seeds))
+    return NormalDist().inv_cdf(1 - LEVEL / (2 * attacks)) * spread
 
 
 def chance_advantage(each: int, attacks: int = 1) -> float:

@@ -1,5 +1,6 @@
 """Filling a run's folder."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,8 +13,12 @@ from bench.results.run import OPTIONAL_FILES, write_csv
 from bench.verdicts import Findings, Judged
 
 
-def write_run(findings: Findings, folder: Path, *, pictures: bool = True) -> None:
+def write_run(
+    findings: Findings, folder: Path, *, pictures: bool = True, also: Callable[[Path], None] | None = None
+) -> None:
     with replacing(folder, OPTIONAL_FILES) as draft:
+        if also:
+            also(draft)
         findings.run.write(draft, html.pictured(findings) if pictures else ())
         _write_report(findings, draft, pictures)
 
@@ -21,6 +26,12 @@ def write_run(findings: Findings, folder: Path, *, pictures: bool = True) -> Non
 def rewrite_report(findings: Findings, folder: Path, *, pictures: bool = True) -> None:
     with replacing(folder) as draft:
         _write_report(findings, draft, pictures)
+
+
+def page(findings: Findings) -> str:
+    """The report alone, without the plots that only its folder needs."""
+    parts = [html.Part(section, all_tables(section), []) for section in findings.sections]
+    return html.render(findings, parts, pictures=False)
 
 
 def _write_report(findings: Findings, folder: Path, pictures: bool) -> None:

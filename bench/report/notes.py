@@ -17,7 +17,9 @@ TPR = (
 def caption(section: Section) -> str:
     data, experiment = section.data, section.experiment
     sizes, seeds = data["sizes"], experiment["seeds"]
-    scored = f"{sizes['candidates']:,} + {sizes.get('non_members', sizes['candidates']):,} candidates"
+    if "non_members" in sizes:
+        return f"{sizes['candidates']:,} members and {sizes['non_members']:,} non-members, as given"
+    scored = f"{sizes['candidates']:,} + {sizes['candidates']:,} candidates"
     if experiment["split"]["evaluate"] == "validation":
         each = min(sizes["validation"], sizes["calibration"])
         scored = f"FOR TUNING: {each:,} + {each:,} validation rows"
@@ -47,6 +49,8 @@ def caption(section: Section) -> str:
 
 
 def chance(section: Section) -> Iterator[str]:
+    if section.has("non_members"):  # an audit's sides are unequal
+        return
     results = section.results
     attacks = max(1, results.loc[results["status"] != "n/a", "attack"].nunique())
     for each in sorted(results["members"].dropna().astype(int).unique(), reverse=True):
@@ -57,6 +61,7 @@ def chance(section: Section) -> Iterator[str]:
 
 
 def merging(section: Section) -> Iterator[str]:
+    yield from dict.fromkeys(section.experiment.get("remarks", []))
     if "merged" not in section.run.about:
         return
     by_seeds: dict[str, list[str]] = {}
@@ -73,7 +78,6 @@ def merging(section: Section) -> Iterator[str]:
             f"Rows are ranked only on the attacks that all met: {', '.join(section.shared_attacks)}. "
             "A verdict counts every attack that its row met."
         )
-    yield from dict.fromkeys(section.experiment["remarks"])
 
 
 def missing_files(section: Section) -> Iterator[str]:
@@ -130,7 +134,7 @@ def coverage(section: Section) -> Iterator[str]:
 
 def references(section: Section) -> Iterator[str]:
     using = [attack for attack in section.experiment["attacks"] if "references" in attack["needs"]]
-    if using:
+    if using and not section.has("non_members"):
         counts = dict.fromkeys(
             str(each.get("references", section.experiment["references"])) for each in using
         )

@@ -88,14 +88,15 @@ def image(figure: Figure, kind: str) -> bytes:
 def plots(section: Judged, number: int) -> list[Plot]:
     found = []
     with _styled():
-        if section.trade_offs:
+        is_audit = section.has("non_members")  # one model has no trade-off to show
+        if section.trade_offs and (not is_audit or len(section.trade_offs) > 1):
             name = f"{number}-{'frontier' if section.shows_frontier else 'trade-off'}"
             found.append(
                 Plot(name, "Accuracy against leakage", trade_off(section, 8), trade_off(section, 3.6))
             )
         if section.has("auc"):
             for name, title, figure in itertools.chain(
-                _against_auc(section), _roc_curves(section), _sweeps(section)
+                () if is_audit else _against_auc(section), _roc_curves(section), _sweeps(section)
             ):
                 figure.suptitle(f"{printable(title)}\n{printable(notes.caption(section))}", fontsize=9)
                 found.append(Plot(f"{number}-{name}", title, figure))

@@ -160,7 +160,8 @@ def sentences(section: Judged) -> Iterator[str]:
     verdicts = list(section.verdicts.values())
     if worst := section.worst:
         yield f"{worst.defense} LEAKS. {explanation(worst)}"
-    if choice := section.choice:
+    alone = verdicts[0] if len(verdicts) == 1 and verdicts[0].word == NO_LEAK_FOUND else None
+    if choice := alone or section.choice:
         lead = f"Most accurate with no leak found: {choice.defense} ({choice.accuracy:.1%})"
         yield f"{lead if len(verdicts) > 1 else f'{choice.defense}: no leak found'}. {explanation(choice)}"
     elif len(section.ranked) > 1 and {verdict.word for verdict in verdicts} <= {LEAKS, LEARNED_NOTHING}:
@@ -194,6 +195,12 @@ def next_step(findings: Findings, again: Sequence[str] = ()) -> tuple[str, str]:
     usually = ", which usually find more" * (missing[:1] == ["reference-model"])
     others = f"; {' and '.join(missing[1:])} ones" * (len(missing) > 1)
     untried = f"Not tried: {missing[0]} attacks{usually}{others}." if missing else ""
+    if "audit" in findings.run.about:
+        shifted = any(
+            "shifted" in each.cautions for section in sections for each in section.verdicts.values()
+        )
+        redraw = "audit again with non-members drawn at random from the members' own source"
+        return untried, redraw if shifted else findings.run.about["audit"]["next"]
     if findings.run.failed:
         return untried, f"mend what failed, then {command}"
     if any("shifted" in verdict.cautions for section in sections for verdict in section.verdicts.values()):

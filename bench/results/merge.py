@@ -177,6 +177,7 @@ def _about(runs: list[Run]) -> dict[str, Any]:
     return {
         "suite": {key: told(about["suite"][key] for about in abouts) for key in ("name", "profile")}
         | {"title": titles.pop() if len(titles) == 1 else f"{len(runs)} runs compared"},
+        **({"audit": abouts[0]["audit"]} if all("audit" in about for about in abouts) else {}),
         "plugins": plugins,
         "libraries": {
             name: told(about["libraries"][name] for about in abouts if name in about["libraries"])

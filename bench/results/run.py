@@ -1,19 +1,25 @@
 """A finished run, and the files that hold what it measured."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from bench.api import InputError
+from bench.api import Array, InputError
 from bench.results.folder import private
 
 FORMAT = 2
 OPTIONAL_FILES = ("scores.parquet", "rows.parquet", "pictures.parquet")
 GROUP_PREFIX = "group:"
+COLUMNS = [
+    *("dataset", "defense", "attack", "seed", "status", "reason", "profile", "train_rows", "members"),
+    *("test_accuracy", "member_accuracy", "generalization_gap", "oracle_accuracy", "auc", "advantage"),
+    *("tpr_at_1pct_fpr", "fpr_reached_1pct", "tpr_at_0.1pct_fpr", "fpr_reached_0.1pct", "queries"),
+    *("auc_low", "auc_high", "epsilon_lower", "epsilon", "delta", "notes"),
+]
 _TEXT_COLUMNS = ("dataset", "defense", "attack", "status", "reason", "profile", "notes")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 _RECORD_TYPES: dict[str, Any] = {"dataset": str, "seed": "int64", "record": "int64"}
@@ -21,6 +27,27 @@ _SCORE_TYPES: dict[str, Any] = {"dataset": str, "defense": str, "attack": str} |
 
 Place = tuple[str, int, int]
 """A dataset, a seed and a record."""
+
+
+def as_results(rows: list[dict[str, Any]]) -> pd.DataFrame:
+    results = pd.DataFrame(rows)
+    results = results.reindex(columns=[*COLUMNS, *sorted(set(results.columns) - set(COLUMNS))])
+    return results.astype({"members": "Int64", "queries": "Int64", "notes": object}).fillna({"notes": ""})
+
+
+def named_rows(
+    dataset: str,
+    seed: int,
+    record: Array,
+    ids: Array | None,
+    labels: Array | None,
+    groups: Mapping[str, Array],
+) -> pd.DataFrame:
+    """Some of `Run.rows`. A record without an id goes by its number."""
+    columns = {"id": record if ids is None else ids} | ({} if labels is None else {"label": labels})
+    columns |= {GROUP_PREFIX + name: values for name, values in groups.items()}
+    frame = pd.DataFrame({"dataset": dataset, "seed": seed, "record": record} | columns)
+    return frame.astype(dict.fromkeys(columns, str)).sort_values("record")
 
 
 def no_scores() -> pd.DataFrame:

@@ -1,6 +1,8 @@
 """From a suite's entries to plugins, with the settings that they inherit."""
 
+import inspect
 import itertools
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Generic, TypeVar
 
@@ -28,6 +30,18 @@ class Entry(Generic[P]):
     """A defense's own, in place of the suite's."""
     trials: tuple["Entry[P]", ...] = ()
     """What `tune` chooses among, each labelled by its values."""
+
+    def described(self, registry: Registry, needs: Iterable[str]) -> dict[str, Any]:
+        """For a run's folder."""
+        about = inspect.cleandoc(type(self.plugin).__doc__ or "").partition("\n\n")[0]
+        names = {
+            "label": self.label,
+            "note": self.note,
+            "series": self.series,
+            "point": self.point,
+            "about": about,
+        }
+        return names | {"plugin": registry.describe(self.plugin, folders=False), "needs": sorted(needs)}
 
 
 class Builder:

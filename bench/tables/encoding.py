@@ -56,13 +56,21 @@ class Encoding:
         categories: Collection[str] = (),
         encoder: str | None = None,
         public: Array | slice = slice(None),
+        any_text: bool = True,
     ) -> "Encoding":
-        """Kinds come from every row; levels and fills only from the `public` ones."""
+        """Kinds come from every row; levels and fills only from the `public` ones.
+
+        With `any_text`, a lone column of unique values is taken for text.
+        """
         made, faults = [], []
         for name in frame.columns:
             kind = "text" if name in text else "category" if name in categories else None
             try:
-                made.append(_fit_column(name, frame[name], notation, kind, public, alone=frame.shape[1] == 1))
+                made.append(
+                    _fit_column(
+                        name, frame[name], notation, kind, public, alone=any_text and frame.shape[1] == 1
+                    )
+                )
             except ColumnError as error:
                 faults.append(describe(name, error))
         if faults:
@@ -77,11 +85,6 @@ class Encoding:
 
     def as_json(self) -> dict[str, Any]:
         return asdict(self)
-
-    @property
-    def is_plain(self) -> bool:
-        """Whether each column is just one feature."""
-        return all(made.kind == "number" and not made.marks_missing for made in self.columns)
 
     def feature_names(self) -> list[str]:
         return [name for made in self.columns for name in self._names(made)]
@@ -101,7 +104,7 @@ class Encoding:
             raise InputError(
                 f"{len(frame):,} rows of {width:,} features are past the limit of {MAX_DATA_BYTES >> 30} GB"
             )
-        x, start = np.empty((len(frame), width), dtype=np.float32), 0
+        x, start = np.empty((len(frame), width), dtype=np.float32, order="F"), 0
         for made in self.columns:
             try:
                 for block in self._blocks(made, frame[made.name], folder):
@@ -160,7 +163,8 @@ def _fit_column(
     except ColumnError as error:
         raise ColumnError(f"{error}{_ADVICE}", error.row) from error
     gaps = np.isnan(values)
-    return Made(name, kind, [], 0 if gaps.all() else float(np.median(values[~gaps])), bool(gaps.any()), dates)
+    sample = values[~gaps][:: 1 + len(values) // 100_000]
+    return Made(name, kind, [], float(np.median(sample)) if len(sample) else 0, bool(gaps.any()), dates)
 
 
 def _kind_of(column: "pd.Series[Any]", notation: Notation, alone: bool) -> str:

@@ -12,7 +12,6 @@ import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, Any
@@ -68,6 +67,7 @@ def read_table(
     header: bool = True,
     anchors: Collection[str] = (),
     verbatim: Collection[Column] = (),
+    narrowest: int = 2,
 ) -> Sheet:
     """The header is the first line with one of the `anchors`, if any. `verbatim` columns stay text."""
     try:
@@ -78,7 +78,7 @@ def read_table(
         elif path.suffix.lower() in (".xlsx", ".xls", ".pkl", ".pickle", ".joblib"):
             raise InputError(f"{path} is not read: save the table as CSV or Parquet")
         else:
-            sheet = _Text(path, notation).read(header, anchors, verbatim)
+            sheet = _Text(path, notation, narrowest).read(header, anchors, verbatim)
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text; save it as CSV UTF-8") from error
     except InputError:
@@ -124,23 +124,26 @@ def _named(
 
 
 class _Text:
-    def __init__(self, path: Path, notation: Notation) -> None:
+    def __init__(self, path: Path, notation: Notation, narrowest: int) -> None:
         self.path, self.notation, self.separator, self.above = path, notation, ",", 0
-        self._unpacked = _unpacked(path)
+        self._offset = 0
+        self._narrowest, self._unpacked = narrowest, _unpacked(path)
 
-    @contextmanager
-    def _lines(self) -> Iterator[IO[str]]:
+    def _bytes(self) -> IO[bytes]:
         """From the first row of data."""
-        raw = self.path.open("rb") if self._unpacked is None else io.BytesIO(self._unpacked)
-        with io.TextIOWrapper(raw, encoding="utf-8-sig") as lines:
-            for _ in range(self.above):
-                lines.readline()
-            yield lines
+        raw: IO[bytes] = self.path.open("rb") if self._unpacked is None else io.BytesIO(self._unpacked)
+        raw.seek(self._offset)
+        return raw
+
+    def _lines(self) -> IO[str]:
+        return io.TextIOWrapper(self._bytes(), encoding="utf-8", newline="")
 
     def read(self, header: bool, anchors: Collection[str], verbatim: Collection[Column]) -> Sheet:
         with self._lines() as lines:
-            sample = list(itertools.islice(lines, _SAMPLED_LINES))
+            written = list(itertools.islice(lines, _SAMPLED_LINES))
+        sample = [line.removeprefix("\ufeff").rstrip("\r\n") + "\n" for line in written]
         names = self._find_start(sample, header, set(map(plain, anchors)))
+        self._offset = len("".join(written[: self.above]).encode())
         rows = [_cells(line, self.separator) for line in sample[self.above :]]
         self._find_decimal_mark(rows)
         width, keys = max(map(len, [names, *rows])), list(map(plain, names))
@@ -171,6 +174,9 @@ class _Text:
                 if found:
                     self.separator, self.above = separator, number + header
                     return self._names(cells[: filled[-1] + 1], header, anchors, list(rows.values()))
+        if self._narrowest == 1 and plain(sample[0]).strip('"') in anchors:
+            self.separator, self.above = ";", 1  # so that a decimal comma stays whole
+            return [sample[0].strip().strip('"')]
         wanted = (
             f"header that names {' or '.join(map(repr, sorted(anchors)))}"
             if header and anchors
@@ -178,7 +184,8 @@ class _Text:
         )
         raise InputError(
             f"{self.path} has no {wanted}; it starts {sample[0].strip()[:80]!r}."
-            + " If it has no header, set `header: false` and give columns by position" * header
+            + " If it has no header, set `header: false` and give columns by position"
+            * (header and self._narrowest > 1)
         )
 
     def _names(self, cells: list[str], header: bool, anchors: set[str], rows: list[list[str]]) -> list[str]:
@@ -221,7 +228,7 @@ class _Text:
         ]
         missing: Any = {place: [""] if place in texts else tokens for place in range(width)}
         try:
-            with self._lines() as lines, warnings.catch_warnings():
+            with self._bytes() as lines, warnings.catch_warnings():
                 warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # mixed columns are read cell by cell
                 frame: pd.DataFrame = pd.read_csv(
                     lines,

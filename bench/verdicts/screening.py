@@ -50,9 +50,10 @@ def near_copies(train: Array, others: Array) -> dict[str, float]:
         return {"near_copies": _share_copied(train, others), "near_copies_by_chance": 0}
     spread = train.std(axis=0, dtype=np.float64)
     spread[(spread == 0) | np.isin(np.arange(len(spread)), identifier_columns(train))] = np.inf
-    # In a table of few values, strangers are alike too. Shuffled columns show how often.
-    strangers, indicators = rng.permuted(others, axis=0), np.isin(others, (0, 1)).all(axis=0)
-    strangers[:, indicators] = rng.permutation(others)[:, indicators]
+    # In a table of few values, strangers are alike too. Shuffling its measurements shows how often.
+    levels = np.array([len(np.unique(column)) for column in others.T])
+    fine = levels > _NEAR if (levels > _NEAR).sum() > 1 else levels > 2
+    strangers = np.where(fine, rng.permuted(others, axis=0), others)
     centre = train.mean(axis=0, dtype=np.float64)
     train, others, strangers = (
         ((part - centre) / spread).astype(np.float32) for part in (train, others, strangers)

@@ -1,0 +1,1 @@
+"""Audits: runs whose split is given, and whose model is already fitted. No torch."""

@@ -1,0 +1,63 @@
+"""`bench.audit` beside SACRO-ML's LiRA, and loading a table beside pandas."""
+
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.ensemble import RandomForestClassifier
+
+import bench
+from bench import metrics
+from bench.plugins.datasets.csv_table import CsvTable
+from bench.plugins.datasets.public_tables import Adult
+from bench.store.folders import data_folder
+
+DATA = data_folder(None)  # before the tests' fixtures hide it
+
+
+def timed(work):
+    started = time.perf_counter()
+    return work(), time.perf_counter() - started
+
+
+def test_beside_sacro_ml(timing, say):
+    if not timing:
+        pytest.skip("it needs Adult and SACRO-ML")
+    lira, target = (
+        pytest.importorskip(f"sacroml.attacks.{name}") for name in ("likelihood_attack", "target")
+    )
+    rows = Adult().load(DATA).train
+    rows = rows[np.random.default_rng(0).permutation(len(rows))[:4000]]
+    members, others = (rows.x[:2000], rows.y[:2000]), (rows.x[2000:], rows.y[2000:])
+    model = RandomForestClassifier(random_state=0).fit(*members)
+    bench.audit(
+        model, *((x[:30], y[:30]) for x, y in (members, others)), references=4, progress=False
+    )  # imports
+
+    row, seconds = timed(lambda: bench.audit(model, members, others, progress=False).verdicts.iloc[0])
+    say(f"bench.audit: AUC {row.auc:.3f}, TPR {row.tpr_at_1pct_fpr:.1%}, {seconds:.1f} s")
+    given = target.Target(
+        model=model, X_train=members[0], y_train=members[1], X_test=others[0], y_test=others[1]
+    )
+    for mode in ("online-carlini", "offline", "offline-carlini"):  # the later ones reuse its shadow models
+        attack = lira.LIRAAttack(output_dir="sacro", write_report=False, mode=mode, report_individual=True)
+        _, seconds = timed(lambda attack=attack: attack.attack(given))
+        found = attack.attack_metrics[0]["individual"]
+        roc = metrics.Roc.of(np.array(found["score"]), np.array(found["member"], dtype=bool))
+        say(f"SACRO-ML, {mode}: AUC {roc.auc:.3f}, TPR {roc.reachable(0.01):.1%}, {seconds:.1f} s")
+        assert roc.auc > 0.5
+
+
+def test_loading_a_table(timing, say):
+    count, rng = 1_000_000 if timing else 100, np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(count, 17)).round(4)).add_prefix("f")
+    words = {"city": list("abcd"), "smoker": ["yes", "no"], "label": ["ill", "well"]}
+    frame.assign(**{name: rng.choice(levels, count) for name, levels in words.items()}).to_csv(
+        "big.csv", index=False
+    )
+    _, plain = timed(lambda: pd.read_csv("big.csv"))
+    data, ours = timed(lambda: CsvTable(path=Path("big.csv")).load(Path()))
+    say(f"A table of {count:,} rows loads in {ours:.1f} s, {ours / plain:.1f} × pandas.read_csv")
+    assert data.train.x.shape == (count, 17 + 4 + 1)
