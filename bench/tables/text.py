@@ -51,6 +51,7 @@ def _encoder(name: str) -> Any:
     except ImportError as error:
         raise InputError("`encoder` needs the text extra: pip install sentence-transformers") from error
     try:
-        return SentenceTransformer(name, model_kwargs={"use_safetensors": True})
+        # Neither a pickle nor kernels, which are code from the hub.
+        return SentenceTransformer(name, model_kwargs={"use_safetensors": True, "use_kernels": False})
     except (OSError, ValueError) as error:
         raise InputError(f"cannot load the encoder {name}: {str(error).splitlines()[0]}") from error

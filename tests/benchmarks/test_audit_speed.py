@@ -45,7 +45,7 @@ def test_beside_sacro_ml(timing, say):
         attack = lira.LIRAAttack(output_dir="sacro", write_report=False, mode=mode, report_individual=True)
         _, seconds = timed(lambda attack=attack: attack.attack(given))
         found = attack.attack_metrics[0]["individual"]
-        roc = metrics.Roc.of(np.array(found["score"]), np.array(found["member"], dtype=bool))
+        roc = metrics.Roc.of(np.array(found["member_prob"]), np.array(found["member"], dtype=bool))
         say(f"SACRO-ML, {mode}: AUC {roc.auc:.3f}, TPR {roc.reachable(0.01):.1%}, {seconds:.1f} s")
         assert roc.auc > 0.5
 

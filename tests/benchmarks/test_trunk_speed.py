@@ -32,9 +32,8 @@ def test_references_on_a_frozen_trunk(timing, say, cifar_shaped):
         )
         seconds[attack] = time.perf_counter() - started
         assert list(results.status) == ["ok"]
-    say(
-        f"Frozen {architecture}: calibrated costs {seconds['calibrated'] / seconds['threshold']:.2f} × threshold"
-    )
+    ratio = seconds["calibrated"] / seconds["threshold"]
+    say(f"Frozen {architecture}: calibrated costs {ratio:.2f} × threshold")
 
 
 @torch.inference_mode()
