@@ -66,11 +66,17 @@ def test_the_text_example_leaks(briefly):
 
 @pytest.mark.parametrize(("members", "others"), [(300, 300), (500, 20), (60, 500)])
 def test_a_model_of_other_rows_is_cleared_at_any_ratio(members, others, briefly):
-    model = forest(X[600:], Y[600:])
-    audit = bench.audit(model, (X[:members], Y[:members]), (X[members:][:others], Y[members:][:others]), 4)
-    assert audit.verdict == "no-leak-found"
-    assert len(audit.records) == members
-    assert ("References have" in str(audit)) == (others < members)
+    """One audit in twenty may raise a false alarm, so two of three must not. See audit_simulations.py."""
+    model, verdicts = forest(X[600:], Y[600:]), []
+    for seed in range(3):
+        inside, outside = np.split(
+            np.random.default_rng(seed).permutation(600)[: members + others], [members]
+        )
+        audit = bench.audit(model, (X[inside], Y[inside]), (X[outside], Y[outside]), 4)
+        verdicts.append(audit.verdict)
+        assert len(audit.records) == members
+        assert ("References have" in str(audit)) == (others < members)
+    assert verdicts.count("no-leak-found") >= 2
 
 
 def test_a_shifted_test_set_is_inconclusive(briefly):
