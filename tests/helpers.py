@@ -68,6 +68,19 @@ def blobs(count, separation=0.35, seed=0):
     return (centres[y] + rng.normal(size=(count, 30))).astype("f4"), y
 
 
+def mixed_table(count):
+    """A DataFrame with a number, a gap, a category and a date, and its labels. It draws nothing at random."""
+    row = np.arange(count)
+    frame = pd.DataFrame(
+        {
+            "age": np.where(row % 11, 20 + row * 7 % 50, np.nan),
+            "town": np.array(["Oslo", "Lima", "Pune"])[row % 3],
+            "seen": pd.to_datetime(18_000 + row * 13 % 400, unit="D"),
+        }
+    )
+    return frame, np.where((frame.age > 45) ^ (row % 3 == 0), "ill", "well")
+
+
 def made_up_run(scores, member, labels=None, accuracy=0.9, seeds=(0,), **facts):
     """A run of the one defense `d`, from each attack's scores, the same for every seed."""
     record, classes = np.arange(len(member)), 2 if labels is None else int(labels.max()) + 1

@@ -15,7 +15,7 @@ import pytest
 
 import bench
 from bench.api import InputError
-from helpers import ROOT, SMALL_DEFENSES
+from helpers import ROOT, SMALL_DEFENSES, mixed_table
 
 MODEL = {"use": "small-cnn", "width": 2, "hidden": 8}
 ANSWER_ELSEWHERE = """
@@ -60,6 +60,15 @@ def test_a_stored_defense_of_format_1_gives_its_answers(name, fashion):
     # A step of MemGuard's search may turn on another processor's rounding.
     np.testing.assert_allclose(found, expected, atol=0.02 if name == "memguard" else 1e-5)
     assert np.median(np.abs(found - expected)) < 1e-6
+
+
+@pytest.mark.parametrize("name", ["network", "forest", "linear", "scatter"])
+def test_a_stored_defense_of_format_2_gives_its_answers(name):
+    stored, queries = ROOT / "tests/stored/defense-format-2", mixed_table(260)[0][190:210]
+    if name == "scatter":
+        queries = (np.arange(20 * 144).reshape(20, 12, 12, 1) ** 2 % 251).astype(np.uint8)
+    found = bench.load(stored / name).predict_proba(queries)
+    np.testing.assert_allclose(found, np.load(stored / "answers.npz")[name], atol=1e-4)
 
 
 def test_a_data_frame_with_text_labels_is_learned():

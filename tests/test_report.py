@@ -98,6 +98,18 @@ def test_a_stored_run_of_format_1_opens_whole(cli):
     assert "no class was tested" in finished.said
 
 
+def test_a_stored_run_of_format_2_opens_whole(cli):
+    stored = Path(__file__).parent / "stored" / "run-format-2"
+    shutil.copytree(stored, "old", ignore=shutil.ignore_patterns("verdicts.csv"))
+    finished, expected = cli("report", "old"), pd.read_csv(stored / "verdicts.csv")
+    assert finished.status == 0
+    pd.testing.assert_frame_equal(finished.table("verdicts", "old")[expected.columns], expected)
+    assert finished.table("records", "old").id.str.fullmatch(r"p\d+").sum() == 40
+    assert "town=Pune" in set(finished.table("groups", "old").group)
+    pictures = pd.read_parquet(stored / "pictures.parquet").png
+    assert base64.b64encode(pictures[0]).decode() in Path("old/report.html").read_text(encoding="utf-8")
+
+
 @pytest.mark.plots
 def test_a_frontier_shows_the_costs_and_draws_the_front(run):
     finished = run("""

@@ -116,7 +116,8 @@ def tests_passed(evidence: Evidence) -> str:
 def explanation(verdict: Verdict) -> str:
     """What comes with a verdict."""
     if verdict.word == INCONCLUSIVE:
-        remedy = "" if verdict.strongest else " Add an attack that applies."  # a shift's caution has its own
+        # A shift's caution has its own remedy.
+        remedy = "" if verdict.strongest else " Choose a model and attacks that apply."
         return f"{verdict.cause[0].upper()}{verdict.cause[1:].rstrip('.')}.{remedy}"
     if verdict.word == LEARNED_NOTHING:
         baseline = f"; always answering the commonest class gives {verdict.baseline:.1%}" * (
