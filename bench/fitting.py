@@ -102,6 +102,8 @@ def fit(
         ctx.note(f"it starts from {outside}, whose training data is not protected")
     if encoding and not len(held_out) and "epsilon" in ctx.facts:
         ctx.note("categories and the fills of gaps were taken from x, and ε does not cover them; pass spare=")
+    if encoding and "epsilon" in ctx.facts:
+        ctx.note("each column's kind was read from all rows, and ε does not cover it")
     ctx.notes += [
         f"{made.name}: {made}" for made in (encoding.columns if encoding else ()) if "left out" in made.kind
     ]
@@ -113,7 +115,7 @@ def fit(
 def _encoding(
     x: Any, spare: Spare, text: Sequence[str], encoder: str | None, rng: np.random.Generator
 ) -> Encoding:
-    """Its levels and fills come from the spare rows, if there are any, and so tell nothing of a member."""
+    """Its levels and fills come from the spare rows, if there are any. Its kinds come from all rows."""
     frame = named(x, None, "x")
     if unknown := [name for name in text if name not in frame.columns]:
         raise InputError(f"text names {unknown[0]!r}, which is not a column of x")

@@ -94,6 +94,7 @@ def test_a_learner_is_fitted_saved_and_loaded(model):
     ("change", "cause"),
     [
         ({"estimator": "RandomForest"}, "try RandomForestClassifier"),
+        ({"options": {"class_weight": {0: 1, 1: 5}}}, "class_weight cannot name classes"),
         ({"options": {"trees": 3}}, "unexpected keyword argument 'trees'"),
         ({"options": {"n_estimators": -1}}, "must be an int in the range"),
     ],

@@ -130,6 +130,53 @@ def test_an_unnamed_column_of_data_is_kept_and_rows_without_a_label_can_be_dropp
     assert table(text, missing=[]).classes == ["0", "1", "?", "NA"]
 
 
+def test_a_saved_index_that_repeats_is_no_feature():
+    half = pd.DataFrame({"a": [0.5, 1.5], "label": ["x", "y"]})
+    assert table(pd.concat([half, half]).to_csv()).columns == ["a"]
+
+
+@pytest.mark.parametrize("inner", "|;")
+@pytest.mark.parametrize("header", ["a,b,tags,label\n", ""])
+def test_another_separator_within_cells_does_not_divide_them(header, inner):
+    rows = "".join(f"{row},2,red{inner}blue,{row % 2}\n" for row in range(30))
+    data = table(header + rows, label_column=-1, header=bool(header))
+    assert (data.classes, len(data.train)) == (["0", "1"], 30)
+
+
+def test_first_rows_with_many_gaps_are_no_title():
+    assert len(table("1,,,,0\n" + "1,2,3,4,1\n5,6,7,8,0\n" * 3, header=False, label_column=-1).train) == 7
+
+
+def test_a_common_word_among_many_numbers_is_refused_until_it_is_named():
+    text = "age,label\n" + "".join(f"{row if row % 5 else 'unknown'},{row % 2}\n" for row in range(60))
+    with pytest.raises(InputError, match=r"csv:2: column 'age' holds 'unknown'.*`missing`"):
+        table(text)
+    assert table(None, missing=["unknown"]).columns == ["age", "age missing"]
+
+
+def test_a_letter_with_a_comma_in_each_line_is_one_cell():
+    letter = "Hi,\nWell, no.\nFirst, this.\nAlso, that.\nBob"
+    frame = pd.DataFrame({"text": [letter, *"abcdefg"], "label": ["spam", "ham"] * 4})
+    assert len(table(frame.to_csv(index=False), text="text").train) == 8
+
+
+def test_parquet_keeps_its_named_index_and_its_codes_for_gaps():
+    frame = pd.DataFrame(
+        {"site": [1, 2] * 2, "year": [3, 4, 5, 6], "dose": [1, -999, 3, 5], "label": [0, 1] * 2}
+    )
+    frame.set_index(["site", "year"]).to_parquet("t.parquet")
+    data = table(None, "t.parquet", missing=["-999"])
+    assert data.columns == ["dose", "dose missing", "site", "year"]
+    assert data.train.x[1].tolist() == [3, 1, 2, 4]
+
+
+def test_codes_are_kept_as_written_and_say_nothing_of_the_decimal_mark():
+    text = "code;release;dose;label\n1.1;1.2;0,5;a\n1.10;1.3;1,5;b\n01;1.2;2,5;a\n1;1.2;3,5;b\n"
+    data = table(text, categories="code", ignore="release")
+    assert data.columns == ["code=01", "code=1", "code=1.1", "code=1.10", "dose"]
+    assert data.train.x[:, -1].tolist() == [0.5, 1.5, 2.5, 3.5]
+
+
 def quotes(*rows):
     return "a,label,note\n" + "".join(
         f"{n},{n % 2}," + ('"said hi' if n in rows else "ok") + "\n" for n in range(50)

@@ -123,6 +123,9 @@ def test_a_leak_comes_before_having_learned_nothing_and_can_exceed_a_claim():
         "leaks",
         ["at-baseline", "claim-exceeded"],
     )
+    assert "Check the defense" in verdict_of(leaking).cautions["claim-exceeded"]
+    leaking.about["data"]["data"]["repeats_kept"] = 900
+    assert "ε is for one row" in verdict_of(leaking).cautions["claim-exceeded"]
 
 
 @pytest.mark.parametrize(("gap", "word"), [(0.5, "inconclusive"), (2, "leaks")])

@@ -160,6 +160,11 @@ def outside_data(section: Section) -> Iterator[str]:
         yield "A pretrained model's outside data is not audited, and no ε covers it."
 
 
+def epsilon_of_one_row(section: Section) -> Iterator[str]:
+    if section.has("epsilon") and (repeats := section.data.get("repeats_kept")):
+        yield f"ε is for one row; the {repeats:,} that repeat another, or its person, are less protected."
+
+
 def reading(data: dict[str, Any]) -> dict[str, str]:
     """For each thing that was made of a file's columns, their names."""
     made: dict[str, list[str]] = {}

@@ -48,6 +48,7 @@ def comparison(section: Judged, *, brief: bool = False) -> Iterator[Table]:
         *more,
         notes.left_out,
         notes.outside_data,
+        notes.epsilon_of_one_row,
         notes.tuning,
         notes.of_defenses,
         notes.gaps,

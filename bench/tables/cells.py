@@ -110,6 +110,8 @@ def as_numbers(column: "pd.Series[Any]", notation: Notation) -> Array:
     """With NaN where a cell is missing."""
     if pd.api.types.is_numeric_dtype(column):
         values = column.to_numpy(dtype=float, na_value=np.nan)
+        if len(codes := pd.to_numeric(pd.Series(notation.missing, dtype=object), errors="coerce").dropna()):
+            values = np.where(np.isin(values, codes), np.nan, values)
     else:
         numbers = level_numbers(levels := Levels.of(column, notation), notation)
         if np.isnan(numbers).any():

@@ -16,7 +16,7 @@ from bench.tables.text import text_features, text_width
 
 _MOST_LEVELS, _FEW_LEVELS = 100, 20
 _READERS = {"number": cells.as_numbers, "boolean": cells.as_booleans, "date": cells.as_days}
-_ADVICE = ". Mend it, or list the column under `categories`, `text` or `ignore`"
+_ADVICE = ". Mend it, name it under `missing`, or list the column under `categories`, `text` or `ignore`"
 
 Describe = Callable[[str, ColumnError], str]
 """A column's fault as a message."""
@@ -191,7 +191,9 @@ def _kind_of(column: "pd.Series[Any]", notation: Notation, alone: bool) -> str:
             ]
         )
         is_level = len(counts) <= _FEW_LEVELS and strays.any() and counts[strays].min() >= 5
-        if counts[strays].sum() <= max(1, 0.1 * counts.sum()) and not strays.all() and not is_level:
+        are_rare = counts[strays].sum() <= max(1, 0.1 * counts.sum())
+        are_few = strays.sum() <= 3 and (~strays).sum() > _FEW_LEVELS  # such as "unknown" among ages
+        if (are_rare or are_few) and not strays.all() and not is_level:
             return "number"
     if len(counts) > max(_FEW_LEVELS, counts.sum() / 2):
         return "text" if alone else "left out, being unique to most rows; list it under `text` or `id`"

@@ -27,6 +27,7 @@ _SAMPLED_LINES, _LINES_ABOVE = 1000, 50
 _MAX_BYTES = 1 << 30
 _UNPACKERS: dict[str, Callable[[Path], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _FENCE = "```"  # below a table that was copied from a chat
+_NUMBER = re.compile(r"\s*[-+]?\d*[.,]?\d+\s*")
 _UNNAMED = re.compile(r"(unnamed: \d+(\.\d+)?|__index_level_\d+__)?")
 
 Column = str | int
@@ -105,7 +106,7 @@ def _read_parquet(path: Path, notation: Notation) -> Sheet:
     if about.num_rows * about.num_columns * 4 > MAX_DATA_BYTES:
         raise InputError(f"{path} is past the limit of {MAX_DATA_BYTES >> 30} GB once unpacked")
     frame = pd.read_parquet(path)
-    frame = frame.reset_index(drop=frame.index.name is None)
+    frame = frame.reset_index(drop=not any(frame.index.names))
     return _named(path, frame, list(map(str, frame.columns)), notation, lambda row: f"{path}, row {row + 1}")
 
 
@@ -116,7 +117,8 @@ def _named(
     for position, name in enumerate(" ".join(name.split()) for name in given):
         if _UNNAMED.fullmatch(plain(name)):
             name, column = f"column {position}", frame.iloc[:, position]
-            if column.is_unique and (position == 0 or column.dtype.kind in "iu"):
+            counts = column.dtype.kind in "iu"  # a first one may repeat, as after pandas.concat
+            if (counts and column.is_unique) or (position == 0 and (counts or column.is_unique)):
                 row_numbers.append(name)
         seen[plain(name)] += 1
         names.append(name + f" ({seen[plain(name)]})" * (seen[plain(name)] > 1))
@@ -145,9 +147,11 @@ class _Text:
         names = self._find_start(sample, header, set(map(plain, anchors)))
         self._offset = len("".join(written[: self.above]).encode())
         rows = [_cells(line, self.separator) for line in sample[self.above :]]
-        self._find_decimal_mark(rows)
         width, keys = max(map(len, [names, *rows])), list(map(plain, names))
         texts = [place for place, key in enumerate(keys) if {place, place - len(keys), key} & _keys(verbatim)]
+        self._find_decimal_mark(
+            [[cell for place, cell in enumerate(row) if place not in texts] for row in rows]
+        )
         frame = self._parse(width, len(names), texts)
         if not frame.iloc[:, len(names) :].isna().all(axis=None) or frame[len(names) - 1].isna().any():
             self._check_rows(len(names))  # pandas fills a short row in silence
@@ -165,12 +169,15 @@ class _Text:
             width, count = max(
                 Counter(map(len, rows.values())).items(), key=lambda each: each[::-1], default=(0, 0)
             )
+            if not (header and anchors) and _commas_divide_more(list(rows.values()), separator):
+                continue
             for number, cells in rows.items():
                 filled = [place for place, cell in enumerate(cells) if cell.strip()]
                 if header and anchors:
                     found = len(filled) > 1 and bool(anchors & set(map(plain, cells))) and width > 1
                 else:  # a title is narrower than the rows, even when it is padded to their width
-                    found = len(cells) == width > 1 and 2 * count > len(rows) and 2 * len(filled) > width
+                    is_row = 2 * len(filled) > width or (not header and any(map(_NUMBER.fullmatch, cells)))
+                    found = len(cells) == width > 1 and 2 * count > len(rows) and is_row
                 if found:
                     self.separator, self.above = separator, number + header
                     return self._names(cells[: filled[-1] + 1], header, anchors, list(rows.values()))
@@ -192,7 +199,7 @@ class _Text:
         if not header:
             width = max(place for row in rows for place, cell in enumerate(row) if cell.strip()) + 1
             return [f"column {place}" for place in range(min(width, max(len(cells), len(rows[-1]))))]
-        numbers = [cell for cell in cells if re.fullmatch(r"\s*[-+]?\d*[.,]?\d+\s*", cell)]
+        numbers = [cell for cell in cells if _NUMBER.fullmatch(cell)]
         counted = all(int(cell) == place for place, cell in enumerate(numbers) if cell.strip().isdigit())
         if not anchors and numbers and not (counted and all(cell.strip().isdigit() for cell in numbers)):
             raise InputError(
@@ -276,9 +283,12 @@ class _Text:
 
     def _check_quotes(self, frame: pd.DataFrame) -> None:
         """Two stray quotes make one cell of all the rows between them."""
-        for _, column in frame.select_dtypes(exclude=["number", "bool"]).items():
+        for place, column in frame.select_dtypes(exclude=["number", "bool"]).items():
+            end = 0 if place == frame.columns[-1] else -1
             for row in np.flatnonzero(column.astype("string").str.contains("\n", regex=False, na=False)):
-                if self._swallows(column.iloc[row], frame.shape[1]):
+                cell = column.iloc[row]
+                ends = [line.split(self.separator)[end].strip() for line in cell.split("\n")[1:-1]]
+                if self._swallows(cell, frame.shape[1]) and _could_hold(frame.iloc[:, end], ends):
                     raise self._stray_quote(self._place(int(row)).rpartition(":")[2])
 
     def _swallows(self, cell: str, width: int) -> bool:
@@ -293,6 +303,24 @@ class _Text:
             f"{self.path}:{line}: a quote opens here and is not closed, so it swallows the rows below. "
             "Remove it, or put the cell in quotes and double it"
         )
+
+
+def _commas_divide_more(rows: list[list[str]], separator: str) -> bool:
+    """As in `4,2,red|blue,0`. Decimal commas do not count, and prose has no fixed number of commas."""
+    if separator in ", " or not rows:
+        return False
+    commas = Counter(sum(cell.count(",") for cell in row) for row in rows).most_common(1)[0][1]
+    more = sum(
+        sum(cell.count(",") for cell in row if not _NUMBER.fullmatch(cell)) >= len(row) for row in rows
+    )
+    return min(commas, more) > 0.9 * len(rows)
+
+
+def _could_hold(column: "pd.Series[Any]", cells: list[str]) -> bool:
+    """False if most cells are strangers to a column of a few values, such as the labels."""
+    values = set(column.astype("string").str.strip().dropna())
+    known = sum(cell in values or bool(_NUMBER.fullmatch(cell)) for cell in cells)
+    return 2 * len(values) > len(column) or 2 * known >= len(cells)
 
 
 def _keys(columns: Collection[Column]) -> set[Column]:

@@ -80,6 +80,8 @@ def of_a_defense(
     )
     if bound > claimed:
         cause = "The shift may explain that" if shift_of(section) else "Check the defense"
+        if section.data.get("repeats_kept"):
+            cause = "That ε is for one row, and here rows repeat or share a person. Keep one row for each"
         yield "claim-exceeded", f"attacks show ε ≥ {bound:.2f}, where {claimed:.3g} is claimed. {cause}"
 
 

@@ -62,7 +62,7 @@ class CsvTable(Dataset):
             Notation(self.missing, self.decimal, self.dates),
             header=self.header,
             anchors=[self.label_column] if isinstance(self.label_column, str) else (),
-            verbatim=[*given.values(), *self.text],
+            verbatim=[*given.values(), *self.text, *self.categories, *self.ignore],
         )
         return self.of_sheet(
             sheet, data_dir, {role: sheet.name(column, f"for `{role}`") for role, column in given.items()}

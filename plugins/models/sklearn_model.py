@@ -43,6 +43,10 @@ class Sklearn(Learner):
 
     @model_validator(mode="after")
     def _takes_its_options(self) -> Self:
+        if isinstance(self.options.get("class_weight"), dict):
+            raise ValueError(
+                "class_weight cannot name classes, since each shard numbers its own; use balanced"
+            )
         try:
             self._unfitted(0)._validate_params()  # as `fit` would, but before any training
         except TypeError as error:
