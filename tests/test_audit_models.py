@@ -9,10 +9,13 @@ import pandas as pd
 import pytest
 import torch
 from lightgbm import LGBMClassifier
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import roc_auc_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
 import bench
 from bench.api import InputError
@@ -116,10 +119,69 @@ def test_a_torch_module_is_left_as_it_came_and_cannot_be_cloned(briefly):
     assert "Next: pass train=" in str(audit)
 
 
-def test_references_that_were_not_trained_anew_give_no_all_clear(briefly):
-    results = bench.audit(FrozenEstimator(forest()), MEMBERS, OTHERS, 2).results
-    assert list(results.status[1:]) == ["n/a"] * 3
-    assert "pass train=" in results.reason[1]
+@pytest.mark.parametrize("wrap", [lambda frozen: frozen, CalibratedClassifierCV])
+def test_references_that_were_not_trained_anew_give_no_all_clear(wrap, briefly):
+    audit = bench.audit(wrap(FrozenEstimator(forest())).fit(X[600:], Y[600:]), MEMBERS, OTHERS, 2)
+    assert list(audit.results.status[1:]) == ["failed"] * 3
+    assert "has seen the members); pass train=" in " ".join(str(audit).split())
+    assert audit.gate(1) == 1
+
+
+def test_clones_that_break_hold_the_gate(briefly):
+    x = pd.DataFrame({"kind": ["once", *"ab" * 299, "a"]})
+    model = make_pipeline(OneHotEncoder(), LogisticRegression()).fit(x[:300], Y[:300])
+    with pytest.raises(AssertionError, match="An attack failed"):
+        bench.audit(model, (x[:300], Y[:300]), (x[300:], Y[300:600]), 2).assert_within(1)
+
+
+def test_the_model_gets_its_own_codes_and_any_column_can_be_saved(briefly):
+    def model(x):
+        seen.append(x.grade)
+        return own.predict_proba(x[["a", "b"]].to_numpy())
+
+    def side(rows, levels):
+        grade = pd.Categorical(np.resize(levels, 300), levels, ordered=True)
+        columns = {
+            "grade": grade,
+            "band": pd.cut(X[rows, 2], [-9, 0, 9]),
+            "rare": pd.arrays.SparseArray([0] * 300),
+        }
+        return pd.DataFrame(X[rows, :2], columns=["a", "b"]).assign(**columns), Y[rows]
+
+    seen, own = [], forest(X[:300, :2])
+    bench.audit(
+        model, side(slice(300), ["low", "high"]), side(slice(300, 600), ["extra", "low"]), 0, out="out"
+    )
+    assert (list(seen[0].cat.categories), seen[0].cat.ordered) == (["low", "high", "extra"], True)
+    assert pd.read_parquet("out/data.parquet").band.nunique() == 2
+
+
+@pytest.mark.parametrize("coded", [False, True])
+def test_a_reference_keeps_its_columns_when_it_lacks_a_class_or_codes_them(coded, briefly, monkeypatch):
+    def train(x, y, seed):
+        return forest(x, y - 10, seed) if coded else forest(x, y, seed).predict_proba
+
+    cases, real = [], attacking.run_case
+    monkeypatch.setattr("bench.auditing.models.run_case", lambda case: cases.append(case) or real(case))
+    x, y = blobs(600, 2)
+    y = np.r_[0, y[1:] + 1] + 10 * coded
+    classes = np.unique(y).tolist() if coded else None
+    bench.audit(train(x[:300], y[:300], 0), (x[:300], y[:300]), (x[300:], y[300:]), 2, train, classes=classes)
+    assert min((rerun.probs.argmax(axis=1) == cases[0].y).mean() for rerun in cases[0].reruns) > 0.9
+
+
+def test_a_module_that_ends_in_a_sigmoid_is_not_given_another(briefly):
+    module, y = torch.nn.Sequential(torch.nn.Linear(1, 1), torch.nn.Sigmoid()), (X[:, 0] > 0).astype(int)
+    module[0].load_state_dict({"weight": torch.ones(1, 1), "bias": torch.zeros(1)})
+    audit = bench.audit(module, (X[:300, :1], y[:300]), (X[300:, :1], y[300:]))
+    assert audit.verdicts.test_accuracy[0] == 1
+
+
+def test_each_id_counts_once_and_as_a_member_if_it_is_on_both_sides(briefly):
+    audit = bench.audit(forest(), MEMBERS, OTHERS, 0, ids=(np.arange(300) // 2, np.arange(100, 400)))
+    assert (len(audit.records), audit.results.non_members[0]) == (150, 250)
+    with pytest.raises(InputError, match="the same kind of x"):
+        bench.audit(forest(), (pd.DataFrame(MEMBERS[0]), MEMBERS[1]), OTHERS)
 
 
 def test_columns_follow_the_models_classes_and_a_wrong_order_is_noticed(briefly):

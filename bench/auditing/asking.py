@@ -75,6 +75,8 @@ def _ask_torch(module: Any, x: Any) -> Array:
             layer.training = training
     logits = torch.cat(parts)
     if logits.shape[1] == 1:
+        if logits.min() >= 0 and logits.max() <= 1:  # it ends in a sigmoid
+            return np.asarray(logits)
         logits = torch.cat([0 * logits, logits], dim=1)
     elif logits.min() >= 0 and (logits.sum(dim=1) - 1).abs().max() < 1e-4:  # it ends in a softmax
         return np.asarray(logits)
@@ -130,8 +132,10 @@ def cloning(model: Any) -> Train | None:
 
     def train(x: Any, y: Any, seed: int) -> Any:
         fresh = clone(model)
-        if fresh is model:
-            raise InputError("a clone of the model is the fitted model itself; pass train=")
+        if fresh is model or any(
+            type(part).__name__ == "FrozenEstimator" for part in fresh.get_params().values()
+        ):
+            raise InputError("it would keep the fitted model, which has seen the members")
         seeds = [name for name in fresh.get_params() if name.rpartition("__")[2] == "random_state"]
         return fresh.set_params(**dict.fromkeys(seeds, seed)).fit(x, y)
 

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from bench import metrics
-from bench.api import Array, Attack, Defense, DefenseContext, NotApplicable, State
+from bench.api import Array, Attack, Defense, DefenseContext, InputError, NotApplicable, State
 from bench.auditing.case import Case
 from bench.protocol.audit import Scores, audit, granted
 from bench.protocol.seeds import digest, stream
@@ -108,7 +108,7 @@ def _scores(attack: Attack, target: Deployed, split: Split, case: Case) -> Score
     rng, needs = stream("audit", type(attack).__name__), granted(attack)
     if "references" in needs:
         if isinstance(case.reruns, str):
-            raise NotApplicable(case.reruns)
+            raise (InputError if case.reruns_broke else NotApplicable)(case.reruns)
         covered = np.concatenate([rerun.trained_on for rerun in case.reruns[:2]])
         split = replace(split, candidates=split.candidates[np.isin(split.candidates, covered)])
         references = [

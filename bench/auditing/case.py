@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 
 from bench.api import Array, InputError
 
@@ -35,6 +36,8 @@ class Case:
     """For the blind check."""
     reruns: list[Rerun] | str = ""
     """Or why there are none."""
+    reruns_broke: bool = False
+    """Their attacks then count as failed, so that no gate passes on the weaker ones."""
     facts: dict[str, Any] = field(default_factory=dict)
     """What was checked of the data."""
     remarks: list[str] = field(default_factory=list)
@@ -50,6 +53,20 @@ def check_sides(members: int, others: int, where: str) -> None:
         raise InputError(
             f"{members + others:,} records are past the limit of {MOST_RECORDS:,}; audit a sample"
         )
+
+
+def one_row_for_each(ids: Array, member: Array, where: str) -> tuple[Array, list[str]]:
+    """The rows to keep. An id on both sides was trained on, and one id's rows are not separate evidence."""
+    names = pd.Series(ids).astype("string").str.strip().fillna("")
+    shared = ~member & names.isin(names[member & (names != "")]).to_numpy()
+    again = (names.duplicated() & (names != "")).to_numpy() & ~shared
+    again[member] = (names[member].duplicated() & (names[member] != "")).to_numpy()
+    check_sides(member.sum(), (~member & ~shared).sum(), f"{where}, without the ids that are on both sides,")
+    remarks = {
+        f"{shared.sum():,} non-members have a member's id, and were left out.": shared,
+        f"{again.sum():,} rows repeat an id, and only its first was kept.": again,
+    }
+    return ~(shared | again), [remark for remark, rows in remarks.items() if rows.any()]
 
 
 def as_probabilities(probs: Array, where: str, place: Any = "row {}".format) -> Array:

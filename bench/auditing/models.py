@@ -13,7 +13,7 @@ from rich.progress import track
 from bench.api import Array, InputError, as_labels
 from bench.auditing import asking, rows
 from bench.auditing.attacking import run_case
-from bench.auditing.case import Case, Rerun, check_sides
+from bench.auditing.case import Case, Rerun, check_sides, one_row_for_each
 from bench.auditing.outcome import Audit
 from bench.auditing.suggestion import suggested
 from bench.results.folder import check_writable
@@ -73,6 +73,9 @@ def audit(
 
     features, feature_names = rows.as_features(x, table)
     kept, remarks = _without_shared(rows.fingerprints(features, table, y), member)
+    if ids is not None and names is not None:
+        first, said = one_row_for_each(names[kept], member[kept], "non_members")
+        kept, remarks = kept[first], remarks + said
     facts = {
         "checks": screening.near_copies(features[member], features[~member]) if features.size else {},
         "identifiers": [
@@ -87,10 +90,18 @@ def audit(
         if reference is model:
             raise InputError("train gave the audited model itself; it must fit a new one")
         found, own = asking.answers(reference, x, "a reference")
-        if own is None and found.shape[1] == len(columns):
-            own = columns
+        seen = set(labels[kept][trained_on].tolist())
+        if own is None:  # the model's order, less any class that this one never saw
+            orders = columns, [label for label in columns if label in seen]
+            own = next((order for order in orders if len(order) == found.shape[1]), None)
+        elif listed is not None and not set(own) <= set(every):  # coded as the model's are
+            own = [dict(zip(listed, columns, strict=True)).get(code, code) for code in own]
         return asking.in_order_of(
-            every, found, asking.columns_of(found, own, labels[kept][trained_on][:1], labels, "a reference")
+            every,
+            found,
+            asking.columns_of(
+                found, own, labels[kept][trained_on][: 1 if own else None], labels, "a reference"
+            ),
         )[kept]
 
     parts = asking.halves(member[kept], references)
@@ -121,6 +132,7 @@ def audit(
         groups={name: values[kept] for name, values in named.items()},
         features=features[kept],
         reruns=reruns,
+        reruns_broke=isinstance(reruns, str) and bool(references and (train or asking.cloning(model))),
         facts=facts,
         remarks=remarks,
     )
@@ -205,9 +217,7 @@ def _references(
     except Exception as error:
         if train is not None:
             raise
-        return (
-            f"a clone of the model could not be trained ({' '.join(str(error).split())[:200]}); pass train="
-        )
+        return f"a clone of the model failed ({' '.join(str(error).split())[:200]}); pass train="
 
 
 def _next_step(reruns: list[Rerun] | str, has_suite: bool, folder: Path | None) -> str:

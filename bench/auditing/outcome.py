@@ -54,6 +54,8 @@ class Audit:
 
     def assert_within(self, max_tpr: float) -> None:
         """For a test that holds a release: raises AssertionError unless the gate passes."""
+        if self._findings.run.failed:
+            raise AssertionError(f"An attack failed, so the gate cannot pass.\n{self}")
         if self.gate(max_tpr):
             raise AssertionError(f"{summary.gate_sentence(self._findings, max_tpr)}\n{self}")
 

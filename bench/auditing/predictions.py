@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bench.api import Array, InputError
-from bench.auditing.case import Case, as_probabilities, check_sides, seems_misordered
+from bench.auditing.case import Case, as_probabilities, check_sides, one_row_for_each, seems_misordered
 from bench.tables import (
     ColumnError,
     Notation,
@@ -65,11 +65,8 @@ def read_case(
     if id_column is None:
         return case
     ids = sheet.frame[sheet.name(id_column, "for --id")].astype("string").str.strip().fillna("")
-    # A record on both sides was trained on.
-    kept = member | ~ids.isin(ids[member & (ids != "")]).to_numpy()
-    if not kept.all():
-        check_sides(member.sum(), (~member[kept]).sum(), f"{file}, without the ids that are on both sides,")
-        case.remarks.append(f"{(~kept).sum():,} non-members have a member's id, and were left out.")
+    kept, remarks = one_row_for_each(ids.to_numpy(object), member, str(file))
+    case.remarks.extend(remarks)
     parts: dict[str, Any] = {name: getattr(case, name)[kept] for name in ("member", "y", "answers", "record")}
     return replace(
         case, **parts, ids=ids.to_numpy(object)[kept], groups={n: v[kept] for n, v in case.groups.items()}

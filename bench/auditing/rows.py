@@ -31,15 +31,17 @@ def as_array(rows: Any) -> Array:
 def joined(first: Any, second: Any, where: str) -> Any:
     if isinstance(first, pd.DataFrame) and isinstance(second, pd.DataFrame):
         second = in_order(second, column_names(first), f"non_members' {where}")
-    if getattr(first, "shape", ())[1:] != getattr(second, "shape", ())[1:]:
+    kinds = [(isinstance(side, pd.DataFrame), getattr(side, "shape", ())[1:]) for side in (first, second)]
+    if kinds[0] != kinds[1] and not (isinstance(first, np.ndarray) and kinds[0][1] == kinds[1][1]):
         raise InputError(f"members and non_members must have the same kind of {where}, of one shape")
     if isinstance(first, pd.DataFrame | pd.Series) and type(second) is type(first):
         both = pd.concat([first, second])
         if isinstance(first, pd.DataFrame):  # pandas gives up a column's categories if the sides' differ
-            lost = [
-                name for name, kind in first.dtypes.items() if kind == "category" and both[name].dtype != kind
-            ]
-            both = both.astype(dict.fromkeys(lost, "category"))
+            for name in first.select_dtypes("category"):
+                kind = first[name].dtype  # the members' codes are the ones that the model knows
+                unseen = pd.Index(both[name].dropna().unique().tolist()).difference(kind.categories)
+                levels = kind.categories.append(unseen) if len(unseen) else kind.categories
+                both[name] = pd.Categorical(both[name].astype(object), levels, kind.ordered)
         return both
     if sparse.issparse(first):
         return sparse.vstack([first, second], format="csr")

@@ -24,8 +24,17 @@ class Suggestion:
 
     def write(self, folder: Path) -> None:
         (folder / "suite.yaml").write_text(self.text, encoding="utf-8")
-        mixed = {name: "string" for name, kind in self.table.dtypes.items() if kind.name == "object"}
-        self.table.astype(mixed).to_parquet(private(folder / self.suite["datasets"][0]["path"]), index=False)
+        self.table.apply(_storable).to_parquet(
+            private(folder / self.suite["datasets"][0]["path"]), index=False
+        )
+
+
+def _storable(column: "pd.Series[Any]") -> "pd.Series[Any]":
+    if isinstance(column.dtype, pd.SparseDtype):
+        column = pd.Series(column.to_numpy(), column.index)
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return column.astype("string").astype("category")
+    return column.astype("string") if column.dtype.name in ("object", "interval") else column
 
 
 def suggested(model: Any, table: pd.DataFrame | None, labels: Array, groups: list[str]) -> Suggestion | None:
