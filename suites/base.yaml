@@ -20,7 +20,7 @@ profiles:
       miashield-distilled: {training: {augment: *light}}
       relaxloss: {alpha: 0.6}
       ase: {radius: 4}  # 13 matches most non-members among these plain images
-      dp-sgd: {network_lr: 4}
+      dp-sgd: {network: {lr: 4}}
       noise: {copies: 16}
       edge-walk: {subset: 250, queries: 46}
       boundary: {subset: 500, queries: 400}
@@ -36,7 +36,7 @@ profiles:
       selena: *cpu-shards
       relaxloss: *cpu-shards
       hamp: *cpu-shards
-      dp-sgd: {network_lr: 0.15, training: {batch_size: 512, momentum: 0.9}}
+      dp-sgd: {network: {lr: 0.15, batch_size: 512, momentum: 0.9}}
       pate: {teachers: 100, training: {min_steps: 50}}
       noise: {copies: 32}
       edge-walk: {subset: 500}
@@ -65,7 +65,7 @@ profiles:
       relaxloss: *paper-shards
       hamp: *paper-shards
       # Not tuned at this scale. Teachers need steps enough for AlexNet's slow BatchNorm averages.
-      dp-sgd: {network_lr: 0.15, training: {epochs: 30, batch_size: 1024, momentum: 0.9}}
+      dp-sgd: {network: {lr: 0.15, epochs: 30, batch_size: 1024, momentum: 0.9}}
       pate: {teachers: 100, queries: 250, training: {epochs: 1, min_steps: 800, momentum: 0.9}, student: {min_steps: 1500}}
       mmd-mixup: {weight: 3}
       noise: {copies: 250}
@@ -88,6 +88,6 @@ profiles:
           none+aug: {training: {epochs: 230}}
           ensemble: &ch-mnist-shards {shards: 4, training: {epochs: 230}}
           miashield: *ch-mnist-shards
-          dp-sgd: {training: {batch_size: 256}}
+          dp-sgd: {network: {batch_size: 256}}
           pate: {teachers: 40}
           rotation: {angle: 6}

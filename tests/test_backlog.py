@@ -13,7 +13,7 @@ FITS = [Fit("rows", 0, None, {}, {}, {}, key=f"defense {number}") for number in 
 
 def audits(attacks):
     return [
-        Audit(fit, {"use": attack}, (), False, None, False, key=f"{attack} on {fit.key}")
+        Audit(fit, {"use": attack}, (), False, None, False, (), key=f"{attack} on {fit.key}")
         for attack in attacks
         for fit in FITS
     ]

@@ -72,7 +72,7 @@ def test_plan_counts_the_trainings_and_queries_that_a_run_then_makes(run, cli):
 def test_clearing_the_cache_spares_other_files(run, cli):
     run()
     Path("cache/mine.txt").write_text("kept")
-    assert "5 entries" in cli("cache").stdout
+    assert "6 entries" in cli("cache").stdout
     assert cli("cache", "wipe").status == 2
     assert cli("cache", "clear").status == 0
     assert "0 entries" in cli("cache").stdout

@@ -123,7 +123,9 @@ def test_every_defense_fits_a_frozen_model_and_reloads_it(name, fashion):
 def test_a_frozen_network_gives_timms_own_features_and_a_whole_module(fashion, context):
     network, model = store_weights(), Timm(**{key: FROZEN[key] for key in FROZEN if key != "use"})
     pixels = torch.tensor(fashion.x[:4]).permute(0, 3, 1, 2) / 255
-    scaled = nn.functional.interpolate(pixels.expand(-1, 3, -1, -1), 32, mode="bicubic").clamp(0, 1)
+    scaled = nn.functional.interpolate(
+        pixels.expand(-1, 3, -1, -1), 32, mode=network.pretrained_cfg["interpolation"]
+    )
     mean, deviation = (torch.tensor(network.pretrained_cfg[key])[:, None, None] for key in ("mean", "std"))
     expected = network.forward_head(network.forward_features((scaled - mean) / deviation), pre_logits=True)
     np.testing.assert_allclose(trunk_of(model, SPEC, "cpu")(fashion.x[:4]), expected.detach(), atol=1e-4)

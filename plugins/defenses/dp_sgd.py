@@ -1,3 +1,4 @@
+import math
 from typing import Literal
 
 from pydantic import Field, PositiveFloat
@@ -13,12 +14,10 @@ class DpSgd(SingleNetwork):
     paper = "Abadi et al., Deep Learning with Differential Privacy, CCS 2016"
     libraries = ("opacus", "scipy")
 
-    training: RecipeChanges = RecipeChanges(
-        epochs=15, batch_size=256, optimizer="sgd", momentum=0, schedule="one-cycle"
-    )
+    training: RecipeChanges = RecipeChanges(optimizer="sgd", schedule="one-cycle")
     """Changes to the suite's recipe. Noise favours large batches; `batch_size` is the expected size."""
-    network_lr: PositiveFloat = 2
-    """The learning rate, unless `training` sets one. A head on a frozen trunk gets one to suit its noise."""
+    network: RecipeChanges = RecipeChanges(epochs=15, batch_size=256, lr=2, momentum=0)
+    """What `training` leaves unset. A head on a frozen trunk gets values to suit its noise instead."""
     epsilon: PositiveFloat = 8
     """The privacy budget; the noise is set to spend at most this."""
     delta: float = Field(default=1e-5, gt=0, lt=1)
@@ -37,10 +36,16 @@ class DpSgd(SingleNetwork):
             accountant=self.accountant,
             lr_from_noise=self.training.lr is None and ctx.has_trunk and ctx.recipe.optimizer == "sgd",
         )
-        recipe = ctx.recipe.changed(RecipeChanges(lr=self.training.lr or self.network_lr))
+        defaults = self._for_a_head(len(ctx.rows)) if ctx.has_trunk else self.network
+        recipe = ctx.recipe.changed(defaults).changed(self.training)
         network = ctx.train(ctx.rows, recipe=recipe, objective=objective)
         ctx.report(**network.facts)
         ctx.note(f"δ = {self.delta:g}, {network.facts['accountant'].upper()} accountant")  # type: ignore[union-attr]
         if "normalization" in network.facts:
             ctx.note(f"{network.facts['normalization']} in place of BatchNorm")
         return {"network": network}
+
+    def _for_a_head(self, rows: int) -> RecipeChanges:
+        """Large batches make the most of a budget, and a larger budget pays for more passes."""
+        epochs = round(15 * math.sqrt(min(max(self.epsilon, 1), 16)))
+        return RecipeChanges(epochs=epochs, batch_size=math.ceil(rows / 4), momentum=0.9)
