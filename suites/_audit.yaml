@@ -1,6 +1,6 @@
 # What an audit runs. These attacks ask only about the records as they are.
 attacks:
-  probabilities: [threshold, entropy, logistic, mlp-attack, gap]
+  probabilities: [threshold, entropy, logistic, {use: mlp-attack, search: false, label: mlp-attack}, gap]
   predictions: [gap]
   losses: [threshold]
   references: [calibrated, lira, rmia]

@@ -1,5 +1,6 @@
 """Attacks that learn from the known rows, queried through the defended target."""
 
+import itertools
 import warnings
 from abc import abstractmethod
 from collections.abc import Iterator
@@ -80,18 +81,27 @@ def few_iterations_allowed() -> Iterator[None]:
 
 
 def network_scores(
-    options: dict[str, list[Any]], known: Array, member: Array, unknown: Array, rng: np.random.Generator
+    options: dict[str, list[Any]],
+    known: Array,
+    member: Array,
+    unknown: Array,
+    rng: np.random.Generator,
+    *,
+    search: bool = True,
 ) -> Array:
-    """Scores from small networks, with the options that cross-validate best on the known rows."""
+    """Scores from small networks: with the options that cross-validate best, or else with each of them."""
     from sklearn.model_selection import GridSearchCV, ParameterGrid
     from sklearn.neural_network import MLPClassifier
 
-    first, *seeds = rng.integers(2**31, size=1 + _AVERAGED).tolist()
+    chosen = list(ParameterGrid(options))
+    first, *seeds = rng.integers(2**31, size=1 + (_AVERAGED if search else len(chosen))).tolist()
     network = MLPClassifier(learning_rate_init=0.01, max_iter=25, random_state=first)
-    best, *others = ParameterGrid(options)
-    if others:
-        search = GridSearchCV(network, options, scoring="roc_auc", cv=FOLDS, refit=False, error_score="raise")
-        best = search.fit(known, member).best_params_
+    if search and len(chosen) > 1:
+        grid = GridSearchCV(network, options, scoring="roc_auc", cv=FOLDS, refit=False, error_score="raise")
+        chosen = [grid.fit(known, member).best_params_]
     # One fit on so few rows is noisy, and noise would pass for privacy.
-    fits = (network.set_params(**best, random_state=seed).fit(known, member) for seed in seeds)
+    fits = (
+        network.set_params(**each, random_state=seed).fit(known, member)
+        for each, seed in zip(itertools.cycle(chosen), seeds)
+    )
     return np.asarray(np.mean([fit.predict_proba(unknown)[:, 1] for fit in fits], axis=0))

@@ -12,6 +12,9 @@ class MlpAttack(LearnedFromProbs):
 
     paper = ML_LEAKS
 
+    search: bool = True
+    """Choose among four networks by cross-validation. Otherwise they are averaged, which is quicker."""
+
     def learn(self, known: Array, member: Array, unknown: Array, rng: np.random.Generator) -> Array:
         options: dict[str, list[Any]] = {"hidden_layer_sizes": [(64,), (32, 32)], "alpha": [0.01, 1]}
-        return network_scores(options, known, member, unknown, rng)
+        return network_scores(options, known, member, unknown, rng, search=self.search)

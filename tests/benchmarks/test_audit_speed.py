@@ -22,14 +22,15 @@ def timed(work):
     return work(), time.perf_counter() - started
 
 
-def test_beside_sacro_ml(timing, say):
+@pytest.mark.parametrize("draw", range(3))
+def test_beside_sacro_ml(draw, timing, say):
     if not timing:
         pytest.skip("it needs Adult and SACRO-ML")
     lira, target = (
         pytest.importorskip(f"sacroml.attacks.{name}") for name in ("likelihood_attack", "target")
     )
     rows = Adult().load(DATA).train
-    rows = rows[np.random.default_rng(0).permutation(len(rows))[:4000]]
+    rows = rows[np.random.default_rng(draw).permutation(len(rows))[:4000]]
     members, others = (rows.x[:2000], rows.y[:2000]), (rows.x[2000:], rows.y[2000:])
     model = RandomForestClassifier(random_state=0).fit(*members)
     bench.audit(
@@ -41,12 +42,14 @@ def test_beside_sacro_ml(timing, say):
     given = target.Target(
         model=model, X_train=members[0], y_train=members[1], X_test=others[0], y_test=others[1]
     )
-    for mode in ("online-carlini", "offline", "offline-carlini"):  # the later ones reuse its shadow models
+    _, seconds = timed(lambda: lira.LIRAAttack(output_dir="sacro", write_report=False).attack(given))
+    say(f"SACRO-ML's default: {seconds:.1f} s")
+    for mode in ("online-carlini", "offline", "offline-carlini"):  # these reuse its shadow models
         attack = lira.LIRAAttack(output_dir="sacro", write_report=False, mode=mode, report_individual=True)
-        _, seconds = timed(lambda attack=attack: attack.attack(given))
+        attack.attack(given)
         found = attack.attack_metrics[0]["individual"]
         roc = metrics.Roc.of(np.array(found["member_prob"]), np.array(found["member"], dtype=bool))
-        say(f"SACRO-ML, {mode}: AUC {roc.auc:.3f}, TPR {roc.reachable(0.01):.1%}, {seconds:.1f} s")
+        say(f"SACRO-ML, {mode}: AUC {roc.auc:.3f}, TPR {roc.reachable(0.01):.1%}")
         assert roc.auc > 0.5
 
 
