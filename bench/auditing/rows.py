@@ -38,7 +38,7 @@ def joined(first: Any, second: Any, where: str) -> Any:
         both = pd.concat([first, second])
         if isinstance(first, pd.DataFrame):  # pandas gives up a column's categories if the sides' differ
             for name in first.select_dtypes("category"):
-                kind = first[name].dtype  # the members' codes are the ones that the model knows
+                kind = first[name].cat  # the members' codes are the ones that the model knows
                 unseen = pd.Index(both[name].dropna().unique().tolist()).difference(kind.categories)
                 levels = kind.categories.append(unseen) if len(unseen) else kind.categories
                 both[name] = pd.Categorical(both[name].astype(object), levels, kind.ordered)
