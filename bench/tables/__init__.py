@@ -2,7 +2,8 @@
 
 from bench.tables.cells import MISSING, ColumnError, Notation, as_numbers, class_labels, group_names, plain
 from bench.tables.encoding import Encoding
-from bench.tables.reading import Sheet, read_table
+from bench.tables.reading import read_table
+from bench.tables.sheet import Sheet
 
 __all__ = [
     "MISSING",
