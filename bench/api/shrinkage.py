@@ -83,6 +83,11 @@ def _from_the_others(likeness: Array, errors: Array) -> Array:
     """Ridge regression's prediction for each record, with that record left out."""
     standard = (likeness - likeness.mean(axis=0)) / (likeness.std(axis=0) + 1e-9)
     design = np.column_stack([standard, np.ones(len(standard))])
-    weights = np.linalg.solve(design.T @ design + _PENALTY * np.eye(design.shape[1]), design.T)
+    return ridge_left_out(design, errors, _PENALTY)
+
+
+def ridge_left_out(design: Array, targets: Array, penalty: float) -> Array:
+    """Each row's prediction from a fit to all the other rows, in closed form."""
+    weights = np.linalg.solve(design.T @ design + penalty * np.eye(design.shape[1]), design.T)
     leverage = (design * weights.T).sum(axis=1, keepdims=True)
-    return np.asarray((design @ (weights @ errors) - leverage * errors) / (1 - leverage))
+    return np.asarray((design @ (weights @ targets) - leverage * targets) / (1 - leverage))

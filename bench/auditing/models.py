@@ -90,7 +90,8 @@ def audit(
         if reference is model:
             raise InputError("train gave the audited model itself; it must fit a new one")
         found, own = asking.answers(reference, x, "a reference")
-        seen = set(labels[kept][trained_on].tolist())
+        taught = labels[kept[trained_on]]
+        seen = set(taught.tolist())
         if own is None:  # the model's order, less any class that this one never saw
             orders = columns, [label for label in columns if label in seen]
             own = next((order for order in orders if len(order) == found.shape[1]), None)
@@ -99,9 +100,7 @@ def audit(
         return asking.in_order_of(
             every,
             found,
-            asking.columns_of(
-                found, own, labels[kept][trained_on][: 1 if own else None], labels, "a reference"
-            ),
+            asking.columns_of(found, own, taught[: 1 if own else None], labels, "a reference"),
         )[kept]
 
     parts = asking.halves(member[kept], references)

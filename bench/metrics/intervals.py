@@ -63,10 +63,15 @@ def paired_difference(first: Array, second: Array, member: Array) -> tuple[float
     return float(sides[0].mean()), _Z * math.sqrt(_variance(*sides))
 
 
+def auc_spread(members: float, others: float, seeds: int = 1) -> float:
+    """The standard deviation of a guesser's mean AUC."""
+    return math.sqrt((members + others + 1) / (12 * members * others * seeds))
+
+
 def chance_auc(each: int, attacks: int = 1, seeds: int = 1, *, others: int | None = None) -> float:
     """How far from 0.5 the furthest of several mean AUCs strays by chance, at most 5% of the time."""
     others = each if others is None else others
-    spread = math.sqrt((each + others + 1) / (12 * each * others * seeds))
+    spread = auc_spread(each, others, seeds)
     return NormalDist().inv_cdf(1 - LEVEL / (2 * attacks)) * spread
 
 

@@ -196,15 +196,13 @@ def next_step(findings: Findings, again: Sequence[str] = ()) -> tuple[str, str]:
     usually = ", which usually find more" * (missing[:1] == ["reference-model"])
     others = f"; {' and '.join(missing[1:])} ones" * (len(missing) > 1)
     untried = f"Not tried: {missing[0]} attacks{usually}{others}." if missing else ""
+    shifted = any("shifted" in each.cautions for section in sections for each in section.verdicts.values())
     if "audit" in findings.run.about:
-        shifted = any(
-            "shifted" in each.cautions for section in sections for each in section.verdicts.values()
-        )
         redraw = "audit again with non-members drawn at random from the members' own source"
         return untried, redraw if shifted else findings.run.about["audit"]["next"]
     if findings.run.failed:
         return untried, f"mend what failed, then {command}"
-    if any("shifted" in verdict.cautions for section in sections for verdict in section.verdicts.values()):
+    if shifted:
         return untried, f"{command} --set split.boundary=pooled"
     tried = {attack["plugin"]["use"] for section in sections for attack in section.experiment["attacks"]}
     if fresh := [kind for kind in missing if set(advice[kind]) - tried]:

@@ -13,6 +13,8 @@ import numpy as np
 
 from bench import metrics
 from bench.api import Array
+from bench.api.shrinkage import ridge_left_out
+from bench.metrics.intervals import auc_spread
 
 _LEVEL, _TRIES = 0.01, 4
 BAR = NormalDist().inv_cdf(1 - _LEVEL / _TRIES)
@@ -33,7 +35,7 @@ def blind_check(x: Array, y: Array, member: Array) -> dict[str, float]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about convergence and rare classes
         scores = list(_scores(_features(x[rows]), y[rows], member, fold))
-    spread = math.sqrt((len(rows) + 1) / (12 * len(sides[0]) * len(sides[1])))
+    spread = auc_spread(len(sides[0]), len(sides[1]))
     rocs = [metrics.Roc.of(score, member) for score, _ in scores]
     # Folds that learn from one another err together, which can double the variance.
     z = max(
@@ -87,7 +89,5 @@ def _scores(x: Array, y: Array, member: Array, fold: Array) -> Iterator[tuple[Ar
 def _ease(x: Array, classes: Array) -> Array:
     """How far a ridge classifier, fitted on all the other rows, puts each row's class above the rest."""
     design, own = np.column_stack([x, np.ones(len(x))]), classes[:, None] == np.arange(classes.max() + 1)
-    weights = np.linalg.solve(design.T @ design + design.shape[1] * np.eye(design.shape[1]), design.T)
-    leverage = (design * weights.T).sum(axis=1, keepdims=True)
-    predicted = (design @ (weights @ own) - leverage * own) / (1 - leverage)
+    predicted = ridge_left_out(design, own, design.shape[1])
     return np.asarray(predicted[own] - np.where(own, -1, predicted).max(axis=1))

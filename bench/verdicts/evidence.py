@@ -10,6 +10,7 @@ import pandas as pd
 
 from bench import metrics
 from bench.api import Array
+from bench.metrics.intervals import auc_spread
 from bench.results.run import GROUP_PREFIX
 from bench.results.section import Section
 from bench.verdicts.family import LEVELS, Finding, family, ranked
@@ -214,7 +215,7 @@ def _from_figures(attack: str, cells: pd.DataFrame, attacks: int, same_records: 
 
     each, seeds = float(cells["members"].min()), 1 if same_records else len(cells)
     others = _non_members(cells)
-    spread = math.sqrt((each + others + 1) / (12 * each * others * seeds))
+    spread = auc_spread(each, others, seeds)
     yield finding("auc", "", (float(cells["auc"].mean()) - 0.5) / spread, 2)
     if cells["tpr_at_1pct_fpr"].notna().all():
         # Square roots steady the variance of small counts.
