@@ -26,6 +26,7 @@ from bench.engine.worker import Worker
 from bench.registry import Registry
 from bench.report.layout import printable
 from bench.results.folder import check_writable
+from bench.results.revision import revision
 from bench.results.run import Run
 from bench.store.cache import Cache
 from bench.store.folders import cache_folder, data_folder
@@ -63,7 +64,7 @@ def prepare(
 
 
 def run_suite(suite: Suite, registry: Registry, options: Options) -> Run:
-    started = time.perf_counter()
+    started, origin = time.perf_counter(), {"revision": revision()}
     if options.workers < 1 or (options.scheduler and options.workers > 1):
         raise InputError("give either --workers, of 1 or more, or --scheduler")
     if options.scheduler or options.workers > 1:
@@ -97,7 +98,7 @@ def run_suite(suite: Suite, registry: Registry, options: Options) -> Run:
         "threads": None if options.scheduler else cluster.threads_each(options.workers),
         "seconds": time.perf_counter() - started,
     }
-    about = timing | describe_run(plan, worker, outcomes) | {"data": data}
+    about = origin | timing | describe_run(plan, worker, outcomes) | {"data": data}
     return Run(results, scores, about, rows, pictures_of(plan, worker.cache))
 
 

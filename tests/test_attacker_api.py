@@ -76,6 +76,13 @@ def test_calibrated_takes_what_is_released_and_keeps_to_a_budget(release, run):
     )
 
 
+def test_calibrated_labels_scores_as_calibrated_does_when_only_labels_are_released(run):
+    both = run("references: 2\nattacks: [calibrated, calibrated-labels]").results.auc
+    labels_only = run("references: 2\nrelease: labels\nattacks: [calibrated]").results.auc[0]
+    assert both[1] == pytest.approx(labels_only, abs=0.002)
+    assert both[0] != pytest.approx(labels_only, abs=0.002)
+
+
 def test_online_rmia_needs_no_known_rows(run):
     results = run("split: {known: 0}\nreferences: 2\nattacks: [rmia, {use: rmia, mode: offline}]").results
     assert list(results.status) == ["ok", "n/a"]

@@ -22,6 +22,7 @@ from bench.protocol.target import Deployed
 
 ATTACKS = ["threshold", "logistic", "mlp-attack", "gap", "rotation", "translation", "noise", "retouch"]
 ATTACKS += ["entropy", "shadow", "lira", "rmia", "boundary", "calibrated", "quantile", "gradient-norm"]
+ATTACKS += ["calibrated-labels"]
 ADAPTIVE = ["nudge", "mirror", "edge-walk"]
 SMALL = {"boundary": {"queries": 120}, "edge-walk": {"queries": 61}}
 

@@ -137,6 +137,19 @@ def test_a_wrong_archive_is_neither_opened_nor_overwritten(serve):
     assert Path("data/cifar.tar.gz").read_text() == "mine"
 
 
+def test_copies_in_another_order_load_alike_by_content():
+    loaded = {}
+    for name, rows in (("a", np.arange(12)), ("b", np.random.default_rng(0).permutation(12))):
+        Path(name).mkdir()
+        np.savez(f"{name}/cifar10.npz", x=IMAGES[rows], y=LABELS[rows])
+        loaded[name] = Cifar10(order="content").load(Path(name)).train
+        assert np.array_equal(Cifar10().load(Path(name)).train.x, IMAGES[rows])
+    assert np.array_equal(loaded["a"].x, loaded["b"].x)
+    assert np.array_equal(loaded["a"].y, loaded["b"].y)
+    pairs = {(x.tobytes(), y) for x, y in zip(loaded["b"].x, loaded["b"].y, strict=True)}
+    assert pairs == {(x.tobytes(), y) for x, y in zip(IMAGES, LABELS, strict=True)}
+
+
 def test_cifar100_takes_the_fine_labels(serve):
     serve(Cifar100, cifar_archive(["train", "test"], "fine_labels"))
     data = Cifar100().load(Path("data"))

@@ -20,6 +20,7 @@ from bench.protocol.split import Split
 from bench.protocol.target import Deployed
 from bench.registry import Registry
 from bench.registry.blame import explained
+from bench.results.revision import revision
 from bench.results.run import Run, as_results, named_rows, no_scores
 from bench.suite import Entry
 from bench.suite.entries import Builder
@@ -173,6 +174,7 @@ def _about(case: Case, entries: list[Entry[Attack]], registry: Registry) -> dict
         "audit": {"next": case.next_step},
         "data": {DATASET: data},
         "plugins": {},
+        "revision": revision(),
         "libraries": {name: version(name) for name in ("memberbench", "numpy", "pandas", "scikit-learn")},
         **{"device": "cpu", "precision": "", "networks_trained": 0, "jobs": []},
         "finished": datetime.now(UTC).isoformat(timespec="seconds"),

@@ -184,6 +184,7 @@ def _about(runs: list[Run]) -> dict[str, Any]:
             for name in libraries
         },
         **{key: told(about[key] for about in abouts) for key in ("device", "precision")},
+        "revision": told(about.get("revision") or "an unknown revision" for about in abouts),
         "finished": max(about["finished"] for about in abouts),
         "networks_trained": sum(about["networks_trained"] for about in abouts),
         "jobs": [job for about in abouts for job in about["jobs"]],

@@ -19,6 +19,7 @@ def bench_attacks() -> dict[str, str]:
         "lira": f"{__name__}.lira:Lira",
         "rmia": f"{__name__}.rmia:Rmia",
         "calibrated": f"{__name__}.calibrated:Calibrated",
+        "calibrated-labels": f"{__name__}.calibrated:CalibratedLabels",
         "quantile": f"{__name__}.quantile:Quantile",
         "gradient-norm": f"{__name__}.gradient_norm:GradientNorm",
         "boundary": f"{__name__}.boundary:Boundary",

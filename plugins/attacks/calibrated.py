@@ -36,6 +36,12 @@ class Calibrated(ReferenceAttack):
         return len(_VIEWS)
 
 
+class CalibratedLabels(Calibrated):
+    """`calibrated` on the target's labels alone, which no change to its probabilities can blunt."""
+
+    may_use = frozenset()
+
+
 def _moved(x: Array, down: int, across: int, mirrored: bool) -> Array:
     height, width = x.shape[1:3]
     padded = np.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)), mode="edge")

@@ -1,15 +1,16 @@
 """Named datasets: read from DATA_DIR/NAME.npz, or else downloaded, checked and converted to it."""
 
+import hashlib
 import sys
 import tempfile
 from abc import abstractmethod
 from dataclasses import replace
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import numpy as np
 
-from bench.api import Data, Dataset, InputError
+from bench.api import Data, Dataset, InputError, Samples
 from bench.plugins.datasets.npz import read_npz
 
 
@@ -19,6 +20,9 @@ class Downloaded(Dataset):
     checksums: ClassVar[dict[str, str]]
     """File name to "algorithm:digest"."""
     class_names: ClassVar[tuple[str, ...]] = ()
+
+    order: Literal["file", "content"] = "file"
+    """By `content`, every copy of the data gives the same splits, whatever the order of its rows."""
 
     @abstractmethod
     def unpack(self, files: list[Path]) -> Data:
@@ -39,9 +43,18 @@ class Downloaded(Dataset):
                 ]
             )
             _write_npz(data, converted)
-        data = read_npz(converted)
+        data = self._ordered(read_npz(converted))
         is_numbered = data.classes == list(map(str, range(len(self.class_names))))
         return replace(data, classes=self.class_names) if is_numbered else data
+
+    def _ordered(self, data: Data) -> Data:
+        if self.order == "file":
+            return data
+        return replace(data, train=_by_content(data.train), test=data.test and _by_content(data.test))
+
+
+def _by_content(rows: Samples) -> Samples:
+    return rows[np.lexsort((rows.y, [hashlib.sha256(x.tobytes()).hexdigest() for x in rows.x]))]
 
 
 def fetch(url: str, checksum: str, path: Path, otherwise: str) -> Path:

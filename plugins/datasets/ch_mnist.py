@@ -37,9 +37,8 @@ class ChMnist(Downloaded):
             raise InputError(
                 f"{self.path} has {columns:,} pixel columns; hmnist_64_64_L.csv has {_SIDE**2:,}"
             )
-        return Data(
-            Samples(as_inputs(rows.x.reshape(-1, _SIDE, _SIDE), str(self.path)), rows.y), classes=data.classes
-        )
+        images = as_inputs(rows.x.reshape(-1, _SIDE, _SIDE), str(self.path))
+        return self._ordered(Data(Samples(images, rows.y), classes=data.classes))
 
     def unpack(self, files: list[Path]) -> Data:
         images, labels = [], []
