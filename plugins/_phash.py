@@ -55,7 +55,13 @@ def _grey(images: Array) -> Array:
 def _resized(grey: Array) -> Array:
     if grey.shape[1:] == (_SIDE, _SIDE):
         return grey
-    # One at a time: Pillow rounds between its two passes, and chooses their order by the image's shape.
+    # Pillow rounds between its two passes, and chooses their order by the image's shape.
+    if (side := grey.shape[1]) == grey.shape[2]:
+        for _ in ("across", "down"):
+            lines = Image.fromarray(grey.reshape(-1, side))
+            passed = np.asarray(lines.resize((_SIDE, lines.height), Image.Resampling.LANCZOS))
+            grey = passed.reshape(len(grey), -1, _SIDE).mT
+        return grey
     images = (Image.frombytes("L", image.shape[::-1], image.tobytes()) for image in grey)
     pixels = b"".join(image.resize((_SIDE, _SIDE), Image.Resampling.LANCZOS).tobytes() for image in images)
     return np.frombuffer(pixels, np.uint8).reshape(len(grey), _SIDE, _SIDE)

@@ -5,10 +5,14 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import torch
 from scipy import ndimage, special
 from sklearn.metrics import roc_auc_score
+from sklearn.neural_network import MLPClassifier
 
 from bench.api import Reference, Samples, Spec, floored_log_odds
+from bench.plugins.attacks._learned import network_scores
+from bench.plugins.attacks._small_networks import gradients
 from bench.plugins.attacks.entropy import modified_entropy
 from bench.plugins.attacks.lira import Lira
 from bench.plugins.attacks.noise import Noise
@@ -76,3 +80,30 @@ def test_an_exact_answer_lies_just_past_the_references_furthest_other_one():
     answers = np.array([[[1, 0], [0, 1]], [[0.9, 0.1], [1, 0]], [[0.5, 0.5], [0.2, 0.8]]])
     odds = np.exp(floored_log_odds(answers, np.zeros(2, dtype=int)))
     np.testing.assert_allclose(odds, [[18, 1 / 18], [9, 18], [1, 0.25]])
+
+
+def test_small_networks_gradients_equal_autograds():
+    rng, penalties = np.random.default_rng(0), np.array([0.01, 2])
+    layers = [(rng.normal(size=(2, a, b)), rng.normal(size=(2, 1, b))) for a, b in [(3, 5), (5, 4), (4, 1)]]
+    x, y = rng.normal(size=(2, 7, 3)), rng.integers(2, size=(2, 7)).astype(float)
+    values = [torch.tensor(each, requires_grad=True) for layer in layers for each in layer]
+    hidden, loss = torch.tensor(x), 0
+    for weights, biases in zip(values[::2], values[1::2], strict=True):
+        hidden = (output := hidden @ weights + biases).relu()
+        loss += torch.tensor(penalties) @ weights.square().sum(dim=(1, 2)) / 2
+    loss += torch.nn.BCEWithLogitsLoss(reduction="sum")(output[..., 0], torch.tensor(y))
+    found = [each for layer in gradients(layers, penalties, x, y) for each in layer]
+    for ours, theirs in zip(found, torch.autograd.grad(loss / 7, values), strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-10)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_small_networks_choose_well_and_learn_as_much_as_scikit_learns():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(3000, 6))
+    member = x[:, 0] * x[:, 1] + rng.normal(0, 0.7, 3000) > 0
+    scores = network_scores([(1,), (32, 32)], [1000, 0.01], x[:1000], member[:1000], x[1000:], rng)
+    theirs = MLPClassifier((32, 32), alpha=0.01, learning_rate_init=0.01, max_iter=25, random_state=0)
+    expected = roc_auc_score(member[1000:], theirs.fit(x[:1000], member[:1000]).predict_proba(x[1000:])[:, 1])
+    assert expected > 0.75
+    assert roc_auc_score(member[1000:], scores) == pytest.approx(expected, abs=0.01)

@@ -119,17 +119,26 @@ def test_memguards_patience_leaves_no_more_answers_bare_and_hardly_more_distorte
     assert not np.array_equal(hasty, full)
 
 
+def test_memguards_classifier_loses_only_units_that_never_fire():
+    rng = np.random.default_rng(0)
+    shapes = [(40, 10), (20, 40), (1, 20)]
+    whole = [[rng.normal(size=size).astype(np.float32) for size in (shape, shape[0])] for shape in shapes]
+    probs = np.sort(softmax(rng.normal(size=(200, 10)), axis=1))
+    lean = _memguard_search.without_idle_units(whole, probs)
+    assert all(len(kept[1]) < len(layer[1]) for kept, layer in zip(lean[:2], whole[:2], strict=True))
+    logits = [_memguard_search.membership_logit(each, probs) for each in (lean, whole)]
+    np.testing.assert_allclose(*logits, atol=1e-4)
+
+
 def test_memguards_gradient_equals_autograd(context):
-    layers = _memguard_search._as_tensors(MemGuard().fit(context())["classifier"])
-    hidden = probs = torch.tensor(
-        np.sort(softmax(np.random.default_rng(0).normal(size=(8, 10)), axis=1))
-    ).float()
-    logit, gradient = _memguard_search._logit_and_gradient(layers, probs)
-    probs.requires_grad_()
+    layers = MemGuard().fit(context())["classifier"]
+    rows = np.sort(softmax(np.random.default_rng(0).normal(size=(8, 10)), axis=1)).astype(np.float32)
+    logit, gradient = _memguard_search._logit_and_gradient(layers, rows.T)
+    hidden = probs = torch.tensor(rows, requires_grad=True)
     for weight, bias in layers:
-        hidden = (output := hidden @ weight.T + bias).relu()
-    torch.testing.assert_close(logit, output[:, 0].detach())
-    torch.testing.assert_close(gradient, torch.autograd.grad(output.sum(), probs)[0])
+        hidden = (output := hidden @ torch.tensor(weight).T + torch.tensor(bias)).relu()
+    torch.testing.assert_close(torch.tensor(logit), output[:, 0].detach())
+    torch.testing.assert_close(torch.tensor(gradient.T), torch.autograd.grad(output.sum(), probs)[0])
 
 
 def test_the_stored_forest_answers_as_scikit_learn_does(fashion):

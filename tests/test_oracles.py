@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import imagehash
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from PIL import Image
 from sklearn.decomposition import PCA
@@ -37,6 +37,9 @@ def fit(oracle, x, shard):
 
 
 @given(st.integers(1, 80), st.integers(1, 80), st.sampled_from([1, 2, 3, 4]), st.integers(0, 255))
+@example(28, 28, 1, 0)
+@example(5, 5, 3, 1)
+@example(224, 224, 3, 2)
 def test_phash_equals_imagehash(height, width, channels, level):
     images = np.random.default_rng(level).integers(256, size=(5, height, width, channels), dtype=np.uint8)
     images[0] = level

@@ -32,6 +32,8 @@ from bench.training.hardware import Hardware
 _CONNECT_SECONDS = 10
 _DEATHS_TO_BLAME = 2
 _LEAVE_CTRL_C_TO_THE_PARENT = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
+# Memory that glibc hands back costs torch a page fault for every page of each new tensor.
+_KEEP_FREED_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(256 << 20), "MALLOC_MMAP_THRESHOLD_": str(32 << 20)}
 _ONE_JOB_AT_A_TIME = threading.Lock()  # torch's generator is global
 
 
@@ -53,8 +55,7 @@ def local_cluster(count: int) -> Iterator[Any]:
         ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads_each(count))
     )
     settings = {
-        # Dask's default trims the heap after every free, which costs torch a page fault for each new tensor.
-        "distributed.nanny.pre-spawn-environ": limits | {"MALLOC_TRIM_THRESHOLD_": None},
+        "distributed.nanny.pre-spawn-environ": limits | _KEEP_FREED_MEMORY,
         "distributed.scheduler.worker-saturation": 1.0,  # so that no job waits behind a long one
         # These two feed a dashboard that we do not start, and take the GIL from a job 150 times a second.
         "distributed.worker.profile.enabled": False,

@@ -3,21 +3,23 @@
 import itertools
 import warnings
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 import numpy as np
+from scipy.special import expit
 
 from bench.api import Array, Attack, AttackContext, NotApplicable, Samples, Target
 from bench.plugins.attacks._signals import log, log_odds, one_hot, true_class
+from bench.plugins.attacks._small_networks import fit_each, logits_of
 
 FOLDS = 3
 _AVERAGED = 3
+_ROWS_AT_ONCE = 10_000
 
 
 class LearnedAttack(Attack):
-    libraries = ("scikit-learn",)
+    libraries = ("scikit-learn", "scipy")
 
     @abstractmethod
     def features(self, target: Target, rows: Samples, ctx: AttackContext) -> Array:
@@ -56,7 +58,7 @@ class LearnedFromLabels(LearnedAttack):
         return np.column_stack([right.mean(axis=1), right, one_hot(rows.y, ctx.spec.classes)])
 
     def learn(self, known: Array, member: Array, unknown: Array, rng: np.random.Generator) -> Array:
-        return network_scores({"hidden_layer_sizes": [(10, 10)], "alpha": [0.5]}, known, member, unknown, rng)
+        return network_scores([(10, 10)], [0.5], known, member, unknown, rng)
 
 
 def probability_features(probs: Array, y: Array) -> Array:
@@ -81,7 +83,8 @@ def few_iterations_allowed() -> Iterator[None]:
 
 
 def network_scores(
-    options: dict[str, list[Any]],
+    shapes: Sequence[tuple[int, ...]],
+    penalties: Sequence[float],
     known: Array,
     member: Array,
     unknown: Array,
@@ -89,19 +92,29 @@ def network_scores(
     *,
     search: bool = True,
 ) -> Array:
-    """Scores from small networks: with the options that cross-validate best, or else with each of them."""
-    from sklearn.model_selection import GridSearchCV, ParameterGrid
-    from sklearn.neural_network import MLPClassifier
+    """Scores from small networks: of the shape and penalty that cross-validate best, or else of each."""
+    if search:
+        aucs = np.zeros((1, 1))
+        if len(shapes) * len(penalties) > 1:
+            aucs = np.array([_cross_validated(hidden, penalties, known, member, rng) for hidden in shapes])
+        shape, penalty = np.unravel_index(aucs.argmax(), aucs.shape)
+        # One fit on so few rows is noisy, and noise would pass for privacy.
+        shapes, penalties = [shapes[shape]], [penalties[penalty]] * _AVERAGED
+    rows = np.tile(np.arange(len(known)), (len(penalties), 1))
+    fits = [fit_each(hidden, np.array(penalties), known, member, rows, rng) for hidden in shapes]
+    parts = np.array_split(unknown, 1 + len(unknown) // _ROWS_AT_ONCE)
+    return np.concatenate([np.mean([expit(logits_of(fit, x)) for fit in fits], axis=(0, 1)) for x in parts])
 
-    chosen = list(ParameterGrid(options))
-    first, *seeds = rng.integers(2**31, size=1 + (_AVERAGED if search else len(chosen))).tolist()
-    network = MLPClassifier(learning_rate_init=0.01, max_iter=25, random_state=first)
-    if search and len(chosen) > 1:
-        grid = GridSearchCV(network, options, scoring="roc_auc", cv=FOLDS, refit=False, error_score="raise")
-        chosen = [grid.fit(known, member).best_params_]
-    # One fit on so few rows is noisy, and noise would pass for privacy.
-    fits = (
-        network.set_params(**each, random_state=seed).fit(known, member)
-        for each, seed in zip(itertools.cycle(chosen), seeds)
-    )
-    return np.asarray(np.mean([fit.predict_proba(unknown)[:, 1] for fit in fits], axis=0))
+
+def _cross_validated(
+    hidden: tuple[int, ...], penalties: Sequence[float], x: Array, member: Array, rng: np.random.Generator
+) -> Array:
+    """Each penalty's mean AUC."""
+    from sklearn.metrics import roc_auc_score
+    from sklearn.model_selection import StratifiedKFold
+
+    kept, held = zip(*StratifiedKFold(FOLDS).split(x, member), strict=True)
+    rows = np.array([rng.choice(each, min(map(len, kept)), replace=False) for each in kept * len(penalties)])
+    logits = logits_of(fit_each(hidden, np.repeat(penalties, FOLDS), x, member, rows, rng), x)
+    aucs = [roc_auc_score(member[at], each[at]) for each, at in zip(logits, itertools.cycle(held))]
+    return np.asarray(np.reshape(aucs, (-1, FOLDS)).mean(axis=1))

@@ -47,6 +47,13 @@ def reversing_faint_waves(x: Array, rng: np.random.Generator) -> Path:
     return at
 
 
+def side_by_side(paths: list[Path]) -> Path:
+    """Several paths from the same images, as one from so many copies of them."""
+    return lambda position: np.concatenate(
+        [path(part) for path, part in zip(paths, np.split(position, len(paths)), strict=True)]
+    )
+
+
 def _cosines(side: int) -> Array:
     waves = np.cos(np.pi * np.arange(min(_COARSEST, side))[:, None] * (np.arange(side) + 0.5) / side)
     return np.asarray(waves / np.linalg.norm(waves, axis=1, keepdims=True), dtype=np.float32)

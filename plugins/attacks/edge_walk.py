@@ -1,14 +1,16 @@
+import itertools
+
 import numpy as np
 from pydantic import Field
 
 from bench.api import Array, AttackContext, NotApplicable, Samples, Target
 from bench.plugins.attacks._learned import LearnedAttack
-from bench.plugins.attacks._paths import Path, reversing_faint_waves, towards_mirror
+from bench.plugins.attacks._paths import Path, reversing_faint_waves, side_by_side, towards_mirror
 from bench.plugins.attacks._signals import log, log_odds, true_class
 
 _STEPS, _HALVINGS = 10, 5
 _PER_WALK = _STEPS + _HALVINGS
-_ROWS_AT_ONCE = 512
+_WALKS_AT_ONCE = 2048
 _TINY = 1e-9
 
 
@@ -27,8 +29,8 @@ class EdgeWalk(LearnedAttack):
             raise NotApplicable(
                 f"one walk takes {1 + _PER_WALK} queries a record, and the budget is {ctx.budget}"
             )
-        seed = int(ctx.rng.integers(2**63))
-        batches = (rows[start : start + _ROWS_AT_ONCE] for start in range(0, len(rows), _ROWS_AT_ONCE))
+        seed, size = int(ctx.rng.integers(2**63)), max(1, _WALKS_AT_ONCE // walks)
+        batches = (rows[start : start + size] for start in range(0, len(rows), size))
         return np.concatenate(
             [_survey(target, batch, walks, np.random.default_rng(seed)) for batch in batches]
         )
@@ -49,11 +51,14 @@ def _survey(target: Target, rows: Samples, walks: int, rng: np.random.Generator)
     """A member's walks all end one exclusion: like jumps, at like distances, as the same model returns."""
     probs = target.probs(rows.x)
     start, columns = log(probs), [log_odds(probs, rows.y)[:, None]]
-    if walks >= 4:  # one walk that assumes nothing about the hash
-        columns.append(_walk(target, towards_mirror(rows.x, rng), start, rows.y)[0])
-        walks -= 1
-    found = [_walk(target, reversing_faint_waves(rows.x, rng), start, rows.y) for _ in range(walks)]
-    signals, jumps = np.array([signal for signal, _ in found]), np.array([jump for _, jump in found])
+    mirrored = walks >= 4  # one walk that assumes nothing about the hash
+    kinds = [towards_mirror] * mirrored + [reversing_faint_waves] * (walks - mirrored)
+    # All in the same few queries, since some defenses are slow to answer a small batch.
+    path = side_by_side([kind(rows.x, rng) for kind in kinds])
+    found = _walk(target, path, np.tile(start, (walks, 1)), np.tile(rows.y, walks))
+    signals, jumps = (values.reshape(walks, len(rows), -1) for values in found)
+    columns += [signals[0]] * mirrored
+    signals, jumps = signals[mirrored:], jumps[mirrored:]
     directions = jumps / (np.linalg.norm(jumps, axis=2, keepdims=True) + _TINY)
     agreement = np.linalg.norm(directions.mean(axis=0), axis=1, keepdims=True)
     quantiles = np.quantile(signals, [0, 0.25, 0.5, 0.75, 1], axis=0)
@@ -65,12 +70,12 @@ def _walk(target: Target, path: Path, start: Array, y: Array) -> tuple[Array, Ar
     rows = np.arange(len(y))
     positions = np.linspace(0, 1, _STEPS + 1)
     images = np.array([path(np.full(len(y), at)) for at in positions])
-    answers = np.array([start, *(log(target.probs(x)) for x in images[1:])])
+    asked = target.probs(images[1:].reshape(-1, *images.shape[2:]))
+    answers = np.array([start, *log(asked).reshape(_STEPS, len(y), -1)])
     sizes = _size(np.diff(answers, axis=0))
     # For each step's length in pixels, or a long smooth step would be taken for the jump.
-    lengths = np.linalg.norm(
-        np.diff(images.reshape(len(images), len(y), -1).astype(np.float32), axis=0), axis=2
-    )
+    moves = (np.subtract(*pair, dtype=np.float32).reshape(len(y), -1) for pair in itertools.pairwise(images))
+    lengths = np.sqrt([np.vecdot(move, move) for move in moves])
     step = (sizes / (lengths + 1)).argmax(axis=0)
     near, far, before, after = (
         positions[step],

@@ -1,5 +1,3 @@
-from typing import Any
-
 import numpy as np
 
 from bench.api import Array
@@ -16,5 +14,4 @@ class MlpAttack(LearnedFromProbs):
     """Choose among four networks by cross-validation. Otherwise they are averaged, which is quicker."""
 
     def learn(self, known: Array, member: Array, unknown: Array, rng: np.random.Generator) -> Array:
-        options: dict[str, list[Any]] = {"hidden_layer_sizes": [(64,), (32, 32)], "alpha": [0.01, 1]}
-        return network_scores(options, known, member, unknown, rng, search=self.search)
+        return network_scores([(64,), (32, 32)], [0.01, 1], known, member, unknown, rng, search=self.search)

@@ -82,6 +82,10 @@ class Measured(GradSampleModuleFastGradientClipping):  # type: ignore[misc]
         # Not `strict`, which refuses every buffer, constant or not. The objective watches them itself.
         super().__init__(module, loss_reduction="sum", strict=False, use_ghost_clipping=not thorough)
         self.thorough = thorough
+        # In a chain the way to the first weights passes every layer, and an image's gradient costs more.
+        self.is_chain = all(
+            type(part) is nn.Sequential or not [*part.children()] for part in module.modules()
+        )
 
     def measure(self, inputs: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
         """The records' losses, and the [parameters, records] norms of their gradients."""
@@ -89,7 +93,7 @@ class Measured(GradSampleModuleFastGradientClipping):  # type: ignore[misc]
         for weights in trained:
             weights._norm_sample = inputs.new_zeros(len(y))  # a layer may be skipped
         self.enable_hooks()
-        by_inputs = self.thorough or inputs.ndim == 4
+        by_inputs = self.thorough or (inputs.ndim == 4 and not self.is_chain)
         inputs = inputs.detach().requires_grad_(by_inputs)
         losses = functional.cross_entropy(self(inputs), y, reduction="none")
         # This pass only fires the hooks. Asking for the first gradient alone spares those of the weights.

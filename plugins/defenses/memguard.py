@@ -48,9 +48,10 @@ class MemGuard(Defense):
 
         # Phase II: use the noise where it helps, as often as the budget allows.
         before, after = (np.abs(membership_logit(state["classifier"], probs)) for probs in (plain, noisy))
-        coin = np.array([rng.random() for rng in record_rngs(x, state["secret"])])
-        affordable = coin * np.abs(noisy - plain).sum(axis=1) < self.budget
-        return np.where(((after < before) & affordable)[:, None], noisy, plain)
+        cost = np.abs(noisy - plain).sum(axis=1)
+        tossed = cost >= self.budget
+        cost[tossed] *= [rng.random() for rng in record_rngs(x[tossed], state["secret"])]
+        return np.where(((after < before) & (cost < self.budget))[:, None], noisy, plain)
 
     def labels(self, state: State, x: Array) -> Array:
         labels: Array = state["network"].labels(x)
