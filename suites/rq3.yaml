@@ -32,6 +32,7 @@ profiles:
       dp-sgd-1: {training: {epochs: 10, lr: 1.4}}
       pate-1: {teachers: 100, queries: 40, training: {min_steps: 30}}
       pate-no-noise: {queries: 2000}
+      noise: {copies: 8, sigma: 0.05}  # as strong here as 16 copies at the default sigma
   cpu:
     title: "RQ3: MIAShield and five other defenses, tuned on CIFAR-10"
     defenses: &with-scatter

@@ -32,6 +32,8 @@ from bench.training.hardware import Hardware
 _CONNECT_SECONDS = 10
 _DEATHS_TO_BLAME = 2
 _LEAVE_CTRL_C_TO_THE_PARENT = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
+# These modules' objects never die. Searching them for cycles slows the start, the jobs and the exit.
+_IMPORT_FOR_GOOD = f"import gc\ngc.disable()\nimport {__name__}, torch._dynamo\ngc.freeze()\ngc.enable()"
 # Memory that glibc hands back costs torch a page fault for every page of each new tensor.
 _KEEP_FREED_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(256 << 20), "MALLOC_MMAP_THRESHOLD_": str(32 << 20)}
 _ONE_JOB_AT_A_TIME = threading.Lock()  # torch's generator is global
@@ -70,7 +72,7 @@ def local_cluster(count: int) -> Iterator[Any]:
             dashboard_address=None,
             scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
             memory_limit=0,
-            preload=[_LEAVE_CTRL_C_TO_THE_PARENT],
+            preload=[_LEAVE_CTRL_C_TO_THE_PARENT, _IMPORT_FOR_GOOD],
             silence_logs=logging.CRITICAL,
         ) as cluster,
         Client(cluster) as client,

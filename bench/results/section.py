@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import pandas as pd
 
+from bench.api import Array
 from bench.results.run import Run
 
 
@@ -86,8 +87,12 @@ class Section:
         return column in self.results and bool(self.results[column].notna().any())
 
     def cells(self, defense: str, attack: str | None = None) -> pd.DataFrame:
-        row = self.results[self.results["defense"] == defense]
-        return row if attack is None else row[row["attack"] == attack]
+        defenses, attacks = self._cell_names
+        return self.results[(defenses == defense) & (attack is None or attacks == attack)]
+
+    @cached_property
+    def _cell_names(self) -> list[Array]:
+        return [self.results[column].to_numpy(dtype=object) for column in ("defense", "attack")]
 
     def scores(self, defense: str, attack: str) -> pd.DataFrame:
         return self._scores.take(self._score_rows.get((self.dataset, defense, attack), []))

@@ -7,6 +7,7 @@ or within a group. A permutation keeps ties, unequal sides and the agreement of 
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from scipy import sparse
@@ -135,9 +136,15 @@ def _matrix(rows: list[tuple[Array, Array]], width: int) -> sparse.csr_array:
 
 def _permutations(member: Array) -> Iterator[Array]:
     """[records, draws] memberships. They depend on the counts alone, so a verdict repeats."""
-    rng, ordered = np.random.default_rng(0), np.sort(member).astype(np.float32)
-    draws = int(np.clip(_VALUES_DRAWN // len(member), _FEWEST_DRAWS, _MOST_DRAWS))
-    step = max(16, _VALUES_AT_ONCE // len(member))
-    for start in range(0, draws, step):
-        block = np.tile(ordered, (min(step, draws - start), 1))
-        yield np.ascontiguousarray(rng.permuted(block, axis=1, out=block).T)
+    records = len(member)
+    for packed in _drawn(int(member.sum()), records):
+        yield np.ascontiguousarray(np.unpackbits(packed, axis=1, count=records).T, dtype=np.float32)
+
+
+@lru_cache(maxsize=1)  # a run's defenses share them
+def _drawn(members: int, records: int) -> list[Array]:
+    rng, ordered = np.random.default_rng(0), np.arange(records) >= records - members
+    draws = int(np.clip(_VALUES_DRAWN // records, _FEWEST_DRAWS, _MOST_DRAWS))
+    step = max(16, _VALUES_AT_ONCE // records)
+    blocks = (np.tile(ordered, (min(step, draws - start), 1)) for start in range(0, draws, step))
+    return [np.packbits(rng.permuted(block, axis=1, out=block), axis=1) for block in blocks]
