@@ -14,10 +14,9 @@ profiles:
     settings:
       # The paper's augmentation underfits shards this small, by 5 points.
       none+aug: &quick-shards
-        training: {epochs: 40, batch_size: 32, augment: &light {flip: true, shift: 0.04, rotation: 0, zoom: 0}}
+        training: {epochs: 40, batch_size: 32, augment: {flip: true, shift: 0.04, rotation: 0, zoom: 0}}
       ensemble: *quick-shards
       miashield: *quick-shards
-      miashield-distilled: {training: {augment: *light}}
       relaxloss: {alpha: 0.6}
       ase: {radius: 4}  # 13 matches most non-members among these plain images
       dp-sgd: {network: {lr: 4}}
@@ -33,6 +32,7 @@ profiles:
       none+aug: &cpu-shards {training: {epochs: 40, augment: paper}}
       ensemble: *cpu-shards
       miashield: *cpu-shards
+      miashield-distilled: {training: {augment: paper}}
       selena: *cpu-shards
       relaxloss: *cpu-shards
       hamp: *cpu-shards

@@ -55,3 +55,57 @@ profiles:
       dp-sgd-1: {model: scatter, tune: {training.epochs: [8, 15, 30]}}
       pate: {model: scatter}
       edge-walk: {subset: 250, queries: 121}
+
+  resnet:
+    title: Leaderboard on CIFAR-10, on frozen ResNet-18
+    datasets: [{use: cifar10, order: content, label: cifar10-resnet}]
+    model: {use: timm, architecture: resnet18.a1_in1k, pretrained: true, frozen: true, size: 128}
+    split: {train: 10000, calibration: 2500, spare: 3000, validation: 3000, known: 1000, candidates: 2500}
+    settings:
+      none: &head-rates {tune: {training.lr: [0.002, 0.01, 0.05]}}
+      ensemble: *head-rates
+      miashield: *head-rates
+      mmd-mixup: *head-rates
+      memguard: *head-rates
+      stacking: *head-rates
+      relaxloss: {<<: *head-rates, alpha: 0.45}  # here and below, about the loss of `none` on validation rows
+      hamp: {tune: {training.lr: [0.002, 0.01, 0.05]}}
+      miashield-distilled: &head-students {tune: {student.lr: [0.002, 0.01, 0.05]}}
+      selena: *head-students
+      dp-sgd-8: {tune: {training.epochs: [20, 40, 60]}}
+      dp-sgd-1: {tune: {training.epochs: [8, 15, 30]}}
+      edge-walk: {subset: 100, queries: 46}  # each query is a pass of the ResNet
+
+  adult:
+    title: Leaderboard on Adult
+    datasets: [adult]
+    model: mlp
+    seeds: [0, 1, 2]
+    settings:
+      none: &table-rates {tune: {training.lr: [0.01, 0.05, 0.25]}}
+      ensemble: *table-rates
+      miashield: &table-shield {<<: *table-rates, oracle: ese}
+      mmd-mixup: *table-rates
+      memguard: *table-rates
+      stacking: *table-rates
+      relaxloss: {<<: *table-rates, alpha: 0.3}
+      miashield-distilled: &table-students {tune: {student.lr: [0.01, 0.05, 0.25]}}
+      selena: *table-students
+      dp-sgd: &table-noise {tune: {training.lr: [0.1, 0.5, 2]}}
+
+  banking77:
+    title: Leaderboard on banking77
+    datasets: [banking77]
+    model: mlp
+    seeds: [0, 1, 2]
+    settings:
+      none: *table-rates
+      ensemble: *table-rates
+      miashield: *table-shield
+      mmd-mixup: *table-rates
+      memguard: *table-rates
+      stacking: *table-rates
+      relaxloss: {<<: *table-rates, alpha: 0.9}
+      miashield-distilled: *table-students
+      selena: *table-students
+      dp-sgd: *table-noise

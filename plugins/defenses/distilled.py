@@ -5,7 +5,7 @@ from scipy.special import softmax
 from torch import Tensor
 from torch.nn import functional
 
-from bench.api import PAPER_AUGMENTATION, DefenseContext, NotApplicable, RecipeChanges, Samples, State
+from bench.api import Augmentation, DefenseContext, NotApplicable, RecipeChanges, Samples, State
 from bench.plugins._papers import MIASHIELD, SELENA
 from bench.plugins._records import digests
 from bench.plugins.defenses._duplicates import near_duplicates
@@ -20,7 +20,7 @@ class Distilled(SingleNetwork):
     paper = f"The idea of SELENA ({SELENA}), on the shards of MIAShield ({MIASHIELD})"
     libraries = ("pillow", "scipy")
 
-    training: RecipeChanges = RecipeChanges(epochs=30, augment=PAPER_AUGMENTATION)
+    training: RecipeChanges = RecipeChanges(epochs=30, augment=Augmentation(flip=True, shift=0.04))
     """Changes to the suite's recipe, for the teachers and the student."""
     student: RecipeChanges = RecipeChanges(epochs=14)
     """Further changes, for the student. Trained for longer, it is more accurate and leaks more."""
