@@ -13,6 +13,7 @@ import pluggy
 __all__ = ["audit", "fit", "hookimpl", "load", "run"]
 
 hookimpl = pluggy.HookimplMarker("memberbench")
+"""Marks a function that offers plugins, such as `bench_attacks`."""
 
 _IMPORTED_AT = time.time()  # no plugin was imported before this
 _ON_FIRST_USE = {

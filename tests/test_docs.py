@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import api_page
 import numpy as np
 import pytest
 from PIL import Image
@@ -91,3 +92,8 @@ def test_the_audit_example_finds_the_forests_leak():
     np.random.seed(0)
     exec(*blocks("docs/auditing.md", "python"), names := {})
     assert names["audit"].verdict == "leaks"
+
+
+def test_the_api_reference_is_that_of_the_code():
+    assert api_page.PAGE.read_text(encoding="utf-8") == api_page.page(), "run python scripts/api_page.py"
+    assert "|  |" not in api_page.page(), "a public name has no docstring"

@@ -6,7 +6,9 @@ from bench.api.data import Array, Data, Samples
 from bench.api.errors import InputError
 
 MAX_SIDE = 512
+"""The most pixels along a side of an image."""
 MAX_DATA_BYTES = 8 << 30
+"""The most that a dataset's rows may take in memory."""
 
 
 def as_inputs(x: Array, where: str, *, surely_images: bool = False) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+"""A NumPy array."""
 
 State = dict[str, Any]
 """What fitting produced: arrays, networks, scikit-learn estimators and JSON values, in dicts and lists."""

@@ -21,6 +21,7 @@ class Augmentation(Settings):
 
 
 PAPER_AUGMENTATION = Augmentation(flip=True, shift=0.1, rotation=10, zoom=0.2)
+"""What `augment: paper` stands for: that of MIAShield's authors."""
 _NAMED = {"none": Augmentation(), "paper": PAPER_AUGMENTATION}
 
 

@@ -1,4 +1,4 @@
-"""What `bench.audit` gives."""
+"""The result of an audit."""
 
 import html
 import io
@@ -15,6 +15,8 @@ from bench.verdicts import Findings
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Audit:
+    """What `bench.audit` gives. Printed, it is the summary; in a notebook, the report."""
+
     _findings: Findings
     _suggestion: Suggestion | None
 

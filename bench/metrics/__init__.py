@@ -25,10 +25,14 @@ __all__ = [
 ]
 
 FPR_LEVELS = {"1pct": 0.01, "0.1pct": 0.001}
+"""The false-positive rates at which a TPR is reported, by their names in columns."""
 
 
 def figures(score: Array, member: Array, *, attacks: int = 1, delta: float = 0) -> dict[str, float]:
-    """`attacks` is how many bounds on ε the reader will take the largest of."""
+    """An attack's columns of `results.csv`.
+
+    `attacks` is how many bounds on ε the reader will take the largest of.
+    """
     roc = Roc.of(score, member)
     found = {"auc": roc.auc, "advantage": roc.advantage, "members": int(member.sum())}
     found["auc_low"], found["auc_high"] = auc_interval(score, member)

@@ -9,6 +9,7 @@ from bench.api import Array
 from bench.metrics.roc import Roc
 
 LEVEL = 0.05
+"""The chance that an interval misses."""
 _Z = NormalDist().inv_cdf(1 - LEVEL / 2)
 _DRAWS = 2000
 
@@ -76,5 +77,5 @@ def chance_auc(each: int, attacks: int = 1, seeds: int = 1, *, others: int | Non
 
 
 def chance_advantage(each: int, attacks: int = 1) -> float:
-    """The same for advantage, which is a Kolmogorov-Smirnov statistic and so never zero."""
+    """`chance_auc` for advantage, which is a Kolmogorov-Smirnov statistic and so never zero."""
     return math.sqrt(math.log(2 * attacks / LEVEL) / each)

@@ -11,6 +11,7 @@ import pandas as pd
 from bench.api import Array
 
 MISSING = ("?", "NA", "N/A", "NaN", "null", "#N/A")
+"""What stands for a gap by default, besides an empty cell."""
 _TRUTHS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 _DAY_ZERO = pd.Timestamp("1899-12-30", tz="UTC")  # a spreadsheet's, so that its serial numbers agree
 _MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
@@ -42,6 +43,7 @@ class ColumnError(Exception):
 
 
 def plain(text: str) -> str:
+    """Text as it is compared: without regard to letter case, spacing or Unicode's variants."""
     return " ".join(unicodedata.normalize("NFKC", text).split()).casefold()
 
 

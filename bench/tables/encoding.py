@@ -41,6 +41,8 @@ class Made:
 
 @dataclass(frozen=True)
 class Encoding:
+    """How each column becomes features."""
+
     columns: list[Made]
     notation: Notation
     encoder: str | None = None

@@ -19,6 +19,8 @@ Column = str | int
 
 @dataclass(frozen=True, eq=False)
 class Sheet:
+    """A table as it was read, which can name the place of a fault."""
+
     path: Path
     frame: pd.DataFrame
     notation: Notation

@@ -15,6 +15,8 @@ from bench.testing.contracts import CONTRACTS, Trial
 
 @dataclass(frozen=True)
 class Finding:
+    """How a plugin fared under one rule."""
+
     rule: str
     status: str
     """`ok`, `n/a` or `failed`."""

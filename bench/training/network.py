@@ -20,7 +20,7 @@ _PIXELS_PER_BATCH = {"cpu": 128 * 32 * 32, "cuda": 2048 * 32 * 32}
 
 @dataclass(eq=False)
 class Network:
-    """Answers in float32 with the softmax in float64: saturated outputs tie, and ties hide leaks."""
+    """A trained model. It answers in float32, with the softmax in float64, since ties hide leaks."""
 
     model: Model
     spec: Spec
@@ -40,7 +40,7 @@ class Network:
         )
 
     def trained_part(self) -> nn.Module:
-        """The same without a trunk. It takes `inputs(x)`."""
+        """`module()` without a trunk. It takes `inputs(x)`."""
         with torch.random.fork_rng(devices=[]):  # loading must not shift the caller's random stream
             module = assemble(self.model, head_spec(self.model, self.spec, self.device), self.group_norm)
         module.load_state_dict({name: torch.tensor(value) for name, value in self.weights.items()})
