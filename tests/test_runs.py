@@ -37,6 +37,13 @@ def test_a_run_writes_figures_that_its_scores_bear_out(run):
     assert max(map(len, finished.stdout.splitlines())) <= 100
 
 
+def test_the_next_command_replaces_a_setting_that_it_changes(run):
+    finished = run("defenses: [none]\nattacks: [gap]", "--set", "attacks=[threshold]", "--set", "seeds=[3]")
+    command = " ".join(finished.stdout.partition("Next:")[2].split())
+    assert command.count("attacks=") == 1
+    assert command.endswith("--set 'seeds=[3]' --set 'attacks=[threshold, calibrated]'")
+
+
 def test_changed_queries_are_measured_apart(run):
     row = run("""
         measure_changed_queries: true

@@ -71,7 +71,8 @@ def run(
         again = [
             str(word) for flag, values in given.items() for value in values if value for word in (flag, value)
         ]
-        where = f"Trained {trained} networks; {seconds:.0f} s. Report: {folder / 'report.html'}"
+        networks = f"{trained} network{'s' * (trained != 1)}"
+        where = f"Trained {networks}; {seconds:.0f} s. Report: {folder / 'report.html'}"
         try:
             status = answer(findings, where, rate, full, [suite, *again])
         finally:  # a reader such as `head` may have closed the pipe

@@ -188,7 +188,7 @@ def sentences(section: Judged) -> Iterator[str]:
 def next_step(findings: Findings, again: Sequence[str] = ()) -> tuple[str, str]:
     """What is left to try, and the command or step for it. `again` are the arguments of `bench run`."""
     about, sections = findings.run.about["suite"], findings.sections
-    command = shlex.join(["bench", "run", *(again or _arguments(about))])
+    arguments = again or _arguments(about)
     advice = yaml.safe_load(resources.files("bench.suites").joinpath("_advice.yaml").read_bytes())
     missing = [kind for kind in advice if any(kind in notes.untried(section) for section in sections)]
     if all(section.experiment["release"] == "labels" for section in sections):
@@ -201,19 +201,30 @@ def next_step(findings: Findings, again: Sequence[str] = ()) -> tuple[str, str]:
         redraw = "audit again with non-members drawn at random from the members' own source"
         return untried, redraw if shifted else findings.run.about["audit"]["next"]
     if findings.run.failed:
-        return untried, f"mend what failed, then {command}"
+        return untried, f"mend what failed, then {_command(arguments)}"
     if shifted:
-        return untried, f"{command} --set split.boundary=pooled"
+        return untried, _command(arguments, "split.boundary=pooled")
     tried = {attack["plugin"]["use"] for section in sections for attack in section.experiment["attacks"]}
     if fresh := [kind for kind in missing if set(advice[kind]) - tried]:
         # The attack behind the worst leak stays, or that defense would seem safe in the next run.
         worst = [(section, section.worst.strongest) for section in sections if section.worst]
         kept = [section.entry("attacks", best.attack)["plugin"]["use"] for section, best in worst if best]
         attacks = ", ".join(dict.fromkeys([*advice[fresh[0]], *kept[:1]]))
-        return untried, f"{command} --set 'attacks=[{attacks}]'"
+        return untried, _command(arguments, f"attacks=[{attacks}]")
     if all(len(section.experiment["seeds"]) == 1 for section in sections):
-        return untried, f"{command} --set 'seeds=[0, 1, 2]'"
+        return untried, _command(arguments, "seeds=[0, 1, 2]")
     return untried, "open report.html for the groups and records that are most exposed"
+
+
+def _command(arguments: Sequence[str], setting: str = "") -> str:
+    """A new setting takes the place of an earlier one of its key."""
+    words, key = ["bench", "run"], setting.partition("=")[0]
+    for word in arguments:
+        if words[-1] == "--set" and word.partition("=")[0].strip().lower() == key:
+            words.pop()
+        else:
+            words.append(word)
+    return shlex.join(words + ["--set", setting] * bool(setting))
 
 
 def _arguments(suite: dict[str, str]) -> list[str]:
