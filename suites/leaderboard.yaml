@@ -80,6 +80,7 @@ profiles:
     title: Leaderboard on Adult
     datasets: [adult]
     model: mlp
+    training: {batch_size: 256}
     seeds: [0, 1, 2]
     settings:
       none: &table-rates {tune: {training.lr: [0.01, 0.05, 0.25]}}
@@ -91,7 +92,10 @@ profiles:
       relaxloss: {<<: *table-rates, alpha: 0.3}
       miashield-distilled: &table-students {tune: {student.lr: [0.01, 0.05, 0.25]}}
       selena: *table-students
-      dp-sgd: &table-noise {tune: {training.lr: [0.1, 0.5, 2]}}
+      dp-sgd: &private-linear  # noise drowns a wider model
+        model: {hidden: []}
+        training: {epochs: 30, batch_size: 1024, momentum: 0.9}
+        tune: {training.lr: [0.05, 0.15, 0.5]}
 
   banking77:
     title: Leaderboard on banking77
@@ -102,10 +106,11 @@ profiles:
       none: *table-rates
       ensemble: *table-rates
       miashield: *table-shield
-      mmd-mixup: *table-rates
+      mmd-mixup: *head-rates
       memguard: *table-rates
       stacking: *table-rates
-      relaxloss: {<<: *table-rates, alpha: 0.9}
-      miashield-distilled: *table-students
-      selena: *table-students
-      dp-sgd: *table-noise
+      relaxloss: {<<: *head-rates, alpha: 0.9}
+      hamp: {tune: {training.lr: [0.2, 0.6, 1.5]}}
+      miashield-distilled: *head-students
+      selena: *head-students
+      dp-sgd: *private-linear
