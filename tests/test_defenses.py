@@ -20,7 +20,7 @@ from bench.plugins.defenses.dp_sgd import DpSgd
 from bench.plugins.defenses.ensemble import Ensemble
 from bench.plugins.defenses.memguard import MemGuard
 from bench.plugins.defenses.miashield import MiaShield
-from bench.plugins.defenses.mmd_mixup import MixupThenMmd, MmdMixup, squared_mmd
+from bench.plugins.defenses.mmd_mixup import MixupThenMmd, MmdMixup, same_class_draws, squared_mmd
 from bench.plugins.defenses.pate import Pate
 from bench.plugins.defenses.stacking import Stacking
 from bench.plugins.defenses.undefended import Undefended
@@ -192,6 +192,14 @@ def test_mixup_blends_labels_as_it_blends_inputs():
     loss = MixupThenMmd().loss(run, torch.eye(6), torch.arange(6))
     assert not torch.equal(seen[0], torch.eye(6))
     torch.testing.assert_close(loss, cross_entropy(logits, seen[0]))
+
+
+def test_a_member_meets_each_spare_row_of_its_class_equally_often():
+    torch.manual_seed(0)
+    pool, y = torch.tensor([2, 0, 2, 5, 0, 2]), torch.tensor([2, 0, 5]).repeat(3000)
+    drawn = same_class_draws(y, pool)
+    assert torch.equal(pool[drawn], y)
+    assert drawn.bincount().tolist() == pytest.approx([1000, 1500, 1000, 3000, 1500, 1000], rel=0.08)
 
 
 def test_the_mmd_pass_reduces_the_leak_and_waits_for_a_gap(context, fashion):

@@ -11,6 +11,9 @@ from torch.nn.utils import fuse_conv_bn_eval
 
 from bench.api import Array, Model, Spec
 
+# With fewer channels in a group, GroupNorm on channels-last maps is slower than copying them twice.
+_FEWEST_FOR_CHANNELS_LAST = 4
+
 
 class Standardise(nn.Module):
     """Centres and scales the columns of a table."""
@@ -95,6 +98,9 @@ def _separate_records(module: nn.Module, *, keep_statistics: bool) -> None:
             channels = layer.num_features
             # timm's BatchNormAct2d holds its dropout and activation as children.
             norm: nn.Module = nn.GroupNorm(math.gcd(8, channels), channels)
+            if channels // math.gcd(8, channels) < _FEWEST_FOR_CHANNELS_LAST:
+                norm.register_forward_pre_hook(_channels_first)
+                norm.register_forward_hook(_channels_last)
             if keep_statistics and layer.affine and layer.running_mean is not None:
                 norm = nn.Sequential(_FixedStatistics(layer), _Affine(layer))
             norm.requires_grad_(all(weights.requires_grad for weights in layer.parameters()))
@@ -103,6 +109,14 @@ def _separate_records(module: nn.Module, *, keep_statistics: bool) -> None:
         if getattr(layer, "inplace", False):
             layer.inplace = False  # type: ignore[assignment]
         _separate_records(layer, keep_statistics=keep_statistics)
+
+
+def _channels_first(_: nn.Module, inputs: tuple[Tensor]) -> tuple[Tensor]:
+    return (inputs[0].contiguous(),)
+
+
+def _channels_last(_: nn.Module, inputs: tuple[Tensor], output: Tensor) -> Tensor:
+    return output.movedim(1, -1).contiguous().movedim(-1, 1)
 
 
 def for_inference(module: nn.Module) -> nn.Module:

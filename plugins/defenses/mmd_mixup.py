@@ -60,21 +60,29 @@ class MixupThenMmd(_Parameters, Objective):
         run.facts["mmd_passes"] = int(run.facts["mmd_passes"]) + 1
         run.module.train()
         has_spare = torch.isin(run.y, run.spare_y).nonzero()[:, 0]
-        for batch in has_spare.tensor_split(run.steps_per_epoch):
+        partners = same_class_draws(run.y[has_spare], run.spare_y)
+        batches = (rows.tensor_split(run.steps_per_epoch) for rows in (has_spare, partners))
+        for batch, same_classes in zip(*batches, strict=True):
             if len(batch) < 2:
                 continue
-            same_classes = torch.multinomial((run.y[batch, None] == run.spare_y).float(), 1)[:, 0]
             with torch.no_grad():
                 others = run.logits(run.inputs(run.spare_x[same_classes], augmented=False)).softmax(dim=1)
             members = run.logits(run.inputs(run.x[batch], augmented=False)).softmax(dim=1)
             run.descend(self.weight * squared_mmd(members, others))
 
 
+def same_class_draws(y: Tensor, pool: Tensor) -> Tensor:
+    """For each label, a random position in the pool that has it."""
+    classes, positions = pool.sort(stable=True)
+    first, end = (torch.searchsorted(classes, y, right=right) for right in (False, True))
+    return positions[first + torch.randint_like(first, 2**31) % (end - first)]
+
+
 def squared_mmd(members: Tensor, others: Tensor) -> Tensor:
     """With a Gaussian kernel. No gradient flows through the non-members."""
 
     def kernel(a: Tensor, b: Tensor) -> Tensor:
-        return (-(a[:, None] - b).square().sum(dim=2) / 2).exp().mean()
+        return (a @ b.T - (a.square().sum(dim=1)[:, None] + b.square().sum(dim=1)) / 2).exp().mean()
 
     others = others.detach()
     return kernel(members, members) + kernel(others, others) - 2 * kernel(members, others)
