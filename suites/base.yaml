@@ -13,9 +13,8 @@ profiles:
     model: {use: small-cnn, width: 16}
     settings:
       # The paper's augmentation underfits shards this small, by 5 points.
-      none+aug: &quick-shards
-        training: {epochs: 40, batch_size: 32, augment: {flip: true, shift: 0.04, rotation: 0, zoom: 0}}
-      ensemble: *quick-shards
+      none+aug: {training: {epochs: 40, augment: &light {flip: true, shift: 0.04, rotation: 0, zoom: 0}}}
+      ensemble: &quick-shards {training: {epochs: 40, batch_size: 32, augment: *light}}
       miashield: *quick-shards
       relaxloss: {alpha: 0.6}
       ase: {radius: 4}  # 13 matches most non-members among these plain images
