@@ -1,6 +1,6 @@
 """MIAShield's claims, each judged by a fixed rule on the committed runs."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from bench.results.section import Section, mean_of
@@ -10,7 +10,6 @@ AUC_TOLERANCE = 0.05
 ACCURACY_TOLERANCE = 0.01
 
 PAPER_ATTACKS = ("threshold", "logistic", "mlp-attack", "gap", "rotation", "translation", "noise")
-_ASE = "miashield-ase"
 _ORACLES = ("mce", "ese", "ase", "cbe", "coe")
 _RIVALS = ("dp-sgd", "pate", "memguard", "stacking", "mmd-mixup")
 
@@ -40,6 +39,11 @@ def _setting(section: Section) -> str:
     return section.dataset + " at full size" * (section.run.about["suite"]["profile"] == "paper")
 
 
+def _shield(section: Section) -> str:
+    """Where there is no other oracle to tell it from, ASE goes by the defense's name."""
+    return "miashield-ase" if "miashield-ase" in section.labels("defenses") else "miashield"
+
+
 def leak(section: Section, defense: str, attacks: Sequence[str] | None = None) -> tuple[float, str]:
     """The strongest AUC, mirrored to lie above 0.5, and its attack."""
     evidence = weigh(section, defense, attacks or section.labels("attacks")).values()
@@ -53,7 +57,8 @@ def accuracy(section: Section, defense: str) -> float:
 
 def near_chance(attacks: Sequence[str] | None) -> Callable[[Section], Finding]:
     def judge(section: Section) -> Finding:
-        (auc, attack), (undefended, _) = leak(section, _ASE, attacks), leak(section, "none", attacks)
+        auc, attack = leak(section, _shield(section), attacks)
+        undefended, _ = leak(section, "none", attacks)
         return auc <= 0.5 + AUC_TOLERANCE, f"AUC {auc:.3f} by {attack}, against {undefended:.3f} undefended"
 
     return judge
@@ -61,7 +66,7 @@ def near_chance(attacks: Sequence[str] | None) -> Callable[[Section], Finding]:
 
 def as_accurate_as(baseline: str) -> Callable[[Section], Finding]:
     def judge(section: Section) -> Finding:
-        own, other = accuracy(section, _ASE), accuracy(section, baseline)
+        own, other = accuracy(section, _shield(section)), accuracy(section, baseline)
         return own >= other - ACCURACY_TOLERANCE, f"{own:.1%} against {other:.1%}"
 
     return judge
@@ -81,20 +86,21 @@ def ase_is_best(section: Section) -> Finding:
 
 def beats_the_rivals(attacks: Sequence[str] | None) -> Callable[[Section], Finding]:
     def judge(section: Section) -> Finding:
+        shield = _shield(section)
         rivals = [
             entry["label"] for entry in section.experiment["defenses"] if entry["plugin"]["use"] in _RIVALS
         ]
         points = {
-            name: (accuracy(section, name), leak(section, name, attacks)[0]) for name in [_ASE, *rivals]
+            name: (accuracy(section, name), leak(section, name, attacks)[0]) for name in [shield, *rivals]
         }
-        own_accuracy, own_auc = points[_ASE]
+        own_accuracy, own_auc = points[shield]
         holds = all(
             own_accuracy >= other_accuracy - ACCURACY_TOLERANCE and own_auc <= other_auc + AUC_TOLERANCE
             for other_accuracy, other_auc in points.values()
         )
         private = [name for name in rivals if points[name][1] <= 0.5 + AUC_TOLERANCE]
         best = (max(group, key=points.__getitem__) for group in (rivals, private) if group)
-        shown = dict.fromkeys([_ASE, *best])
+        shown = dict.fromkeys([shield, *best])
         return holds, ", ".join(
             f"{name} {points[name][0]:.1%} at AUC {points[name][1]:.3f}" for name in shown
         )
@@ -110,19 +116,23 @@ def _listed(aucs: dict[str, float]) -> str:
     return "AUC " + ", ".join(f"{name.upper()} {auc:.3f}" for name, auc in aucs.items())
 
 
-_RQ1 = ("rq1", "rq1-paper")
+_RQ1, _BOARD = ("rq1", "rq1-paper"), ("cifar10", "cifar10-resnet")
 CLAIMS = [
     Claim("Near-chance AUC on the paper's attacks", _RQ1, near_chance(PAPER_ATTACKS)),
     Claim("No loss of accuracy, against the paper's baseline", _RQ1, as_accurate_as("none")),
     Claim("The same, if the baseline gets the shards' augmentation", _RQ1, as_accurate_as("none+aug")),
     Claim("CBE is as good as the hashes", _RQ1, cbe_matches_the_hashes),
     Claim("No oracle beats ASE", _RQ1, ase_is_best),
-    Claim("Better than the five rivals, on the paper's attacks", ("rq3",), beats_the_rivals(PAPER_ATTACKS)),
-    Claim("The same, with attacks on the exclusion", ("rq3-cifar10",), beats_the_rivals(None)),
+    Claim(
+        "Better than five rivals as it set them up, on its attacks", ("rq3",), beats_the_rivals(PAPER_ATTACKS)
+    ),
+    Claim("The same at their full strength, on `threshold`", _BOARD, beats_the_rivals(["threshold"])),
+    Claim("The same, on the leaderboard's attacks", _BOARD, beats_the_rivals(None)),
     Claim("Resilient to the paper's adaptive attacks: changed queries", ("rq3-adaptive",), near_chance(None)),
-    Claim("Resilient to attacks on the exclusion", ("rq3-cifar10",), near_chance(None)),
+    Claim("Resilient to attacks on the exclusion", _BOARD, near_chance(("nudge", "mirror", "edge-walk"))),
 ]
 
 
-def judged(sections_of: Callable[[str], list[Section]]) -> Iterator[tuple[str, str, str]]:
-    return (claim.row([section for run in claim.runs for section in sections_of(run)]) for claim in CLAIMS)
+def judged(sections: Mapping[str, Sequence[Section]]) -> Iterator[tuple[str, str, str]]:
+    for claim in CLAIMS:
+        yield claim.row([section for run in claim.runs for section in sections.get(run, ())])

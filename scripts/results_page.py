@@ -1,28 +1,30 @@
-"""Write the results page, and the README's table, from the runs in docs/results. `--check` only compares."""
+"""Write the results pages, and the README's table, from the runs in docs/results. `--check` only compares."""
 
 import re
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import claims
 import jinja2
+import leaderboard
 import yaml
 
-from bench import metrics
-from bench.report import details, markdown, notes, tables
+from bench.report import details, markdown, notes, summary, tables
 from bench.results.run import Run
 from bench.verdicts import Judged
 
 ROOT = Path(__file__).parents[1]
 RESULTS = ROOT / "docs/results"
-_TABLES = {
-    "comparison": tables.comparison,
-    "oracles": tables.oracles,
-    "changed-queries": tables.changed_queries,
-    "low-rates": details.low_rates,
-}
+_TABLES = {"comparison": tables.comparison, "oracles": tables.oracles, "low-rates": details.low_rates}
 _HEADLINE = re.compile(r"(?<=<!-- headline -->\n).*?(?=<!-- /headline -->)", re.DOTALL)
+
+
+def tables_of(sections: Iterable[Judged], kinds: list[str]) -> str:
+    return markdown.render(
+        table for section in sections for kind in kinds for table in _TABLES[kind](section)
+    )
 
 
 def pages() -> dict[Path, str]:
@@ -30,14 +32,10 @@ def pages() -> dict[Path, str]:
     runs = {name: Run.read(RESULTS / name) for name in manifest["runs"]}
     if failed := [name for name, run in runs.items() if run.failed]:
         raise SystemExit(f"these runs have failed cells: {', '.join(failed)}")
-
-    def sections_of(name: str) -> list[Judged]:
-        return list(Judged.all_of(runs[name])) if name in runs else []
-
-    def tables_of(name: str) -> str:
-        wanted = [_TABLES[kind] for kind in manifest["runs"][name]["tables"]]
-        made = (table for section in sections_of(name) for make in wanted for table in make(section))
-        return markdown.render(made, heading_level=3)
+    found = leaderboard.tracks(RESULTS / "leaderboard")
+    tracks = {name: found[name] for name in manifest["tracks"] if name in found}
+    sections = {name: list(Judged.all_of(run)) for name, run in runs.items()}
+    sections |= {name: [track.section] for name, track in tracks.items()}
 
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
@@ -45,22 +43,32 @@ def pages() -> dict[Path, str]:
         trim_blocks=True,
         keep_trailing_newline=True,
     )
+    templates.globals |= {"claims": claims, "leaderboard": leaderboard, "notes": notes, "summary": summary}
     templates.globals |= {
-        "claims": claims,
-        "notes": notes,
-        "metrics": metrics,
-        "sections_of": sections_of,
+        "manifest": manifest,
+        "tracks": tracks,
+        "sections": sections,
         "tables_of": tables_of,
     }
-    page = templates.get_template("results_page.md.jinja").render(manifest, finished=runs)
-    headline = templates.get_template("headline.md.jinja").render()
-    readme = _HEADLINE.sub(lambda _: headline, (ROOT / "README.md").read_text(encoding="utf-8"))
-    return {RESULTS / "README.md": page, ROOT / "README.md": readme}
+
+    def render(name: str, **values: Any) -> str:
+        return templates.get_template(f"{name}.md.jinja").render(values)
+
+    readme = _HEADLINE.sub(lambda _: render("headline"), (ROOT / "README.md").read_text(encoding="utf-8"))
+    return {
+        ROOT / "README.md": readme,
+        RESULTS / "README.md": render("results_page"),
+        **{RESULTS / f"leaderboard/{name}.md": render("track_page", name=name) for name in tracks},
+        **{
+            RESULTS / name / "README.md": render("run_page", name=name, about=runs[name].about)
+            for name in runs
+        },
+    }
 
 
 if __name__ == "__main__":
     for path, text in pages().items():
         if "--check" not in sys.argv:
             path.write_text(text, encoding="utf-8")
-        elif path.read_text(encoding="utf-8") != text:
+        elif not path.exists() or path.read_text(encoding="utf-8") != text:
             raise SystemExit(f"{path} is out of date; run python scripts/results_page.py")

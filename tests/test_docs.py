@@ -9,6 +9,7 @@ import api_page
 import numpy as np
 import pytest
 from PIL import Image
+from sklearn.tree import DecisionTreeClassifier
 
 import bench
 from helpers import MARGIN, ROOT
@@ -97,3 +98,19 @@ def test_the_audit_example_finds_the_forests_leak():
 def test_the_api_reference_is_that_of_the_code():
     assert api_page.PAGE.read_text(encoding="utf-8") == api_page.page(), "run python scripts/api_page.py"
     assert "|  |" not in api_page.page(), "a public name has no docstring"
+
+
+def test_the_readmes_suite_and_audit_run(capsys):
+    Path("mine.yaml").write_text(*blocks("README.md", "yaml"))
+    brief = [*BRIEFLY, "settings.dp-sgd={accountant: rdp, training: {epochs: 1}}"]
+    assert set(bench.run("mine.yaml", overrides=brief, progress=False).status) == {"ok"}
+    rows = np.random.default_rng(0).normal(size=(2, 150, 4))
+    labels = rows[..., 0] > 0
+    names = dict(zip(["x_train", "x_test", "y_train", "y_test"], [*rows, *labels], strict=True))
+    names["model"] = DecisionTreeClassifier(max_depth=1).fit(rows[0], labels[0])
+    exec(*blocks("README.md", "python"), names)
+    assert "verdict" in capsys.readouterr().out
+
+
+def test_the_results_page_stays_short():
+    assert len((ROOT / "docs/results/README.md").read_text(encoding="utf-8").splitlines()) <= 200
