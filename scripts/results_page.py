@@ -51,8 +51,8 @@ def pages() -> dict[Path, str]:
         "tables_of": tables_of,
     }
 
-    def render(name: str, **values: Any) -> str:
-        return templates.get_template(f"{name}.md.jinja").render(values)
+    def render(template: str, **values: Any) -> str:
+        return templates.get_template(f"{template}.md.jinja").render(values)
 
     readme = _HEADLINE.sub(lambda _: render("headline"), (ROOT / "README.md").read_text(encoding="utf-8"))
     return {
