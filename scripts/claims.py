@@ -124,7 +124,9 @@ CLAIMS = [
     Claim("CBE is as good as the hashes", _RQ1, cbe_matches_the_hashes),
     Claim("No oracle beats ASE", _RQ1, ase_is_best),
     Claim(
-        "Better than five rivals as it set them up, on its attacks", ("rq3",), beats_the_rivals(PAPER_ATTACKS)
+        "Better than five rivals on one network, on the paper's attacks",
+        ("rq3",),
+        beats_the_rivals(PAPER_ATTACKS),
     ),
     Claim("The same at their full strength, on `threshold`", _BOARD, beats_the_rivals(["threshold"])),
     Claim("The same, on the leaderboard's attacks", _BOARD, beats_the_rivals(None)),

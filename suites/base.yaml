@@ -45,6 +45,7 @@ profiles:
         settings:
           ensemble: {shards: 4}
           miashield: {shards: 4}
+          mmd-mixup: {training: {lr: 0.02}}
           relaxloss: &cifar100-relaxloss {alpha: 3}  # this and HAMP's are their authors' values
           hamp: &cifar100-hamp {gamma: 0.5, alpha: 0.005}
           rotation: {angle: 5}

@@ -34,6 +34,7 @@ profiles:
       - {use: pate, epsilon: 8, grid: {teachers: [50, 100], queries: [100, 300]}}
       - {use: stacking, grid: {inverse_penalty: [1, 10]}}
       - {use: mmd-mixup, grid: {weight: [3, 12, 30]}}
+      - {use: mmd-mixup, label: mmd-mixup rates, grid: {training.lr: [0.008, 0.02, 0.05]}}
       - {use: miashield-distilled, grid: {shards: [2, 3], temperature: [0.05, 1], student.epochs: [6, 14, 30]}}
   paper:
     defenses:

@@ -45,7 +45,7 @@ runs:  # each is the only evidence for one of the paper's claims
       most of the undefended model's leak, and is more accurate than any ensemble.
     tables: [comparison, oracles]
   rq3:
-    heading: The five rivals as the paper set them up, against its seven attacks
+    heading: The five rivals on one network, against the paper's seven attacks
     revision: 1309e3d
     command: >-
       bench run rq3 --profile cpu --set 'seeds=[0,1,2]'
