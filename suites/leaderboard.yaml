@@ -40,6 +40,10 @@ settings:
   stop-earlier: {training: {epochs: 2}}
 
 profiles:
+  quick:
+    settings:
+      dp-sgd: {tune: {training.lr: [0.5, 1.4, 4]}}
+
   cpu:
     title: Leaderboard on CIFAR-10, with no outside data
     datasets: [{use: cifar10, order: content, label: cifar10}]

@@ -12,7 +12,7 @@ from sklearn.metrics import roc_auc_score
 import bench
 from bench.api import InputError
 from bench.plugins.defenses import _memguard_search
-from helpers import SEVERAL, jobs_run
+from helpers import MARGIN, SEVERAL, jobs_run
 
 
 def test_a_run_writes_figures_that_its_scores_bear_out(run):
@@ -42,6 +42,15 @@ def test_the_next_command_replaces_a_setting_that_it_changes(run):
     command = " ".join(finished.stdout.partition("Next:")[2].split())
     assert command.count("attacks=") == 1
     assert command.endswith("--set 'seeds=[3]' --set 'attacks=[threshold, calibrated]'")
+
+
+def test_the_summary_keeps_a_users_attack_and_cannot_be_read_backwards(run):
+    Path("idea.py").write_text(MARGIN)
+    suite = "training: {epochs: 40}\nmodel: mlp\nattacks: [threshold, margin]"
+    said = run(suite, "--plugin", "idea.py", "--max-tpr", "0.9").said
+    assert "The row none LEAKS." in said
+    assert "margin" in said.partition("Next:")[2]
+    assert said.endswith("One with references may.")
 
 
 def test_changed_queries_are_measured_apart(run):

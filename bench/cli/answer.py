@@ -47,7 +47,7 @@ def answer(
     elif not full:
         console.width = min(console.width, terminal.WIDTH)
     terminal.show_tables(findings, console, full=full)
-    console.print(printable(f"\n{where}" + " (or --full)" * (not full)), soft_wrap=True)
+    console.print(printable(f"\n{where}" + " (--full prints it all)" * (not full)), soft_wrap=True)
     terminal.show_answer(findings, console, again)
     if max_tpr is not None:
         console.print(terminal.wrapped(summary.gate_sentence(findings, max_tpr), console))

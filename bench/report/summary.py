@@ -159,15 +159,16 @@ def _leak(verdict: Verdict) -> Iterator[str]:
 
 def sentences(section: Judged) -> Iterator[str]:
     verdicts = list(section.verdicts.values())
+    # Bare, a defense's name can read as a word of the sentence, and say the opposite.
     if worst := section.worst:
-        yield f"{worst.defense} LEAKS. {explanation(worst)}"
+        yield f"{'The row ' * ('audit' not in section.run.about)}{worst.defense} LEAKS. {explanation(worst)}"
     alone = verdicts[0] if len(verdicts) == 1 and verdicts[0].word == NO_LEAK_FOUND else None
     if choice := alone or section.choice:
-        lead = f"Most accurate with no leak found: {choice.defense} ({choice.accuracy:.1%})"
+        lead = f"Most accurate with no leak found: the row {choice.defense} ({choice.accuracy:.1%})"
         yield f"{lead if len(verdicts) > 1 else f'{choice.defense}: no leak found'}. {explanation(choice)}"
     elif len(section.ranked) > 1 and {verdict.word for verdict in verdicts} <= {LEAKS, LEARNED_NOTHING}:
         least = min(section.ranked, key=lambda defense: section.trade_offs[defense].auc)
-        yield f"Every defense that learned something leaks; {least} has the lowest AUC."
+        yield f"Every defense that learned something leaks; the row {least} has the lowest AUC."
     for word in (INCONCLUSIVE, LEARNED_NOTHING):
         alike = [verdict for verdict in verdicts if verdict.word == word]
         if alike and (word == INCONCLUSIVE or not (worst or choice)):
@@ -209,7 +210,9 @@ def next_step(findings: Findings, again: Sequence[str] = ()) -> tuple[str, str]:
         # The attack behind the worst leak stays, or that defense would seem safe in the next run.
         worst = [(section, section.worst.strongest) for section in sections if section.worst]
         kept = [section.entry("attacks", best.attack)["plugin"]["use"] for section, best in worst if best]
-        attacks = ", ".join(dict.fromkeys([*advice[fresh[0]], *kept[:1]]))
+        offered = findings.run.about["plugins"].get("attack", {})
+        own = [name for name, origin in offered.items() if origin["package"] != "memberbench"]
+        attacks = ", ".join(dict.fromkeys([*advice[fresh[0]], *kept[:1], *own]))
         return untried, _command(arguments, f"attacks=[{attacks}]")
     if all(len(section.experiment["seeds"]) == 1 for section in sections):
         return untried, _command(arguments, "seeds=[0, 1, 2]")
@@ -237,7 +240,11 @@ def gate_sentence(findings: Findings, max_tpr: float) -> str:
     limit, several = f"{max_tpr * 100:g}% of members at 1% FPR", len(findings.sections) > 1
     names = _listed([verdict.defense + f" on {dataset}" * several for dataset, verdict in reasons])
     if status == PASSED:
-        return f"Gate passed: none of these attacks finds more than {limit}."
+        is_weak = any("reference-model" in notes.untried(section) for section in findings.sections)
+        return (
+            f"Gate passed: none of these attacks finds more than {limit}."
+            + " One with references may." * is_weak
+        )
     if status == EXCEEDED:
         return f"Gate FAILED: an attack finds more than {limit} in {names}."
     is_wide = all(verdict.word != INCONCLUSIVE and not verdict.failed for _, verdict in reasons)

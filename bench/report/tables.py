@@ -40,7 +40,9 @@ def comparison(section: Judged, *, brief: bool = False) -> Iterator[Table]:
         group = "With the weights" if attack in section.weight_attacks else "AUC of each attack"
         columns.append(Column(group, heading, list(cells), list(shades)))
     columns.sort(key=lambda column: column.group == "With the weights")
-    legend = f"AUC 0.5 is guessing. {LEAK} beats chance: in AUC, among its surest guesses or within a group."
+    legend = (
+        f"AUC 0.5 is guessing. {LEAK} beats chance, either way up: in AUC, where surest or within a group."
+    )
     more = () if brief else (notes.chance, notes.frontier, notes.coverage, notes.references, notes.settings)
     sources = (
         notes.merging,
