@@ -88,7 +88,8 @@ class Section:
 
     def cells(self, defense: str, attack: str | None = None) -> pd.DataFrame:
         defenses, attacks = self._cell_names
-        return self.results[(defenses == defense) & (attack is None or attacks == attack)]
+        wanted: Array = (defenses == defense) & (attack is None or attacks == attack)
+        return self.results[wanted]
 
     @cached_property
     def _cell_names(self) -> list[Array]:

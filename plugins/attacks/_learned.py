@@ -97,7 +97,7 @@ def network_scores(
         aucs = np.zeros((1, 1))
         if len(shapes) * len(penalties) > 1:
             aucs = np.array([_cross_validated(hidden, penalties, known, member, rng) for hidden in shapes])
-        shape, penalty = np.unravel_index(aucs.argmax(), aucs.shape)
+        shape, penalty = divmod(int(aucs.argmax()), aucs.shape[1])
         # One fit on so few rows is noisy, and noise would pass for privacy.
         shapes, penalties = [shapes[shape]], [penalties[penalty]] * _AVERAGED
     rows = np.tile(np.arange(len(known)), (len(penalties), 1))

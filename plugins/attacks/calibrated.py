@@ -39,7 +39,7 @@ class Calibrated(ReferenceAttack):
 class CalibratedLabels(Calibrated):
     """`calibrated` on the target's labels alone, which no change to its probabilities can blunt."""
 
-    may_use = frozenset()
+    may_use = set[str]()
 
 
 def _moved(x: Array, down: int, across: int, mirrored: bool) -> Array:

@@ -54,7 +54,7 @@ class Downloaded(Dataset):
 
 
 def _by_content(rows: Samples) -> Samples:
-    return rows[np.lexsort((rows.y, [hashlib.sha256(x.tobytes()).hexdigest() for x in rows.x]))]
+    return rows[np.lexsort((rows.y, np.array([hashlib.sha256(x.tobytes()).hexdigest() for x in rows.x])))]
 
 
 def fetch(url: str, checksum: str, path: Path, otherwise: str) -> Path:
