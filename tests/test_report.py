@@ -142,7 +142,7 @@ def test_the_output_ends_with_the_answer_and_the_gate_sets_the_status(run, cli):
     assert finished.status == 3
     *_, untried, step, gate = finished.stdout.splitlines()
     assert "bad LEAKS. nudge finds 100% of members" in finished.said
-    assert "no leak found: good" in finished.said
+    assert "no leak found: the row good" in finished.said
     assert "no proof of privacy" in finished.said
     assert untried.startswith("Not tried: reference-model attacks")
     assert (gate.startswith("Gate FAILED"), gate.endswith("in bad.")) == (True, True)
