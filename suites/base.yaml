@@ -41,11 +41,17 @@ profiles:
       edge-walk: {subset: 500}
       boundary: {subset: 500, queries: 1000}
     per_dataset:
+      cifar10:
+        settings:  # the rates that the leaderboard chose, where they are not the default
+          none+aug: &slower {training: {lr: 0.02}}
+          ensemble: *slower
+          miashield: *slower
+          hamp: {training: {lr: 0.2}}
       cifar100:
         settings:
           ensemble: {shards: 4}
           miashield: {shards: 4}
-          mmd-mixup: {training: {lr: 0.02}}
+          mmd-mixup: *slower
           relaxloss: &cifar100-relaxloss {alpha: 3}  # this and HAMP's are their authors' values
           hamp: &cifar100-hamp {gamma: 0.5, alpha: 0.005}
           rotation: {angle: 5}

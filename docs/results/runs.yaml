@@ -1,9 +1,19 @@
 # What scripts/results_page.py needs beside the runs' own files. It holds no figure.
+hardware: one core of an Intel Xeon (Ice Lake), in float32
 tracks:  # by the dataset's label
-  cifar10: {heading: CIFAR-10, profile: cpu}
-  cifar10-resnet: {heading: CIFAR-10 on ResNet-18, profile: resnet}
-  adult: {heading: Adult, profile: adult}
-  banking77: {heading: banking77, profile: banking77}
+  cifar10:
+    heading: CIFAR-10
+    profile: cpu
+    remark: >-
+      No row uses outside data. DP-SGD and PATE train on `scatter`'s fixed features, and the rest with the
+      paper's augmentation. `none` has 40 epochs, and the controls 15 and 8. SELENA has 5 models with 2 withheld, a
+      fifth of its authors' numbers. `edge-walk` scores 250 + 250 records.
+  cifar10-resnet:
+    heading: CIFAR-10 on ResNet-18
+    profile: resnet
+    remark: Each row is a linear head on frozen features, whose own training data is not audited.
+  adult: {heading: Adult, profile: adult, remark: &table "MIAShield uses ESE, and DP-SGD a linear model."}
+  banking77: {heading: banking77, profile: banking77, remark: *table}
 
 defenses:  # the README's rows
   none: no defense
