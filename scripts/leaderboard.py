@@ -69,14 +69,12 @@ def tracks(folder: Path) -> dict[str, Track]:
     for section in Judged.all_of(merged):
         rows = [
             Row(
-                *(
-                    each.defense,
-                    each.test_accuracy,
-                    each.verdict,
-                    each.attack,
-                    each.auc,
-                    each.tpr_at_1pct_fpr,
-                ),
+                each.defense,
+                each.test_accuracy,
+                each.verdict,
+                each.attack,
+                each.auc,
+                each.tpr_at_1pct_fpr,
                 mean_of(section.cells(each.defense, "calibrated"), "auc"),
             )
             for each in verdicts[verdicts["dataset"] == section.dataset].itertuples()

@@ -72,8 +72,8 @@ profiles:
       mmd-mixup: *head-rates
       memguard: *head-rates
       stacking: *head-rates
-      relaxloss: {<<: *head-rates, alpha: 0.45}  # here and below, about the loss of `none` on validation rows
-      hamp: {tune: {training.lr: [0.002, 0.01, 0.05]}}
+      relaxloss: {<<: *head-rates, alpha: 0.45}  # here and below, an estimate of `none`'s test loss
+      hamp: *head-rates
       miashield-distilled: &head-students {tune: {student.lr: [0.002, 0.01, 0.05]}}
       selena: *head-students
       dp-sgd-8: {tune: {training.epochs: [20, 40, 60]}}
