@@ -66,15 +66,15 @@ profiles:
     model: {use: timm, architecture: resnet18.a1_in1k, pretrained: true, frozen: true, size: 128}
     split: {train: 10000, calibration: 2500, spare: 3000, validation: 3000, known: 1000, candidates: 2500}
     settings:
-      none: &head-rates {tune: {training.lr: [0.002, 0.01, 0.05]}}
-      ensemble: *head-rates
-      miashield: *head-rates
+      none: &head-rates {tune: {training.lr: [0.01, 0.05, 0.2]}}
+      ensemble: &shard-rates {tune: {training.lr: [0.05, 0.2, 0.6]}}
+      miashield: *shard-rates
       mmd-mixup: *head-rates
       memguard: *head-rates
       stacking: *head-rates
-      relaxloss: {<<: *head-rates, alpha: 0.45}  # here and below, an estimate of `none`'s test loss
+      relaxloss: {<<: *head-rates, alpha: 0.45}
       hamp: *head-rates
-      miashield-distilled: &head-students {tune: {student.lr: [0.002, 0.01, 0.05]}}
+      miashield-distilled: &head-students {tune: {student.lr: [0.05, 0.2, 0.6]}}
       selena: *head-students
       dp-sgd-8: {tune: {training.epochs: [20, 40, 60]}}
       dp-sgd-1: {tune: {training.epochs: [8, 15, 30]}}
@@ -110,11 +110,11 @@ profiles:
       none: *table-rates
       ensemble: *table-rates
       miashield: *table-shield
-      mmd-mixup: *head-rates
+      mmd-mixup: &text-rates {tune: {training.lr: [0.002, 0.01, 0.05]}}
       memguard: *table-rates
       stacking: *table-rates
-      relaxloss: {<<: *head-rates, alpha: 0.9}
+      relaxloss: {<<: *text-rates, alpha: 0.9}
       hamp: {tune: {training.lr: [0.2, 0.6, 1.5]}}
-      miashield-distilled: *head-students
-      selena: *head-students
+      miashield-distilled: &text-students {tune: {student.lr: [0.002, 0.01, 0.05]}}
+      selena: *text-students
       dp-sgd: *private-linear
