@@ -131,7 +131,10 @@ CLAIMS = [
     Claim("The same at their full strength, on `threshold`", _BOARD, beats_the_rivals(["threshold"])),
     Claim("The same, on the leaderboard's attacks", _BOARD, beats_the_rivals(None)),
     Claim("Resilient to the paper's adaptive attacks: changed queries", ("rq3-adaptive",), near_chance(None)),
-    Claim("Resilient to attacks on the exclusion", _BOARD, near_chance(("nudge", "mirror", "edge-walk"))),
+    # Not on the ResNet, where `edge-walk` has too few queries for its failure to mean anything.
+    Claim(
+        "Resilient to attacks on the exclusion", ("cifar10",), near_chance(("nudge", "mirror", "edge-walk"))
+    ),
 ]
 
 

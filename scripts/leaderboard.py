@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
+from claims import ACCURACY_TOLERANCE
 
 from bench.results.merge import merge
 from bench.results.run import Run
@@ -11,7 +12,7 @@ from bench.results.section import mean_of
 from bench.verdicts import LEAKS, Judged
 
 CONTROLS = ("stop-early", "stop-earlier")
-ACCURACY_TOLERANCE, AUC_TOLERANCE = 0.01, 0.02
+AUC_TOLERANCE = 0.02
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ class Track:
     section: Judged
     rows: dict[str, Row]
     """The least leak first."""
+    revisions: list[str]
 
     def against_controls(self, row: Row) -> str:
         if row.defense in ("none", *CONTROLS):
@@ -52,16 +54,17 @@ class Track:
 
 
 def against(row: Row, controls: list[Row]) -> str:
-    """A loss to one length counts before a win over the other, since the user may choose."""
+    """A loss or a tie with one length counts before a win over the other, since the user may choose."""
     pairs = {(row.is_as_good_as(control), control.is_as_good_as(row)) for control in controls}
-    words = {(False, True): "loses", (True, False): "beats", (True, True): "ties", (False, False): "trades"}
+    words = {(False, True): "loses", (True, True): "ties", (True, False): "beats", (False, False): "trades"}
     return next((word for pair, word in words.items() if pair in pairs), "")
 
 
 def tracks(folder: Path) -> dict[str, Track]:
     """Each run brings its own verdicts, which were reached on scores that are too large to publish."""
     parts = sorted(path.parent for path in folder.glob("*/run.json"))
-    merged = merge({part.name: Run.read(part) for part in parts})
+    runs = {part.name: Run.read(part) for part in parts}
+    merged = merge(runs)
     verdicts = pd.concat(pd.read_csv(part / "verdicts.csv") for part in parts)
     if merged.failed or verdicts.duplicated(["dataset", "defense"]).any():
         raise SystemExit(f"{folder} holds a failed cell, or one defense in two runs")
@@ -80,5 +83,9 @@ def tracks(folder: Path) -> dict[str, Track]:
             for each in verdicts[verdicts["dataset"] == section.dataset].itertuples()
         ]
         rows.sort(key=lambda row: (row.leak, -row.accuracy))
-        found[section.dataset] = Track(section, {row.defense: row for row in rows})
+        own = [run.about for run in runs.values() if section.dataset in run.results["dataset"].array]
+        revisions = [about["revision"] for about in sorted(own, key=lambda about: about["finished"])]
+        found[section.dataset] = Track(
+            section, {row.defense: row for row in rows}, list(dict.fromkeys(revisions))
+        )
     return found

@@ -105,7 +105,6 @@ profiles:
     title: Leaderboard on banking77
     datasets: [banking77]
     model: mlp
-    seeds: [0, 1, 2]
     settings:
       none: *table-rates
       ensemble: *table-rates

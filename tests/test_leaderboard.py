@@ -1,5 +1,6 @@
 """The leaderboard's suite, and the rules behind its published table."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -31,6 +32,10 @@ def test_a_row_is_held_against_both_lengths_of_early_stopping(tried, word):
     assert leaderboard.against(tried, [row(0.65, 0.65), row(0.55, 0.58)]) == word
 
 
+def test_a_win_over_a_poor_length_does_not_hide_a_tie_with_a_good_one():
+    assert leaderboard.against(row(0.85, 0.54), [row(0.85, 0.59), row(0.845, 0.53)]) == "ties"
+
+
 def publish(run, name, defense):
     finished = run(f"defenses: [{defense}]\nattacks: [threshold, calibrated]\nreferences: 2")
     Path("board", name).mkdir(parents=True)
@@ -52,6 +57,15 @@ def test_runs_published_apart_make_one_table_and_no_row_twice(run):
     shutil.copytree("board/a", "board/c")
     with pytest.raises(SystemExit, match="two runs"):
         leaderboard.tracks(Path("board"))
+
+
+def test_a_track_names_only_the_revisions_of_its_own_runs(tmp_path):
+    published = Path(leaderboard.__file__).parents[1] / "docs/results/leaderboard"
+    for name in ("cpu-none", "resnet-none"):
+        about = Path(shutil.copytree(published / name, tmp_path / name), "run.json")
+        about.write_text(json.dumps(json.loads(about.read_bytes()) | {"revision": name}))
+    revisions = {name: track.revisions for name, track in leaderboard.tracks(tmp_path).items()}
+    assert revisions == {"cifar10": ["cpu-none"], "cifar10-resnet": ["resnet-none"]}
 
 
 @pytest.mark.parametrize("profile", ["quick", "cpu", "resnet", "adult", "banking77"])

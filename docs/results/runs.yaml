@@ -7,11 +7,15 @@ tracks:  # by the dataset's label
     remark: >-
       No row uses outside data. DP-SGD and PATE train on `scatter`'s fixed features, and the rest with the
       paper's augmentation. `none` has 40 epochs, and the controls 15 and 8. SELENA has 5 models with 2 withheld, a
-      fifth of its authors' numbers. `edge-walk` scores 250 + 250 records.
+      fifth of its authors' numbers. `edge-walk` scores 250 + 250 records. `distilled-soft` and `distilled-long` are
+      [other points of `miashield-distilled`](../methods.md#the-distilled-defense).
   cifar10-resnet:
     heading: CIFAR-10 on ResNet-18
     profile: resnet
-    remark: Each row is a linear head on frozen features, whose own training data is not audited.
+    remark: >-
+      Each row is a linear head on frozen features, whose own training data is not audited. `none` has 20 epochs,
+      and the controls 6 and 2, as on the tables below. `edge-walk` gets only 46 queries for each of 100 + 100
+      records, and finds nothing, so MIAShield's leak here is a floor.
   adult: {heading: Adult, profile: adult, remark: &table "MIAShield uses ESE, and DP-SGD a linear model."}
   banking77: {heading: banking77, profile: banking77, remark: *table}
 
