@@ -16,8 +16,17 @@ tracks:  # by the dataset's label
       Each row is a linear head on frozen features, whose own training data is not audited. `none` has 20 epochs,
       and the controls 6 and 2, as on the tables below. `edge-walk` gets only 46 queries for each of 100 + 100
       records, and finds nothing, so MIAShield's leak here is a floor.
-  adult: {heading: Adult, profile: adult, remark: &table "MIAShield uses ESE, and DP-SGD a linear model."}
-  banking77: {heading: banking77, profile: banking77, remark: *table}
+  adult:
+    heading: Adult
+    profile: adult
+    remark: >-
+      MIAShield uses ESE, and DP-SGD a linear model. Accuracy hardly depends on the learning rate here, and the
+      leak does, so `stop-early` leaks more than `none`. MemGuard's own classifier sees almost no leak, and it leaves
+      most answers as they are, with 1 to 100 `classifier_epochs` alike.
+  banking77:
+    heading: banking77
+    profile: banking77
+    remark: MIAShield uses ESE, and DP-SGD a linear model. With 77 classes and so few rows, PATE and DP-SGD at ε = 1 learn little.
 
 defenses:  # the README's rows
   none: no defense

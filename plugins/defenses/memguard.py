@@ -36,7 +36,10 @@ class MemGuard(Defense):
         classifier = fit_classifier(members, others, self.classifier_epochs, rng)
         logits = network.logits(ctx.rows.x[ctx.calibration[:_SEARCHES_TRIED]]).astype(np.float64)
         if (stuck := (mislead(classifier, logits, self.patience) == logits).all(axis=1).mean()) > 0.25:
-            ctx.note(f"it finds no noise for {stuck:.0%} of members; fewer classifier_epochs may cure that")
+            ctx.note(
+                f"it finds no noise for {stuck:.0%} of members; its classifier either sees no leak, "
+                "or needs fewer classifier_epochs"
+            )
         return {"network": network, "classifier": classifier, "secret": int(rng.integers(2**63))}
 
     def probs(self, state: State, x: Array) -> Array:
