@@ -15,7 +15,7 @@ tracks:  # by the dataset's label
     remark: >-
       Each row is a linear head on frozen features, whose own training data is not audited. `none` has 20 epochs,
       and the controls 6 and 2, as on the tables below. `edge-walk` gets only 46 queries for each of 100 + 100
-      records, and finds nothing, so MIAShield's leak here is a floor.
+      records, and finds nothing, so MIAShield's leak here is a floor. MemGuard leaves most answers as they are, as on Adult.
   adult:
     heading: Adult
     profile: adult
