@@ -19,8 +19,8 @@ hookimpl = pluggy.HookimplMarker("memberbench")
 watch_imports()  # every plugin imports this package, so none is missed
 
 _ON_FIRST_USE = {
-    "audit": "bench.auditing.from_model:audit",
-    "audit_epsilon": "bench.auditing.from_training:audit_epsilon",
+    "audit": "bench.auditing.from_python:audit",
+    "audit_epsilon": "bench.auditing.epsilon:audit_epsilon",
     "fit": "bench.fitting:fit",
     "load": "bench.fitted:load",
     "run": "bench.runner:run",

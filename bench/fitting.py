@@ -9,19 +9,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bench.api import Defense, InputError, Learner, Model, NotApplicable, PrivacyBudget, Recipe, Spec
-from bench.engine.defender import UNSCALED
+from bench.engine.defender import UNSCALED, DefenseTrainer
 from bench.engine.plugin_checks import check_model
-from bench.engine.single_fit import fit_alone
 from bench.fitted import Fitted
 from bench.metrics.gaussian import gaussian_epsilon
 from bench.preparing.given import PASS_SPARE, GivenRows, PreparedRows, Texts
 from bench.preparing.plain import prepare_plainly
 from bench.preparing.private import prepare_privately
-from bench.protocol.needs import Setting
-from bench.protocol.seeds import stream
+from bench.protocol.needs import ThreatModel
 from bench.protocol.split import Split
 from bench.protocol.target import ContractError
 from bench.registry import Registry
+from bench.seeds import stream
 from bench.suite import layers
 from bench.suite.entries import Builder
 from bench.suite.nodes import Node, read_yaml
@@ -114,8 +113,8 @@ class _Fit:
         return replace(fitted, notes=[*fitted.notes, *(f"{name}: {told}" for name, told in cut.items())])
 
     def privately(self, budget: PrivacyBudget) -> Fitted:
-        setting = Setting(has_spare_rows=self.given.public is not None)
-        if reason := setting.unmet_need(self.defense, self.registry):
+        threat_model = ThreatModel(has_spare_rows=self.given.public is not None)
+        if reason := threat_model.unmet_need(self.defense, self.registry):
             raise InputError(f"{reason}. {_PASS_PUBLIC_ROWS}")
         rng = stream(self.seed, "preparation", repr(self.defense), repr(budget))
         prepared = prepare_privately(self.given, budget, rng, takes_tokens=self._takes_tokens())
@@ -133,31 +132,32 @@ class _Fit:
     def _check(self, prepared: PreparedRows, advice_on_spare_rows: str) -> None:
         spec = Spec(prepared.rows.x.shape[1:], len(prepared.classes))
         check_model(self.model, spec, self.registry)
-        setting = Setting(is_image=spec.is_image, has_gradients=not isinstance(self.model, Learner))
-        if reason := setting.unmet_need(self.defense, self.registry):
+        threat_model = ThreatModel(is_image=spec.is_image, has_gradients=not isinstance(self.model, Learner))
+        if reason := threat_model.unmet_need(self.defense, self.registry):
             raise InputError(f"{self.registry.name_of(self.defense)} cannot be fitted: {reason}")
-        setting = replace(setting, has_spare_rows=len(prepared.spare) > 0)
-        if reason := setting.unmet_need(self.defense, self.registry):
+        threat_model = replace(threat_model, has_spare_rows=len(prepared.spare) > 0)
+        if reason := threat_model.unmet_need(self.defense, self.registry):
             raise InputError(f"{reason}. {advice_on_spare_rows}")
 
     def _fitted(self, prepared: PreparedRows) -> Fitted:
         classes = prepared.classes
+        encoding = prepared.encoding
         split = Split.for_fitting(
-            prepared.rows, prepared.spare, len(classes), stream(self.seed, "calibration")
+            prepared.rows, prepared.spare, len(classes), self.seed, encoding.schema() if encoding else None
+        )
+        trainer = DefenseTrainer(
+            self.defense, self.model, self.recipe, self.hardware, preparation=prepared.preparation
         )
         try:
-            result = fit_alone(
-                self.defense, self.model, self.recipe, split, self.hardware, self.seed, prepared.preparation
-            )
+            result = trainer.train(split, self.seed)
         except (NotApplicable, ContractError) as error:
             raise InputError(str(error)) from error
-        encoding = prepared.encoding
         is_scaled = encoding is not None and encoding.is_scaled
         notes = [note for note in result.notes if not (is_scaled and note == UNSCALED)]
         return Fitted(
             self.defense,
             self.model,
-            split.spec,
+            result.spec,
             classes,
             result.facts,
             [*notes, *_notes_on_the_data(self.model, encoding)],
@@ -167,6 +167,7 @@ class _Fit:
             self.recipe,
             prepared.preparation,
             knows_persons=self.given.unit is not None,
+            device=self.hardware.device,
         )
 
 

@@ -13,7 +13,7 @@ from rich.console import Console
 
 from bench.api import InputError
 from bench.engine import cluster
-from bench.engine.assembly import Circumstances
+from bench.engine.assembly import Provenance
 from bench.engine.cached_results import read_run
 from bench.engine.confirmation import next_confirmations
 from bench.engine.inline import run_inline
@@ -23,16 +23,20 @@ from bench.engine.plan import Plan, jobs_of
 from bench.engine.planning import make_plan, pending
 from bench.engine.progress import follow
 from bench.engine.worker import Worker
+from bench.process import left_as_found
 from bench.registry import Registry
 from bench.report.layout import printable
 from bench.results.folder import check_run_folder, check_writable
 from bench.results.revision import revision
 from bench.store.cache import Cache
 from bench.store.folders import cache_folder, data_folder
+from bench.store.identity import library_version
 from bench.suite import Suite, load_suite
 from bench.training.hardware import Hardware
 from bench.verdicts import JudgedRun
 from bench.verdicts.frames import results_frame
+
+_LIBRARIES_OF_TRAINING = ("opacus", "pillow", "timm", "torch")
 
 
 @dataclass(frozen=True)
@@ -129,13 +133,16 @@ def run_suite(suite: Suite, registry: Registry, options: Options) -> JudgedRun:
 
 def _judge(plan: Plan, executor: _Executor, start: _Start) -> JudgedRun:
     options = executor.options
-    circumstances = Circumstances(
+    provenance = Provenance(
         workers=None if options.scheduler else options.workers,
         threads=None if options.scheduler else cluster.threads_each(options.workers),
         seconds=time.perf_counter() - start.time,
         revision=start.revision,
+        device=executor.worker.hardware.device,
+        precision=executor.worker.hardware.precision,
+        libraries={name: library_version(name) for name in _LIBRARIES_OF_TRAINING},
     )
-    return JudgedRun(read_run(plan, executor.worker, executor.outcomes, circumstances))
+    return JudgedRun(read_run(plan, executor.worker, executor.outcomes, provenance))
 
 
 def _forget_outdated(worker: Worker, jobs: Sequence[Job], console: Console) -> None:
@@ -146,6 +153,7 @@ def _forget_outdated(worker: Worker, jobs: Sequence[Job], console: Console) -> N
         )
 
 
+@left_as_found()
 def run(
     suite: str | Path | Mapping[str, Any],
     *,
@@ -166,6 +174,7 @@ def run(
     A run's folder is written only if `out` names one. Bad input raises `bench.api.InputError`; a failed
     cell is a row with that `status`.
     """
+    cluster.stop_if_imported_by_a_worker()
     registry = Registry.discover(map(Path, plugins))
     console = Console(stderr=True, quiet=not progress, highlight=False, markup=False, emoji=False)
     for problem in registry.problems:

@@ -15,7 +15,7 @@ import fsspec
 import numpy as np
 import pandas as pd
 import torch
-from tqdm import tqdm
+from rich.progress import track
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 BASE = "distilbert/distilgpt2"
@@ -60,7 +60,7 @@ def fine_tune(texts: list[str], tokenizer, *, lora: bool, epochs: int, rng: np.r
     optimizer = torch.optim.AdamW(weights, lr=3e-4 if lora else 5e-5, fused=True)
     encoded = [torch.tensor([tokenizer.bos_token_id, *ids]) for ids in tokenizer(texts)["input_ids"]]
     model.train()
-    for batch in tqdm([batch for _ in range(epochs) for batch in batches(encoded, rng)]):
+    for batch in track([batch for _ in range(epochs) for batch in batches(encoded, rng)], "Fine-tuning"):
         labels = torch.nn.utils.rnn.pad_sequence(batch, batch_first=True, padding_value=-100)
         model(input_ids=labels.clamp(min=0), attention_mask=labels >= 0, labels=labels).loss.backward()
         optimizer.step()

@@ -3,11 +3,12 @@
 from bench.api.arrays import MAX_DATA_BYTES, MAX_SIDE, as_inputs, as_labels, numbered
 from bench.api.calibration import calibrate, comparable_signals, floored_log_odds
 from bench.api.context import AttackContext, DefenseContext, Queries, Reference, Shards, Target
-from bench.api.data import Array, Data, Samples, Spec, State
+from bench.api.data import Data, Samples, Spec, State
 from bench.api.errors import InputError, NotApplicable
 from bench.api.plugins import Attack, Dataset, Defense, Learner, Model, Oracle, Plugin, ReferenceAttack
 from bench.api.privacy import Preparation, PrivacyBudget
 from bench.api.recipe import PAPER_AUGMENTATION, Augmentation, Recipe, RecipeChanges
+from bench.api.schema import Array, Column, Rows, Schema
 from bench.api.settings import Settings
 from bench.api.tokens import ScoredText, TokenAttack, Tokens
 
@@ -19,6 +20,7 @@ __all__ = [
     "Attack",
     "AttackContext",
     "Augmentation",
+    "Column",
     "Data",
     "Dataset",
     "Defense",
@@ -36,7 +38,9 @@ __all__ = [
     "RecipeChanges",
     "Reference",
     "ReferenceAttack",
+    "Rows",
     "Samples",
+    "Schema",
     "ScoredText",
     "Settings",
     "Shards",

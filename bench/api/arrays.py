@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from bench.api.data import Array, Data, Samples
+from bench.api.data import Data, Samples
 from bench.api.errors import InputError
+from bench.api.schema import Array
 
 MAX_SIDE = 512
 """The most pixels along a side of an image."""

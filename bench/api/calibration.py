@@ -9,7 +9,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from bench.api.data import Array, Spec
+from bench.api.data import Spec
+from bench.api.schema import Array
 
 _MATHEMATICS = "bench.calibration"
 

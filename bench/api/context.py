@@ -7,24 +7,27 @@ from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
-from bench.api.data import Array, Samples, Spec
+from bench.api.data import Samples, Spec
 from bench.api.privacy import Preparation
 from bench.api.recipe import Recipe
+from bench.api.schema import Array, Rows
 
 if TYPE_CHECKING:
+    from pandas import DataFrame
+
     from bench.training import Network, Objective
 
 
 class Target(Protocol):
     """A deployed defense or an audited model, as an attacker meets it."""
 
-    def probs(self, x: Array) -> Array:
+    def probs(self, x: Rows) -> Array:
         """[N, classes] probabilities in float64."""
 
-    def labels(self, x: Array) -> Array:
+    def labels(self, x: Rows) -> Array:
         """[N] predicted classes."""
 
-    def signal(self, rows: Samples) -> Array:
+    def signal(self, rows: Samples, changed: "Rows | None" = None) -> Array:
         """[N] the model's confidence in a record: its true class's log-odds, or minus its loss or error."""
 
     @property
@@ -73,6 +76,28 @@ class AttackContext(Protocol):
     @property
     def has_trunk(self) -> bool:
         """Whether the model has a frozen trunk. New inputs are then slow, and training never augments."""
+
+    def cells(self, rows: Samples) -> "DataFrame":
+        """Get records in their own form, to change a real cell or a real word. Needs `cells`.
+
+        Parameters
+        ----------
+        rows
+            Any of the candidates, the known rows or the spare rows.
+
+        Returns
+        -------
+        DataFrame
+            A copy, with a column for each of `spec.schema.columns`. Plain texts are in the column `text`.
+            A target takes it, changed in any way, in place of features.
+
+        Examples
+        --------
+        ```py
+        moved = ctx.cells(candidates).assign(town="Atlantis")
+        change = target.signal(candidates) - target.signal(candidates, moved)
+        ```
+        """
 
     def note(self, text: str) -> None:
         """Say something under the table. Others may read it, so it must tell of no record."""

@@ -2,13 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
-"""A NumPy array."""
+from bench.api.schema import Array, Schema
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+Signal = Literal["log-odds", "loss", "error"]
 
 State = dict[str, Any]
 """What fitting produced: arrays, networks, scikit-learn estimators and JSON values, in dicts and lists."""
@@ -25,7 +28,8 @@ class Samples:
     groups: Array | None = None
     """[N, kinds of group]: the number of each row's value of each kind, such as its sex, if there are any."""
     answer_key: Array | None = None
-    """For a model without classes, such as a regressor: how `Target.signal` finds each row's true answer."""
+    """An opaque number for each row, which tells no side. By it the host finds the row's own cells and, for
+    a model without classes, its true answer."""
 
     def __len__(self) -> int:
         return len(self.y)
@@ -85,6 +89,12 @@ class Data:
     """What was made of each column of a file, for `bench plan` and the report."""
     outside_data: str = ""
     """The pretrained model that made the features, if any."""
+    schema: Schema | None = None
+    """What the features of a table stand for. Without it they are guessed from their values."""
+    cells: "DataFrame | None" = None
+    """The table itself, if `schema` comes from `Encoding.schema`. Attacks can then change its cells."""
+    remarks: Sequence[str] = ()
+    """Sentences to show under the results, such as that a column was left out."""
 
 
 @dataclass(frozen=True)
@@ -93,8 +103,10 @@ class Spec:
 
     shape: tuple[int, ...]
     classes: int
-    signal: Literal["log-odds", "loss", "error"] = "log-odds"
+    signal: Signal = "log-odds"
     """What `Target.signal` is made from. An `error` is the size of a regressor's."""
+    schema: Schema = field(default_factory=Schema, compare=False, repr=False)
+    """What each column of a table is."""
 
     @property
     def is_image(self) -> bool:

@@ -9,10 +9,11 @@ import numpy as np
 from pydantic import Field, PositiveInt
 
 from bench.api.context import AttackContext, DefenseContext, Queries, Shards, Target
-from bench.api.data import Array, Data, Samples, Spec, State
+from bench.api.data import Data, Samples, Spec, State
 from bench.api.errors import NotApplicable
 from bench.api.privacy import PrivacyBudget
 from bench.api.recipe import RecipeChanges
+from bench.api.schema import Array
 from bench.api.settings import Settings
 
 if TYPE_CHECKING:
@@ -180,6 +181,10 @@ class Attack(Plugin):
     def variants(self, x: Array, rng: np.random.Generator) -> Iterable[Array]:
         """The changed copies of x that it asks about, on which the host can measure the defense."""
         return ()
+
+    def variants_for(self, x: Array, spec: Spec, rng: np.random.Generator) -> Iterable[Array]:
+        """What the host calls. Override it in place of `variants` where they depend on `spec.schema`."""
+        return self.variants(x, rng)
 
 
 class ReferenceAttack(Attack):

@@ -8,8 +8,9 @@ from typing import ClassVar, Literal, Protocol, cast
 import numpy as np
 
 from bench.api.context import AttackContext, Target
-from bench.api.data import Array, Samples
+from bench.api.data import Samples
 from bench.api.plugins import Attack
+from bench.api.schema import Array
 
 Turns = Literal["answers", "prompts"]
 
@@ -52,7 +53,7 @@ class ScoredText:
         return np.asarray(self.target.log_probs - self.base.log_probs)
 
 
-class LanguageTarget(Protocol):
+class _LanguageTarget(Protocol):
     def texts(self, rows: Samples, turns: Turns) -> list[ScoredText]: ...
 
 
@@ -79,7 +80,7 @@ class TokenAttack(Attack):
         """One finite number for each text, which has at least one token. Higher means member."""
 
     def score(self, target: Target, candidates: Samples, ctx: AttackContext) -> Array:
-        texts = cast(LanguageTarget, target).texts(candidates, self.turns)
+        texts = cast(_LanguageTarget, target).texts(candidates, self.turns)
         has_tokens = [len(text.target) and (len(text.base) or not ctx.has("base")) for text in texts]
         scored = np.flatnonzero(has_tokens)
         if not len(scored):

@@ -1,5 +1,6 @@
-"""Adapters: from a user's model, rows or file to a split and a target, which `bench.engine.given` runs.
+"""Audits: attacks on a model that is already fitted, whose members and non-members are given.
 
-`from_model` is `bench.audit`, and `from_file` is `bench audit`. `translation` turns the user's rows into
-what attacks take, and back. `references` finds the reference models. A file's audit imports no torch.
+`bench.audit` (in `from_python`) and `bench audit` each make an `AuditRequest`, and hand it to `driver`. That
+asks `kinds` what the model is. The kind opens it as an `AuditedModel`, and all else is the same for every kind.
+`live` holds what the kinds share whose model is a Python object that answers queries.
 """

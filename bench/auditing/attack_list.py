@@ -8,7 +8,7 @@ from typing import Any
 
 from bench.api import Attack, InputError, ReferenceAttack
 from bench.engine.plugin_checks import check_plugin
-from bench.protocol.needs import Setting
+from bench.protocol.needs import ThreatModel
 from bench.registry import Registry
 from bench.suite import Entry
 from bench.suite.entries import Builder
@@ -28,14 +28,17 @@ class AttackList:
     """Under `attacks`, or else by a plugin file. One that cannot apply reads `n/a`."""
     by_default: list[Entry[Attack]]
     """One that cannot apply is left out."""
+    changing_queries: list[Entry[Attack]]
+    """Further default ones, for a model that answers changed queries."""
 
     @classmethod
-    def of(cls, attacks: Any, plugins: str | Path | Iterable[str | Path], *, is_live: bool) -> "AttackList":
-        """`attacks` is None, or entries as in a suite. Only a live model answers changed queries."""
+    def of(cls, attacks: Any, plugins: str | Path | Iterable[str | Path]) -> "AttackList":
+        """`attacks` is None, or entries as in a suite."""
         files = [plugins] if isinstance(plugins, str | Path) else plugins
         registry = Registry.discover(map(Path, files))
         builder = Builder(registry, {})
         by_default: list[Entry[Attack]] = []
+        changing_queries: list[Entry[Attack]] = []
         if attacks is None:
             file_names = {file.name for file in registry.files}
             offers = registry.offers["attack"]
@@ -45,17 +48,17 @@ class AttackList:
                     "the plugin files offer no attack, and an audit uses no other kind of plugin"
                 )
             by_default = builder.entries("attack", shipped("attacks"))
-            if is_live:
-                by_default += builder.entries("attack", shipped("changed_queries"))
+            changing_queries = builder.entries("attack", shipped("changed_queries"))
             if not attacks:
-                return cls(registry, [], by_default)
+                return cls(registry, [], by_default, changing_queries)
         asked_for = builder.entries("attack", Node(None, "attacks").holding(attacks))
         for entry in asked_for:
             check_plugin(entry.plugin, registry, f"attacks: {entry.label}")
             if isinstance(entry.plugin, ReferenceAttack) and entry.plugin.imitate is not None:
                 raise InputError(f"attacks: {entry.label} cannot `imitate` in an audit; pass train= instead")
-        return cls(registry, asked_for, by_default)
+        return cls(registry, asked_for, by_default, changing_queries)
 
-    def for_setting(self, setting: Setting) -> list[Entry[Attack]]:
-        suitable = [entry for entry in self.by_default if not setting.unmet_need(entry.plugin, self.registry)]
-        return [*suitable, *self.asked_for]
+    def suitable(self, threat_model: ThreatModel, *, changed_queries: bool) -> list[Entry[Attack]]:
+        defaults = [*self.by_default, *(self.changing_queries if changed_queries else ())]
+        met = [entry for entry in defaults if not threat_model.unmet_need(entry.plugin, self.registry)]
+        return [*met, *self.asked_for]

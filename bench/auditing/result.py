@@ -4,7 +4,6 @@ import html
 import io
 import sys
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -12,8 +11,8 @@ import pandas as pd
 from rich.console import Console
 
 from bench.api import InputError
-from bench.auditing.suggestion import Suggestion
-from bench.report import sentences, terminal
+from bench.auditing.audited import Suggestion
+from bench.report import findings, terminal
 from bench.verdicts import JudgedRun, frames
 from bench.verdicts.gate import PASSED, Limit, Rate, apply_gate
 
@@ -22,12 +21,12 @@ class _AsciiConsole(io.StringIO):
     encoding = "ascii"
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Audit:
     """What `bench.audit` gives. Printed, it is the summary; in a notebook, the report."""
 
-    _judged: JudgedRun
-    _suggestion: Suggestion | None
+    def __init__(self, judged: JudgedRun, suggestion: Suggestion | None) -> None:
+        self.judged = judged
+        self._suggestion = suggestion
 
     @property
     def verdict(self) -> str:
@@ -42,22 +41,22 @@ class Audit:
     @cached_property
     def verdicts(self) -> pd.DataFrame:
         """The one row of `verdicts.csv`."""
-        return frames.verdicts_frame(self._judged)
+        return frames.verdicts_frame(self.judged)
 
     @cached_property
     def results(self) -> pd.DataFrame:
         """Each attack's figures, as in `results.csv`."""
-        return frames.results_frame(self._judged)
+        return frames.results_frame(self.judged)
 
     @cached_property
     def groups(self) -> pd.DataFrame:
         """The figures within each class and group, as in `groups.csv`."""
-        return frames.groups_frame(self._judged)
+        return frames.groups_frame(self.judged)
 
     @cached_property
     def records(self) -> pd.DataFrame:
         """The members, the most exposed first, as in `records.csv`. Keep it private."""
-        return frames.records_frame(self._judged)
+        return frames.records_frame(self.judged)
 
     @property
     def suite(self) -> str | None:
@@ -69,13 +68,13 @@ class Audit:
 
         `max_tpr` is a share such as 0.05, or a text such as "5%". `accept` names the cautions to waive.
         """
-        return apply_gate(self._judged, Limit.checked(max_tpr, accept)).status
+        return apply_gate(self.judged, Limit.checked(max_tpr, accept)).status
 
     def assert_within(self, max_tpr: Rate, accept: Iterable[str] = ()) -> None:
         """Raises AssertionError unless the gate passes, so that a test can stop a release."""
-        limit = Limit.checked(max_tpr, accept)
-        if apply_gate(self._judged, limit).status != PASSED:
-            raise AssertionError(f"{sentences.of_the_gate(self._judged, limit)}\n{self}")
+        result = apply_gate(self.judged, Limit.checked(max_tpr, accept))
+        if result.status != PASSED:
+            raise AssertionError(f"{findings.of_the_gate(result)}\n{self}")
 
     def save(self, folder: str | Path, max_tpr: Rate | None = None, accept: Iterable[str] = ()) -> None:
         """Write a run's folder. With `max_tpr` and `accept`, as for the gate, its report gives the outcome.
@@ -88,7 +87,7 @@ class Audit:
             raise InputError("accept waives a caution for the gate, so it needs max_tpr")
         limit = None if max_tpr is None else Limit.checked(max_tpr, accept)
         also = self._suggestion.write if self._suggestion else None
-        write_run(self._judged, Path(folder).expanduser(), limit=limit, also=also)
+        write_run(self.judged, Path(folder).expanduser(), limit=limit, also=also)
 
     def __str__(self) -> str:
         """Any console can print it: our own symbols are spelled out, and a user's are escaped if need be."""
@@ -102,8 +101,8 @@ class Audit:
             force_jupyter=False,
             force_terminal=False,
         )
-        terminal.show_tables(self._judged, console)
-        terminal.show_answer(self._judged, console)
+        terminal.show_tables(self.judged, console)
+        terminal.show_answer(self.judged, console)
         encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
         summary = text.getvalue().strip().replace("\u00a0", " ")
         return summary.encode(encoding, "backslashreplace").decode(encoding)
@@ -114,4 +113,4 @@ class Audit:
         from bench.report.files import page
 
         style = "width: 100%; height: 50rem; border: 0"
-        return f'<iframe srcdoc="{html.escape(page(self._judged))}" style="{style}"></iframe>'
+        return f'<iframe srcdoc="{html.escape(page(self.judged))}" style="{style}"></iframe>'

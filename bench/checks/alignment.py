@@ -5,12 +5,13 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from bench.api import Array, Samples, Target
+from bench.api import Array, Samples
+from bench.protocol.subject import Subject
 
 _RELATED_ABOVE_Z = 3
 
 
-def are_unrelated(first: Target, second: Target, rows: Samples, memberships: Sequence[Array]) -> bool:
+def are_unrelated(first: Subject, second: Subject, rows: Samples, memberships: Sequence[Array]) -> bool:
     """Models of one task find the same records hard. Answers that were shuffled do not show that.
 
     Records are ranked among those of their class and of their side in each model, since files that are

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from bench import metrics
-from bench.api import Array, Samples, Target
+from bench.api import Array, Samples
 from bench.metrics.intervals import auc_spread
-from bench.protocol.attack import TrainedReference, in_half_of
+from bench.protocol.attack import in_half_of
 from bench.protocol.split import Split
+from bench.protocol.subject import Subject, TrainedReference
 
 _HIGHEST_RATIO = 1.2
 _LOWEST_RATIO = 0.8
@@ -38,23 +39,22 @@ class ReferenceCheck:
 
 
 def check_references(
-    target: Target,
+    target: Subject,
     references: Sequence[TrainedReference],
     split: Split,
     *,
-    has_probs: bool,
-    unpaired: Sequence[Target] = (),
+    unpaired: Sequence[Subject] = (),
 ) -> ReferenceCheck:
     """The references come in complementary pairs. Without probabilities, their signals are compared.
 
     Where the pairs were put together from `unpaired` models, record by record, those models are compared.
     """
     candidates = in_half_of(references, split.candidates)
-    rows = split.samples(candidates)
+    rows = split.records.samples(candidates)
     references = references[:_MOST_COMPARED]
     paired = [reference.model for reference in references]
 
-    answers_of = comparable_answers(target, rows, has_probs=has_probs)
+    answers_of = comparable_answers(target, rows)
     target_answers = answers_of(target)
     answers = [answers_of(model) for model in unpaired[:_MOST_COMPARED] or paired]
     from_target = float(np.mean([distance(target_answers, own) for own in answers]))
@@ -88,9 +88,9 @@ def check_references(
     return ReferenceCheck(distance_ratio, "")
 
 
-def comparable_answers(target: Target, rows: Samples, *, has_probs: bool) -> Callable[[Target], Array]:
+def comparable_answers(target: Subject, rows: Samples) -> Callable[[Subject], Array]:
     """Gives any model's answers on the rows, in the form in which their `distance` is taken."""
-    if has_probs:
+    if "probs" in target.offers or "signal" not in target.offers:  # labels alone count as sure probabilities
         return lambda model: model.probs(rows.x)
     usual_loss = float(np.quantile(np.abs(target.signal(rows)), 0.9)) or 1
     # A few large losses must not decide the distance.
@@ -165,4 +165,6 @@ def _share_of_non_members_trained_on(
     of_non_members = lift(target, ~member)
     missing_from_members = by_training - (lift(target, member) - of_non_members)
     chance = math.sqrt(1 / member.sum() + 1 / (~member).sum())  # two standard errors
+    # If a share s of the non-members was trained on, they are lifted by s × `by_training`, and the members'
+    # lead over them falls short by as much. Each gives an estimate of s, and the smaller one is taken.
     return (min(of_non_members, missing_from_members) - chance) / by_training

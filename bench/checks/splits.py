@@ -1,7 +1,8 @@
 """The checks of one split's two sides."""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,9 +11,8 @@ from pydantic import BaseModel
 from bench.api import Array
 from bench.checks.blind import BlindCheck, blind_check
 from bench.checks.near_copies import NearCopies, near_copies
-from bench.checks.texts import TextCues
-from bench.protocol.pool import Names
 from bench.protocol.split import Split
+from bench.records import Records
 
 _FEWEST_MEMBERS_OF_A_GROUP = 20
 _FEWEST_NON_MEMBERS_TO_TEST = 10
@@ -26,28 +26,45 @@ class SplitChecks(BaseModel, frozen=True):
     blind: BlindCheck | None = None
 
 
-def check_split(split: Split, *, sides_are_given: bool, texts: TextCues | None = None) -> SplitChecks:
+@dataclass(frozen=True, eq=False)
+class Cues:
+    """What the checks read of each record, without any model. Each field has a row for each record."""
+
+    features: Array
+    """For the blind check."""
+    points: Array
+    """In which near copies lie near one another."""
+    words: Any = None
+    """A sparse matrix, which gives the blind check one more classifier."""
+
+    @classmethod
+    def of(cls, records: Records) -> "Cues":
+        x = thumbnails(records.x) if records.spec.is_image else records.features
+        return cls(x, x)
+
+
+def check_split(split: Split, cues: Cues, *, sides_are_given: bool) -> SplitChecks:
     """Sides that were drawn at random cannot differ, so only given ones get the blind check."""
-    x = texts.sketches() if texts else thumbnails(split.x)
-    distinct_members = np.sort(split.scored_rows(np.setdiff1d(split.train, split.followers[0])))
+    distinct_members = np.sort(split.scored_rows(np.unique(split.representative[split.train])))
     non_members = split.candidates[~split.is_member(split.candidates)]
-    copies = near_copies(x[distinct_members], x[non_members])
+    copies = near_copies(cues.points[distinct_members], cues.points[non_members])
     if not sides_are_given:
         return SplitChecks(copies=copies)
     scored = split.scored_rows(split.candidates)
-    rows = replace(split, x=texts.measures if texts else x).samples(scored)
-    words = texts.words[scored] if texts else None
+    rows = replace(split.records, x=cues.features).samples(scored)
+    words = None if cues.words is None else cues.words[scored]
     return SplitChecks(copies=copies, blind=blind_check(rows, split.is_member(scored), words))
 
 
-def untested_groups(split: Split, names: Names) -> list[str]:
+def untested_groups(split: Split) -> list[str]:
     """The classes and groups that could not beat chance however exposed they were, as `class=rare`."""
+    records = split.records
     rows = split.scored_rows(split.candidates)
     member = split.is_member(rows)
-    kinds = [(kind, values[split.record[rows]]) for kind, values in names.groups.items()]
-    if names.classes:
-        kinds.insert(0, ("class", np.array(names.classes)[split.y[rows]]))
-    sides = pd.DataFrame({"members": member, "non_members": ~member, "leader": split.leaders_of(rows)})
+    kinds = [(kind, values[records.number[rows]]) for kind, values in records.names.groups.items()]
+    if records.names.classes:
+        kinds.insert(0, ("class", np.array(records.names.classes)[records.y[rows]]))
+    sides = pd.DataFrame({"members": member, "non_members": ~member, "unit": split.representative[rows]})
     untested = []
     for kind, values in kinds:
         counts = sides.assign(value=values).drop_duplicates().groupby("value").sum()
@@ -62,7 +79,5 @@ def thumbnails(x: Array) -> Array:
 
     Unlike a mean, that keeps the noise and the sharpness by which two sources differ.
     """
-    if x.ndim != 4:
-        return x
     step = math.ceil(max(x.shape[1:3]) / _LARGEST_SIDE_CHECKED)
     return x[:, ::step, ::step]

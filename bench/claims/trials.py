@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bench.api import Array, Samples
-from bench.protocol.seeds import derived_seed, stream
+from bench.seeds import derived_seed, stream
 
 _ROWS = 1000  # so few that a batch holds a large share of them, and the final model hides little
 

@@ -44,7 +44,7 @@ def answer(
     judged: "JudgedRun", headline: str, limit: "Limit | None", full: bool, arguments: Sequence[str] = ()
 ) -> int:
     """Prints it all, and gives the exit status. `arguments` are those that `bench run` was given."""
-    from bench.report import sentences, terminal
+    from bench.report import findings, terminal
     from bench.report.layout import printable
     from bench.verdicts import gate
 
@@ -59,5 +59,6 @@ def answer(
     terminal.show_answer(judged, console, arguments)
     if limit is None:
         return gate.CELL_FAILED if judged.run.failed else 0
-    console.print(terminal.wrapped(sentences.of_the_gate(judged, limit), console))
-    return gate.apply_gate(judged, limit).status
+    result = gate.apply_gate(judged, limit)
+    console.print(terminal.wrapped(findings.of_the_gate(result), console))
+    return result.status

@@ -1,5 +1,6 @@
 """The command that audits a file of predictions, or a language model on files of texts."""
 
+import time
 from pathlib import Path
 from typing import Annotated
 
@@ -85,17 +86,18 @@ def audit_file(
     full: Full = False,
 ) -> None:
     """Does a model leak? Audit its saved predictions, or a language model itself."""
+    started = time.perf_counter()
     with clear_errors():
         with lasting_imports():
             from bench.api import InputError
-            from bench.auditing.columns import Layout, parse_roles
-            from bench.auditing.from_file import FileAudit, audit_answers, audit_text_files
-            from bench.auditing.naming import checked_name
+            from bench.auditing.attack_list import AttackList
+            from bench.auditing.driver import run_audit
+            from bench.auditing.request import MOST_REFERENCES, AuditRequest, checked_name
+            from bench.auditing.side_files import SideFiles, parse_roles
             from bench.results.folder import check_run_folder
             from bench.suite.nodes import parse_yaml
             from bench.tables import Notation
             from bench.tables.source import Source
-            from bench.verdicts import JudgedRun
 
         if decimal not in (None, ".", ","):
             raise InputError(f"--decimal is {decimal!r}; expected . or ,")
@@ -108,7 +110,10 @@ def audit_file(
         name = checked_name((own_name or "model") if name is None else name, "--name")
         folder = folder or Path("runs", f"audit-{name}".replace("/", "-").replace("\\", "-"))
         check_run_folder(folder, "--out", inputs=filter(None, [file, non_members, *(references or ())]))
-        layout = Layout(
+        files = SideFiles(
+            file,
+            non_members,
+            references or (),
             notation=Notation(decimal=decimal),  # type: ignore[arg-type]
             encoding=encoding,
             worksheet=worksheet,
@@ -118,8 +123,11 @@ def audit_file(
             groups=groups or (),
         )
         entries = [parse_yaml(entry, "--attack") for entry in attacks] if attacks else None
-        options = FileAudit(file, name, layout, non_members, references or (), entries, plugins or ())
-        judged = JudgedRun(audit_text_files(options, model, base) if model else audit_answers(options))
+        attack_list = AttackList.of(entries, plugins or ())
+        request = AuditRequest(
+            model or files, files, None, attack_list, name, MOST_REFERENCES, started, base=base
+        )
+        judged = run_audit(request).judged
         from bench.report.files import write_run  # matplotlib is slow to import, and a refusal needs none
 
         try:

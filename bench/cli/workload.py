@@ -8,7 +8,7 @@ from bench.engine.plan import Plan, PlannedCell, jobs_of
 from bench.engine.planning import pending
 from bench.engine.worker import Worker
 from bench.registry import Registry
-from bench.report.notes import columns_by_kind
+from bench.report.notes import columns_by_reading
 from bench.report.wording import counted
 from bench.results.manifest import Sizes
 
@@ -23,7 +23,7 @@ def describe_plan(plan: Plan, worker: Worker) -> Iterator[tuple[str, str]]:
     for dataset, data in plan.data.items():
         sizes = ", ".join(f"{name} {size:,}" for name, size in data.sizes if size is not None)
         yield dataset, f"profile {plan.suite.profile}, {data.classes:,} classes: {sizes}"
-        for kind, names in columns_by_kind(data).items():
+        for kind, names in columns_by_reading(data).items():
             yield "", f"{names}: {kind}"
         cells = [cell for cell in plan.cells if cell.dataset == dataset]
         for defense in dict.fromkeys(cell.defense for cell in cells):

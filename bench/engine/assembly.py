@@ -3,7 +3,7 @@
 import platform
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -13,14 +13,14 @@ from bench import metrics
 from bench.api import Plugin
 from bench.engine.outcome import Outcome
 from bench.protocol.attack import Scores
-from bench.protocol.pool import Names
 from bench.protocol.split import Split
+from bench.records import Names
 from bench.registry import Registry, kind_of, with_inner
 from bench.results.manifest import DataDescription, JobLog, Manifest, PluginOrigin, SuiteDescription
 from bench.results.run import Run, as_results, named_rows, no_rows, no_scores
 from bench.store.identity import library_version
 
-_LIBRARIES = ("memberbench", "numpy", "opacus", "pandas", "pillow", "scikit-learn", "scipy", "timm", "torch")
+_LIBRARIES_OF_THE_HOST = ("memberbench", "numpy", "pandas", "scikit-learn", "scipy")
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,32 +54,37 @@ class Measurements:
 
 
 @dataclass(frozen=True)
-class Circumstances:
+class Provenance:
     """How a run was carried out. Each is a field of the `Manifest`."""
 
     revision: str | None
     seconds: float
+    device: str
+    libraries: Mapping[str, str]
+    """The versions of those that the models rest on."""
+    precision: str = ""
     workers: int | None = None
     threads: int | None = None
-    device: str = "cpu"
-    precision: str = ""
 
 
 def now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
 
 
-def assemble_run(measurements: Measurements, registry: Registry, circumstances: Circumstances) -> Run:
-    versions = {name: library_version(name) for name in _LIBRARIES}
+def assemble_run(measurements: Measurements, registry: Registry, provenance: Provenance) -> Run:
+    names = {*_LIBRARIES_OF_THE_HOST, *(name for plugin in measurements.plugins for name in plugin.libraries)}
+    versions = {name: library_version(name) for name in names} | dict(provenance.libraries)
+    provenance = replace(
+        provenance, libraries={"python": platform.python_version()} | dict(sorted(versions.items()))
+    )
     manifest = Manifest(
         suite=measurements.suite,
         data=measurements.data,
         plugins=_origins(measurements.plugins, registry),
-        libraries={"python": platform.python_version()} | versions,
         finished=now(),
         networks_trained=sum(job.trained for job in measurements.jobs),
         jobs=measurements.jobs,
-        **asdict(circumstances),
+        **asdict(provenance),
     )
     rows = pd.concat(measurements.rows, ignore_index=True) if measurements.rows else no_rows()
     return Run(_results(measurements), _scores(measurements.cells), manifest, rows)
@@ -88,16 +93,18 @@ def assemble_run(measurements: Measurements, registry: Registry, circumstances: 
 def scored_rows(dataset: str, seed: int, split: Split, names: Names) -> pd.DataFrame:
     """The ids, labels and groups of a split's candidates.
 
-    A person goes by their leader's record, and has a line for each combination of these among their rows.
+    A person goes by their representative's record, and has a line for each combination of these among their rows.
     """
     rows = split.scored_rows(split.candidates)
-    record = split.record[rows]
-    leader = split.record[split.leaders_of(rows)]
+    record = split.records.number[rows]
+    representative = split.records.number[split.representative[rows]]
     owners_names = names.ids if names.persons is None else names.persons
-    ids = None if owners_names is None else owners_names[leader]
-    labels = pd.Index(names.classes, dtype=object)[split.y[rows]].to_numpy() if names.classes else None
+    ids = None if owners_names is None else owners_names[representative]
+    labels = (
+        pd.Index(names.classes, dtype=object)[split.records.y[rows]].to_numpy() if names.classes else None
+    )
     groups = {name: values[record] for name, values in names.groups.items()}
-    return named_rows(dataset, seed, leader, ids, labels, groups)
+    return named_rows(dataset, seed, representative, ids, labels, groups)
 
 
 def _results(measurements: Measurements) -> pd.DataFrame:

@@ -10,14 +10,12 @@ from PIL import Image
 
 from bench.api import Plugin
 from bench.checks import splits
-from bench.engine.assembly import Circumstances, MeasuredCell, Measurements, assemble_run, scored_rows
-from bench.engine.cell_planner import setting_of
+from bench.engine.assembly import MeasuredCell, Measurements, Provenance, assemble_run, scored_rows
 from bench.engine.descriptions import describe_attack, describe_dataset, describe_defense
-from bench.engine.given import references_wanted
 from bench.engine.outcome import Outcome
 from bench.engine.plan import Plan, PlannedCell, PlannedSplit
 from bench.engine.worker import Worker, read_split
-from bench.protocol.attack import Scores
+from bench.protocol.attack import Scores, references_wanted
 from bench.protocol.split import Split
 from bench.registry import Registry
 from bench.results.manifest import ExperimentEntry, SuiteDescription
@@ -28,9 +26,7 @@ from bench.suite import Experiment
 _PICTURE_SIDE = 96
 
 
-def read_run(
-    plan: Plan, worker: Worker, outcomes: Mapping[str, Outcome], circumstances: Circumstances
-) -> Run:
+def read_run(plan: Plan, worker: Worker, outcomes: Mapping[str, Outcome], provenance: Provenance) -> Run:
     """`outcomes` are those of the jobs that just ran, by key."""
     measurements = Measurements(_describe_suite(plan, worker.registry), _plugins(plan), dict(plan.data))
     measurements.cells = [_read_cell(cell, worker.cache, outcomes) for cell in plan.cells]
@@ -43,9 +39,7 @@ def read_run(
         measurements.rows.append(scored_rows(planned.dataset, planned.seed, scored, planned.names))
     for key, outcome in outcomes.items():
         measurements.log(plan.titles[key], outcome)
-    hardware = worker.hardware
-    circumstances = replace(circumstances, device=hardware.device, precision=hardware.precision)
-    run = assemble_run(measurements, worker.registry, circumstances)
+    run = assemble_run(measurements, worker.registry, provenance)
     return replace(run, picture=_pictures(plan, worker.cache))
 
 
@@ -76,7 +70,9 @@ def _read_cell(cell: PlannedCell, cache: Cache, outcomes: Mapping[str, Outcome])
 def _checks(planned: PlannedSplit, split: Split, cache: Cache) -> splits.SplitChecks:
     stored = cache.fetch(
         planned.checks_key,
-        lambda: splits.check_split(split, sides_are_given=planned.sides_are_given).model_dump(),
+        lambda: splits.check_split(
+            split, splits.Cues.of(split.records), sides_are_given=planned.sides_are_given
+        ).model_dump(),
     )
     return splits.SplitChecks.model_validate(stored)
 
@@ -100,12 +96,12 @@ def _describe_suite(plan: Plan, registry: Registry) -> SuiteDescription:
 def _describe_experiment(
     experiment: Experiment, dataset: str, plan: Plan, registry: Registry
 ) -> ExperimentEntry:
-    setting = setting_of(experiment, plan.data[dataset])
+    threat_model = plan.data[dataset].threat_model(experiment.conditions.release)
     attacks = [
         describe_attack(
             entry,
             registry,
-            setting,
+            threat_model,
             references_wanted(entry.plugin, experiment.conditions.references),
             confirms=entry is experiment.confirm,
         )
@@ -117,7 +113,7 @@ def _describe_experiment(
         dataset=describe_dataset(experiment.dataset, registry),
         defenses=[describe_defense(entry, experiment, registry) for entry in experiment.defenses],
         attacks=attacks,
-        on_canaries=experiment.populations()[dataset],
+        canaries_beside=experiment.dataset.label if experiment.populations()[dataset] else "",
         compare=experiment.compare,
         # The recipe stands with each defense, and the number of references with each attack.
         **experiment.conditions.model_dump(mode="json", exclude={"training", "references"}),
@@ -141,8 +137,8 @@ def _pictures(plan: Plan, cache: Cache) -> Callable[[RecordKey], bytes | None]:
     def picture(key: RecordKey) -> bytes | None:
         if len(plan.data[key.dataset].shape) != 3:
             return None
-        split = split_at(split_keys[key.dataset, key.seed])
-        pixels = split.x[np.argmax(split.record == key.record)]
+        records = split_at(split_keys[key.dataset, key.seed]).records
+        pixels = records.x[np.argmax(records.number == key.record)]
         image = Image.fromarray(pixels[..., 0] if pixels.shape[2] < 3 else pixels[..., :3])
         image.thumbnail((_PICTURE_SIDE, _PICTURE_SIDE))
         png = io.BytesIO()

@@ -3,18 +3,12 @@
 from dataclasses import dataclass, replace
 
 from bench.api import Attack, Defense, Learner, ReferenceAttack
-from bench.engine.given import references_wanted
 from bench.engine.jobs import AccuracyJob, AttackJob, FitJob
 from bench.engine.plan import Plan, PlannedCell, PlannedSplit
 from bench.engine.worker import Worker
-from bench.protocol.needs import Setting
-from bench.results.manifest import DataDescription
+from bench.protocol.attack import references_wanted
+from bench.protocol.needs import ThreatModel
 from bench.suite import Entry, Experiment
-
-
-def setting_of(experiment: Experiment, data: DataDescription) -> Setting:
-    """What the experiment offers, whatever the defense."""
-    return Setting.of_a_run(data.shape, experiment.conditions.release, data.sizes.known, data.sizes.spare)
 
 
 @dataclass(frozen=True)
@@ -40,17 +34,17 @@ class CellPlanner:
 
     def _cell(self, choice: _Choice, attack: Entry[Attack]) -> PlannedCell:
         defense = choice.defense
-        setting = self._setting(defense)
+        threat_model = self._threat_model(defense)
         accuracy_job = None
         attack_job = None
-        reason = setting.unmet_need(defense.plugin, self.worker.registry)
+        reason = threat_model.unmet_need(defense.plugin, self.worker.registry)
         if not reason:
             fit = self._fit_job(defense)
             accuracy_job = self.worker.keys.keyed(AccuracyJob(fit))
             self.plan.titles[accuracy_job.key] = f"accuracy of {defense.label}"
-            reason = setting.unmet_need(attack.plugin, self.worker.registry)
+            reason = threat_model.unmet_need(attack.plugin, self.worker.registry)
             if not reason:
-                attack_job = self._attack_job(attack, defense, fit, setting)
+                attack_job = self._attack_job(attack, defense, fit, threat_model)
         return PlannedCell(
             self.split.dataset,
             defense.label,
@@ -63,9 +57,9 @@ class CellPlanner:
             choice.is_provisional,
         )
 
-    def _setting(self, defense: Entry[Defense]) -> Setting:
+    def _threat_model(self, defense: Entry[Defense]) -> ThreatModel:
         return replace(
-            setting_of(self.experiment, self.plan.data[self.split.dataset]),
+            self.plan.data[self.split.dataset].threat_model(self.experiment.conditions.release),
             has_gradients=not isinstance(self.experiment.model_of(defense), Learner),
             releases_weights=type(defense.plugin).released_network is not Defense.released_network,
         )
@@ -78,7 +72,7 @@ class CellPlanner:
         accuracies: dict[int, float] = {}
         is_complete = True
         for index, trial in enumerate(entry.trials):
-            if self._setting(trial).unmet_need(trial.plugin, self.worker.registry):
+            if self._threat_model(trial).unmet_need(trial.plugin, self.worker.registry):
                 continue
             label = f"{entry.label} at {trial.label}"
             job = AccuracyJob(self._fit_job(replace(trial, label=label)), for_tuning=True)
@@ -110,7 +104,7 @@ class CellPlanner:
         return job
 
     def _attack_job(
-        self, attack: Entry[Attack], defense: Entry[Defense], fit: FitJob, setting: Setting
+        self, attack: Entry[Attack], defense: Entry[Defense], fit: FitJob, threat_model: ThreatModel
     ) -> AttackJob:
         conditions = self.experiment.conditions
         imitated = defense
@@ -125,7 +119,7 @@ class CellPlanner:
             measure_changed=conditions.measure_changed_queries,
             budget=conditions.budget,
             on_canaries=self.split.on_canaries,
-            needs=tuple(sorted(setting.granted(attack.plugin))),
+            needs=tuple(sorted(threat_model.granted(attack.plugin))),
         )
         job = self.worker.keys.keyed(job)
         which = ", canaries" if self.split.on_canaries else ""

@@ -3,13 +3,15 @@
 import itertools
 import logging
 import math
+import multiprocessing
+import os
 import platform
 import tempfile
 import threading
 import uuid
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from importlib.util import find_spec
@@ -32,6 +34,7 @@ from bench.training.hardware import Hardware
 
 _CONNECT_SECONDS = 10
 _DEATHS_TO_BLAME = 2
+_EXIT_WITHOUT_A_MAIN_GUARD = 86
 _LEAVE_CTRL_C_TO_THE_PARENT = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
 # These modules' objects never die. Searching them for cycles slows the start, the jobs and the exit.
 _IMPORT_FOR_GOOD = f"import gc\ngc.disable()\nimport {__name__}, torch._dynamo\ngc.freeze()\ngc.enable()"
@@ -43,6 +46,23 @@ _ONE_JOB_AT_A_TIME = threading.Lock()  # torch's generator is global
 def check_dask(option: str) -> None:
     if find_spec("distributed") is None:
         raise InputError(f"{option} needs Dask. Install it with: pip install 'dask[distributed]'")
+
+
+def stop_if_imported_by_a_worker() -> None:
+    """A new worker imports the user's script. Without a main guard, it would start the whole run again."""
+    if getattr(multiprocessing.current_process(), "_inheriting", False):  # as multiprocessing itself asks
+        os._exit(_EXIT_WITHOUT_A_MAIN_GUARD)
+
+
+def _check_main_guard() -> None:
+    trial = multiprocessing.get_context("spawn").Process(target=int)
+    trial.start()
+    trial.join()
+    if trial.exitcode == _EXIT_WITHOUT_A_MAIN_GUARD:
+        raise InputError(
+            'each worker imports your script, so put the call of bench.run under `if __name__ == "__main__":`, '
+            "or leave `workers` out"
+        ) from None
 
 
 def threads_each(workers: int) -> int:
@@ -64,20 +84,22 @@ def local_cluster(count: int) -> Iterator[Any]:
         "distributed.worker.profile.enabled": False,
         "distributed.admin.tick.interval": "500ms",
     }
-    with (
-        dask.config.set(settings),
-        LocalCluster(
-            n_workers=count,
-            threads_per_worker=1,
-            host="127.0.0.1",
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-            memory_limit=0,
-            preload=[_LEAVE_CTRL_C_TO_THE_PARENT, _IMPORT_FOR_GOOD],
-            silence_logs=logging.CRITICAL,
-        ) as cluster,
-        Client(cluster) as client,
-    ):
+    with dask.config.set(settings), ExitStack() as cleanup:
+        try:
+            cluster = LocalCluster(
+                n_workers=count,
+                threads_per_worker=1,
+                host="127.0.0.1",
+                dashboard_address=None,
+                scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+                memory_limit=0,
+                preload=[_LEAVE_CTRL_C_TO_THE_PARENT, _IMPORT_FOR_GOOD],
+                silence_logs=logging.CRITICAL,
+            )
+        except RuntimeError:
+            _check_main_guard()
+            raise
+        client = cleanup.enter_context(Client(cleanup.enter_context(cluster)))
         yield client
 
 

@@ -1,9 +1,11 @@
-"""The host's `DefenseContext`: a defense's rows, and networks trained through the cache."""
+"""Fitting a defense: its trainer, and the host's `DefenseContext`, which trains through the cache."""
 
+import tempfile
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,9 +13,10 @@ from filelock import Timeout
 
 from bench.api import Array, Defense, Learner, Model, NotApplicable, Preparation, Recipe, Samples, Spec, State
 from bench.api.plugins import NO_GRADIENTS
-from bench.protocol.seeds import cryptographic_stream, derived_seed, digest, is_secret, stream, whole_seed
 from bench.protocol.split import Split
-from bench.protocol.target import ContractError
+from bench.protocol.subject import Trainer
+from bench.protocol.target import ContractError, Deployed
+from bench.seeds import cryptographic_stream, derived_seed, digest, is_secret, stream, whole_seed
 from bench.store.cache import Cache
 from bench.store.identity import identity, parameters
 from bench.store.sources import source_digest
@@ -45,24 +48,6 @@ class Defender:
     """Networks that were not in the cache."""
     borrowed_seconds: float = 0
     """What its networks took to train, less the time spent here on getting them."""
-
-    @classmethod
-    def on_split(
-        cls,
-        split: Split,
-        recipe: Recipe,
-        model: Model,
-        hardware: Hardware,
-        cache: Cache,
-        seed: tuple[Any, ...],
-    ) -> "Defender":
-        """`seed` is whatever identifies this fit's random streams."""
-        calibration = split.training_positions(split.calibration[split.is_member(split.calibration)])
-        rows = split.samples(split.train)
-        spare = split.samples(split.spare)
-        return cls(
-            split.spec, rows, calibration, spare, recipe, model, hardware, cache, seed, split.x[split.unused]
-        )
 
     def fit(self, defense: Defense) -> State:
         """Fit a defense with its own changes to the recipe. `facts` and `notes` then hold its report."""
@@ -193,3 +178,48 @@ class Defender:
         ]:
             self._cache.discard(key)  # a file changed meanwhile
         return entry
+
+
+@dataclass(eq=False)
+class DefenseTrainer(Trainer):
+    """Fits a defense: in a suite, for `bench.fit`, and as a reference of a fitted one."""
+
+    defense: Defense
+    model: Model
+    recipe: Recipe
+    hardware: Hardware
+    cache: Cache | None = None
+    """Without one, networks pass through a folder that is then deleted, so a user's rows leave no trace."""
+    role: tuple[Any, ...] = ()
+    """What else sets this fit's random streams apart, such as the number of a reference."""
+    preparation: Preparation = field(default_factory=Preparation)
+    latest: Defender = field(init=False)
+    """The context of its latest fit, which counts the networks that were trained."""
+
+    def train(self, split: Split, seed: int) -> Deployed:
+        with ExitStack() as cleanup:
+            cache = self.cache
+            if cache is None:
+                cache = Cache(Path(cleanup.enter_context(tempfile.TemporaryDirectory())))
+                cache.prepare()
+            context = self.context(split, seed, cache)
+            return Deployed(
+                self.defense, context.fit(self.defense), context.spec, context.facts, context.notes
+            )
+
+    def context(self, split: Split, seed: int, cache: Cache) -> Defender:
+        records = split.records
+        self.latest = Defender(
+            records.spec,
+            records.samples(split.train),
+            split.training_positions(split.calibration[split.is_member(split.calibration)]),
+            records.samples(split.spare),
+            self.recipe,
+            self.model,
+            self.hardware,
+            cache,
+            (seed, *self.role),
+            records.x[split.unused],
+            self.preparation,
+        )
+        return self.latest

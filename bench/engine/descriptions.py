@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from typing import Any
 
-from bench.api import Array, Attack, Defense, Oracle, Plugin, Spec
+from bench.api import Array, Attack, Data, Defense, Oracle, Plugin
 from bench.checks.columns import are_amounts, flags_a_few, identifier_columns
-from bench.protocol.needs import Setting
-from bench.protocol.pool import Names
+from bench.protocol.needs import ThreatModel
+from bench.records import Records
 from bench.registry import Registry, with_inner
 from bench.results.manifest import AttackEntry, DataDescription, DefenseEntry, PluginEntry, Sizes
 from bench.store.identity import outside_identity
@@ -14,10 +14,15 @@ from bench.suite import Entry, Experiment
 
 
 def describe_attack(
-    entry: Entry[Attack], registry: Registry, setting: Setting, references: int, *, confirms: bool = False
+    entry: Entry[Attack],
+    registry: Registry,
+    threat_model: ThreatModel,
+    references: int,
+    *,
+    confirms: bool = False,
 ) -> AttackEntry:
     return AttackEntry(
-        **entry.described(registry, setting.granted(entry.plugin)),
+        **entry.described(registry, threat_model.granted(entry.plugin)),
         files=_file_digests([entry.plugin]),
         adaptive=bool(entry.plugin.adaptive),
         walks=bool(entry.plugin.walks),
@@ -47,31 +52,32 @@ def describe_dataset(entry: Entry[Any], registry: Registry) -> PluginEntry:
     return PluginEntry(**entry.described(registry, entry.plugin.required()))
 
 
-def describe_data(x: Array, y: Array, spec: Spec, names: Names, digest: str, sizes: Sizes) -> DataDescription:
-    """With the checks of the features `x` and the labels `y`. Those of each split are added later."""
+def describe_data(records: Records, features: Array, digest: str, sizes: Sizes) -> DataDescription:
+    """With the checks of the labels, and of these features. Those of each split are added later."""
+    names = records.names
     identifiers = [
-        repr(names.columns[index]) if names.columns else f"column {index}" for index in identifier_columns(x)
+        repr(names.features[index]) if names.features else f"column {index}"
+        for index in identifier_columns(features)
     ]
     return DataDescription(
         digest=digest,
         unit="record" if names.persons is None else "person",
-        shape=list(spec.shape),
-        classes=spec.classes if names.classes else 0,
+        shape=list(features.shape[1:]),
+        has_cells=records.spec.schema.has_cells,
+        classes=records.spec.classes if names.classes else 0,
         sizes=sizes,
-        reading=_shareable_reading(x, names),
-        outside_data=names.outside_data,
         identifiers=identifiers,
-        labels_are_amounts=bool(names.classes) and are_amounts(names.classes, y),
+        labels_are_amounts=bool(names.classes) and are_amounts(names.classes, records.y),
     )
 
 
-def _shareable_reading(x: Array, names: Names) -> dict[str, str]:
+def shareable_reading(data: Data, x: Array) -> dict[str, str]:
     """A column that flags a few records is named after a rare category, so it goes by its number."""
-    feature_of = {name: index for index, name in enumerate(names.columns or ())}
+    feature_of = {str(name): index for index, name in enumerate(() if data.columns is None else data.columns)}
     reading = {}
-    for number, (name, made) in enumerate(names.reading.items(), 1):
+    for number, (name, made) in enumerate(data.reading.items(), 1):
         is_rare = name in feature_of and flags_a_few(x[:, feature_of[name]])
-        reading[f"(column {number}, a rare flag)" if is_rare else name] = made
+        reading[f"(column {number}, a rare flag)" if is_rare else str(name)] = str(made)
     return reading
 
 

@@ -7,8 +7,8 @@ from typing import TypeVar
 from bench import calibration
 from bench.api import Plugin
 from bench.engine.jobs import AccuracyJob, AttackJob, FitJob, Job
-from bench.protocol.seeds import digest
 from bench.registry import Description, Registry
+from bench.seeds import digest
 from bench.store import sources
 from bench.store.cache import FORMAT
 from bench.store.identity import outside_identity, plugin_identity

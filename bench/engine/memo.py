@@ -7,7 +7,7 @@ import numpy as np
 from cachetools import LRUCache
 
 from bench.api import Array
-from bench.protocol.seeds import digest
+from bench.seeds import digest
 from bench.store.identity import identity
 from bench.training import Network
 
@@ -28,7 +28,14 @@ class RememberingNetwork(Network):
 
     @cached_property
     def _identity(self) -> str:
-        return digest(identity(self.model), vars(self.spec), self.group_norm, self.device, dict(self.weights))
+        return digest(
+            identity(self.model),
+            self.spec.shape,
+            self.spec.classes,
+            self.group_norm,
+            self.device,
+            dict(self.weights),
+        )
 
     def logits(self, x: Array) -> Array:
         fingerprint = hashlib.sha256(f"{x.dtype}{x.shape}".encode())

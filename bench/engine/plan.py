@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from bench.engine.jobs import AccuracyJob, AttackJob
-from bench.protocol.pool import Names
+from bench.records import Names
 from bench.results.manifest import DataDescription
 from bench.suite import Experiment, Suite
 

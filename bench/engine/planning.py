@@ -7,11 +7,13 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from bench.api import InputError
+import pandas as pd
+
+from bench.api import Data, InputError
 from bench.checks import splits
 from bench.engine.backlog import Turn, turn_of
 from bench.engine.cell_planner import CellPlanner
-from bench.engine.descriptions import describe_data
+from bench.engine.descriptions import describe_data, shareable_reading
 from bench.engine.jobs import AccuracyJob, AttackJob, Job
 from bench.engine.plan import Plan, PlannedSplit
 from bench.engine.plugin_checks import check_model, check_plugin
@@ -19,13 +21,14 @@ from bench.engine.worker import Worker
 from bench.protocol import canaries, drawing
 from bench.protocol.drawing import draw, resolve_sizes
 from bench.protocol.pool import Pool
-from bench.protocol.seeds import digest
 from bench.registry import Registry
 from bench.registry.blame import blamed_on
 from bench.results.manifest import DataDescription, Sizes
+from bench.seeds import digest
 from bench.store.identity import library_version
 from bench.store.sources import source_digest
 from bench.suite import Entry, Experiment, Suite
+from bench.tables.frames import storable
 
 Counts = dict[str, int]
 
@@ -43,18 +46,19 @@ def make_plan(
             plan.not_downloaded.append(experiment)
             continue
 
-        pool = _load(experiment, data_dir)
+        data, pool = _load(experiment, data_dir)
         with _errors_at(experiment.split_place, experiment):
             sizes, planted = _sizes(experiment, pool)
         with _errors_at(experiment.dataset.place, experiment):
             for model in experiment.models():
-                check_model(model, pool.spec, worker.registry)
+                check_model(model, pool.records.spec, worker.registry)
         for dataset, on_canaries in experiment.populations().items():
-            plan.data[dataset] = _describe(pool, _beside_canaries(sizes, planted, on_canaries))
+            plan.data[dataset] = _describe(data, pool, _beside_canaries(sizes, planted, on_canaries))
 
         sides_are_given = experiment.conditions.split.boundary != "pooled"
+        rows_key = _rows_key(experiment, pool, planted)
         for seed in experiment.conditions.seeds:
-            key = _split_key(experiment, pool, planted, seed)
+            key = digest(rows_key, seed)
             checks_key = digest(
                 "checks", key, source_digest(splits.__name__), library_version("scikit-learn")
             )
@@ -62,7 +66,9 @@ def make_plan(
                 drawn = draw(pool, experiment.conditions.split, seed)
                 worker.cache.fetch(key, (canaries.plant(drawn, planted, seed) if planted else drawn).as_state)
             for dataset, on_canaries in experiment.populations().items():
-                split = PlannedSplit(dataset, seed, key, checks_key, pool.names, sides_are_given, on_canaries)
+                split = PlannedSplit(
+                    dataset, seed, key, checks_key, pool.records.names, sides_are_given, on_canaries
+                )
                 plan.splits.append(split)
                 planner = CellPlanner(plan, worker, experiment, split, trials_have_run)
                 for defense in experiment.defenses:
@@ -96,10 +102,11 @@ def _check_plugins(experiment: Experiment, registry: Registry) -> None:
         check_plugin(model, registry, "the model")
 
 
-def _load(experiment: Experiment, data_dir: Path) -> Pool:
+def _load(experiment: Experiment, data_dir: Path) -> tuple[Data, Pool]:
     dataset = experiment.dataset
     try:
-        return Pool.of(dataset.plugin.load(data_dir))
+        data = dataset.plugin.load(data_dir)
+        return data, Pool.of(data)
     except InputError as error:
         raise InputError(f"{dataset.place}: {error}") from error
     except (Exception, SystemExit) as error:
@@ -135,14 +142,26 @@ def _beside_canaries(sizes: Counts, planted: Counts | None, on_canaries: bool) -
     return Sizes(**(sizes | changed))
 
 
-def _describe(pool: Pool, sizes: Sizes) -> DataDescription:
+def _describe(data: Data, pool: Pool, sizes: Sizes) -> DataDescription:
     # An id may start again in the test part, so only the training part is checked for one.
-    x = pool.rows.x[: pool.first_test]
-    description = describe_data(x, pool.rows.y, pool.spec, pool.names, pool.digest, sizes)
-    return description.model_copy(update={"repeats_kept": len(pool.rows) - len(pool.distinct)})
+    x = pool.records.x[: pool.first_test]
+    from_the_dataset = {
+        "repeats_kept": len(pool.records) - len(pool.distinct),
+        "reading": shareable_reading(data, x),
+        "remarks": list(map(str, data.remarks)),
+        "outside_data": str(data.outside_data),
+    }
+    return describe_data(pool.records, x, pool.digest, sizes).model_copy(update=from_the_dataset)
 
 
-def _split_key(experiment: Experiment, pool: Pool, planted: Counts | None, seed: int) -> str:
+def _rows_key(experiment: Experiment, pool: Pool, planted: Counts | None) -> str:
+    """All that a split depends on but its seed."""
     code = [source_digest(module.__name__) for module in (drawing, canaries)]
-    sizes = experiment.conditions.split.model_dump()
-    return digest(code, pool.digest, pool.rows.groups, sizes, planted, seed)
+    records = pool.records
+    cells = None
+    if records.spec.schema.has_cells:
+        cells = pd.util.hash_pandas_object(storable(records.spec.schema.cells(records.given_x))).to_numpy()
+    described = records[pool.distinct[:0]].as_state()  # its schema
+    return digest(
+        code, pool.digest, records.groups, described, cells, experiment.conditions.split.model_dump(), planted
+    )

@@ -5,9 +5,9 @@ from numbers import Real
 
 from bench.api import Attack, Defense, InputError, Learner, Model, Plugin, Spec
 from bench.protocol.needs import NEEDS, OPTIONAL_NEEDS
-from bench.protocol.seeds import digest
 from bench.registry import Registry, did_you_mean, kind_of, with_inner
 from bench.registry.blame import blamed_on
+from bench.seeds import digest
 from bench.store.identity import outside_identity, plugin_identity
 
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from filelock import Timeout
 
 from bench.api import Array, Model
-from bench.protocol.seeds import digest
-from bench.protocol.split import Split
+from bench.records import Records
+from bench.seeds import digest
 from bench.store.cache import Cache
 from bench.store.identity import identity
 from bench.store.sources import source_digest
@@ -24,26 +24,25 @@ class SharedTrunk:
     hardware: Hardware
     _name: str = ""
     _trunk: trunks.Trunk | None = None
-    _offered: Split | None = None
+    _offered: Records | None = None
 
-    def lend(self, model: Model, split: Split) -> None:
+    def lend(self, model: Model, records: Records) -> None:
         if type(model).trunk is Model.trunk:
             return
         device = self.hardware.device
-        name = digest(
-            source_digest(trunks.__name__), identity(model), vars(split.spec), self.hardware.device_type
-        )
+        code = [source_digest(trunks.__name__), identity(model)]
+        name = digest(code, records.spec.shape, records.spec.classes, self.hardware.device_type)
         if self._trunk is not None and name == self._name:
-            trunks.lend(self._trunk, model, split.spec, device)
+            trunks.lend(self._trunk, model, records.spec, device)
         else:
-            self._trunk = trunks.trunk_of(model, split.spec, device)
+            self._trunk = trunks.trunk_of(model, records.spec, device)
             self._name = name
             self._offered = None
-        if self._trunk is not None and self._offered is not split:
-            starts = range(0, len(split.x), _ROWS_IN_AN_ENTRY)
-            parts = [split.x[start : start + _ROWS_IN_AN_ENTRY] for start in starts]
+        if self._trunk is not None and self._offered is not records:
+            starts = range(0, len(records.x), _ROWS_IN_AN_ENTRY)
+            parts = [records.x[start : start + _ROWS_IN_AN_ENTRY] for start in starts]
             self._trunk.offer([(x, _Entry(self.cache, name, self._trunk, x)) for x in parts])
-            self._offered = split
+            self._offered = records
 
 
 @dataclass(eq=False)

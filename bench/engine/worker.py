@@ -1,29 +1,27 @@
 """Running a job in this process."""
 
-import random
 import time
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 
-import numpy as np
-import torch
-
 from bench.api import Model, Recipe, State
-from bench.engine.defender import Defender
+from bench.engine.defender import DefenseTrainer
 from bench.engine.defense_facts import as_columns
 from bench.engine.jobs import AccuracyJob, AttackJob, FitJob, Job
 from bench.engine.keys import Keys
 from bench.engine.memo import RememberingNetwork
 from bench.engine.outcome import Outcome, attempt
 from bench.engine.shared_trunk import SharedTrunk
-from bench.protocol.attack import TrainedReference, attack_identity, run_attack
-from bench.protocol.seeds import derived_seed, stream
+from bench.process import seeded
+from bench.protocol.attack import attack_identity, run_attack
 from bench.protocol.split import Split
+from bench.protocol.subject import TrainedReference
 from bench.protocol.target import ContractError, Deployed
-from bench.protocol.utility import measure_accuracy, measure_changed_queries, measure_oracle, time_queries
+from bench.protocol.utility import measure_changed_queries, measure_oracle, time_queries
 from bench.registry import Registry
+from bench.seeds import derived_seed, stream
 from bench.store.cache import Cache, CacheError
 from bench.training import Network
 from bench.training.hardware import Hardware
@@ -74,7 +72,7 @@ class Worker:
 
     def _model(self, job: FitJob) -> Model:
         model: Model = self.registry.create("model", job.model)
-        self._trunk.lend(model, self._split(job.split))
+        self._trunk.lend(model, self._split(job.split).records)
         return model
 
     def _split_of(self, job: FitJob) -> Split:
@@ -82,31 +80,35 @@ class Worker:
         split = self._split(job.split)
         return split if job.reference is None else split.reference(job.seed, job.reference)
 
-    def _defender(self, job: FitJob, split: Split, seed: tuple[object, ...]) -> Defender:
-        return Defender.on_split(
-            split, Recipe(**job.recipe), self._model(job), self.hardware, self.cache, seed
+    def _trainer(self, job: FitJob, role: object) -> DefenseTrainer:
+        defense = self.registry.create("defense", job.defense)
+        return DefenseTrainer(
+            defense, self._model(job), Recipe(**job.recipe), self.hardware, self.cache, (role,)
         )
+
+    def _seeded(self, *identity: object) -> AbstractContextManager[None]:
+        """For plugins that draw from a library's own generator."""
+        return seeded(derived_seed(*identity), self.hardware.device)
 
     def _fit(self, job: FitJob) -> State:
         started = time.perf_counter()
         split = self._split_of(job)
-        defense = self.registry.create("defense", job.defense)
-        defender = self._defender(job, split, (job.seed, job.reference))
-        seed_globals(job.seed, job.reference, "fit")
+        trainer = self._trainer(job, job.reference)
         try:
-            state = defender.fit(defense)
+            with self._seeded(job.seed, job.reference, "fit"):
+                fitted = trainer.train(split, job.seed)
         finally:
-            self._trained += defender.trained
-        columns = as_columns(defender.facts) | {
-            "notes": "; ".join(defender.notes),
-            "training_seconds": time.perf_counter() - started + defender.borrowed_seconds,
+            self._trained += trainer.latest.trained
+        columns = as_columns(fitted.facts) | {
+            "notes": "; ".join(fitted.notes),
+            "training_seconds": time.perf_counter() - started + trainer.latest.borrowed_seconds,
             "train_rows": len(split.train),
         }
-        return {"state": state, "columns": columns}
+        return {"state": fitted.state, "columns": columns}
 
     def _deploy(self, job: FitJob, network_class: type[Network] = RememberingNetwork) -> Deployed:
         model = self._model(job)
-        spec = self._split(job.split).spec
+        spec = self._split(job.split).records.spec
 
         def restore(parts: State) -> Network:
             return restored(parts, model, spec, self.hardware.device, network_class)
@@ -116,15 +118,15 @@ class Worker:
 
     def _measure(self, job: AccuracyJob) -> State:
         deployed = self._deploy(job.fit)
-        seed_globals(job.fit.seed, "measure")
         split = self._split_of(job.fit)
-        if job.for_tuning:
-            rows = split.samples(split.validation)
-            return {"accuracy": float((deployed.labels(rows.x) == rows.y).mean())}
-        columns: State = self.cache.fetch(job.fit.key, lambda: self._fit(job.fit))["columns"]
-        columns |= measure_accuracy(deployed, split)
-        columns |= measure_oracle(deployed, split)
-        columns["prediction_microseconds"] = time_queries(self._deploy(job.fit, Network), split)
+        with self._seeded(job.fit.seed, "measure"):
+            if job.for_tuning:
+                rows = split.records.samples(split.validation)
+                return {"accuracy": float((deployed.labels(rows.x) == rows.y).mean())}
+            columns: State = self.cache.fetch(job.fit.key, lambda: self._fit(job.fit))["columns"]
+            columns |= deployed.utility(split)
+            columns |= measure_oracle(deployed, split)
+            columns["prediction_microseconds"] = time_queries(self._deploy(job.fit, Network), split)
         return columns
 
     def _attack(self, job: AttackJob) -> State:
@@ -133,42 +135,35 @@ class Worker:
             TrainedReference(self._deploy(fit), self._split_of(fit).train) for fit in job.references
         ]
         identity = attack_identity(job.fit.seed, job.attack["use"])
-        seed_globals(*identity)
         attack = self.registry.create("attack", job.attack)
         split = self._split_of(job.fit)
         if job.on_canaries:
             split = split.of_canaries()
         # Seeded apart from every defense, and alike for all, so that one network serves against each.
         without_members = replace(split, train=split.train[:0])
-        trainer = self._defender(job.fit, without_members, (job.fit.seed, "attacker"))
+        own_training = self._trainer(job.fit, "attacker").context(without_members, job.fit.seed, self.cache)
         try:
             scores = run_attack(
                 attack,
                 deployed,
                 split,
-                stream(*identity),
                 references,
-                job.budget,
+                identity=identity,
+                budget=job.budget,
                 needs=set(job.needs),
-                trainer=trainer,
+                own_training=own_training,
+                device=self.hardware.device,
             )
         finally:
-            self._trained += trainer.trained
+            self._trained += own_training.trained
         changed = {}
         if job.measure_changed:
-            changed = measure_changed_queries(attack, deployed, split, stream(*identity))
+            with self._seeded(*identity):
+                changed = measure_changed_queries(attack, deployed, split, stream(*identity))
         return {"scores": vars(scores), "on_changed_queries": changed}
 
 
 def read_split(cache: Cache, key: str) -> Split:
     if (state := cache.read(key)) is None:
         raise CacheError(f"the run's rows are missing from the cache {cache.root}")
-    return Split(**state)
-
-
-def seed_globals(*identity: object) -> None:
-    """For plugins that draw from a library's own generator."""
-    seed = derived_seed(*identity)
-    random.seed(seed)
-    np.random.seed(seed % 2**32)
-    torch.manual_seed(seed)
+    return Split.from_state(state)

@@ -8,23 +8,22 @@ import numpy as np
 import pandas as pd
 
 from bench.api import Array
+from bench.preparing.invalid_cells import NOTATION, without_invalid_cells
 from bench.preparing.noisy_counts import NoisyCounts
-from bench.preparing.strays import NOTATION, without_strays
-from bench.tables.cells import Levels
+from bench.tables.cells import Levels, declared_kind
 from bench.tables.dates import UNAMBIGUOUS_DATE
-from bench.tables.encoding import MOST_LEVELS, READERS, ColumnEncoding
+from bench.tables.encoding import MOST_LEVELS, READERS, ColumnEncoding, Kind
 from bench.tables.numbers import level_numbers
 
 Series: TypeAlias = "pd.Series[Any]"
 Type = Literal["declared", "number", "date", "unknown"]
 
-LEFT_OUT = "left out, having no value common enough to release"
 _VOTE = 0.1
 _HISTOGRAM = 1
 _MEAN = 0.25
 """The weights of the queries."""
 _SCALES = _HISTOGRAM + 2 * _MEAN
-_KINDS_VOTED_ON = ("category", "number", "date")
+_KINDS_VOTED_ON: tuple[Kind, ...] = ("category", "number", "date")
 _BASE = 4
 _SPREADS_KEPT = 20
 _RANGE_OF_A_RARE_FLAG = 4
@@ -61,7 +60,7 @@ class PrivateTable:
     def columns(self, counts: NoisyCounts, rng: np.random.Generator) -> list[ColumnEncoding]:
         shared_top = self._shared_top(counts, rng)
         found = [self._column(str(name), counts, shared_top) for name in self.frame.columns]
-        if [column.kind for column in found] == [LEFT_OUT]:
+        if [column.kind for column in found] == ["left-out"]:
             return [ColumnEncoding(found[0].name, "text")]
         return found
 
@@ -70,14 +69,12 @@ class PrivateTable:
         return [name for name in self.frame.columns if self.is_scaled and self._type(name) == "number"]
 
     def _type(self, name: str) -> Type:
-        dtype = self.frame[name].dtype
-        if name in self.text or pd.api.types.is_bool_dtype(dtype):
+        kind = declared_kind(self.frame[name])
+        if name in self.text or kind == "boolean":
             return "declared"
-        if isinstance(dtype, pd.CategoricalDtype):
-            return "declared" if len(dtype.categories) <= MOST_LEVELS else "unknown"
-        if pd.api.types.is_numeric_dtype(dtype):
-            return "number"
-        return "date" if pd.api.types.is_datetime64_any_dtype(dtype) else "unknown"
+        if kind == "category":
+            return "declared" if len(self.frame[name].cat.categories) <= MOST_LEVELS else "unknown"
+        return kind if kind in ("number", "date") else "unknown"
 
     def _shared_top(self, counts: NoisyCounts, rng: np.random.Generator) -> float | None:
         """The size of the table's numbers as a whole, from one cell of each row."""
@@ -89,9 +86,9 @@ class PrivateTable:
 
     def _column(self, name: str, counts: NoisyCounts, shared_top: float | None) -> ColumnEncoding:
         values = self.frame[name]
-        kind: str = self._type(name)
+        kind: Type | Kind = self._type(name)
         if kind == "declared":
-            return _declared(name, values, name in self.text)
+            return ColumnEncoding(name, "text") if name in self.text else _declared(name, values)
         if kind == "unknown":
             kind = _KINDS_VOTED_ON[counts.commonest(_votes(values), len(_KINDS_VOTED_ON), _VOTE)]
         if kind == "category" or isinstance(values.dtype, pd.CategoricalDtype):
@@ -101,13 +98,11 @@ class PrivateTable:
             return column
         if not self.has_own_scales:
             return _with_scale(column, 0, (shared_top or _BASE) / _BASE)
-        numbers = READERS[kind](without_strays(values, column), replace(NOTATION, dates=column.dates))
+        numbers = READERS[kind](without_invalid_cells(values, column), replace(NOTATION, dates=column.dates))
         return _number(column, numbers, counts, shared_top)
 
 
-def _declared(name: str, values: Series, is_text: bool) -> ColumnEncoding:
-    if is_text:
-        return ColumnEncoding(name, "text")
+def _declared(name: str, values: Series) -> ColumnEncoding:
     if isinstance(values.dtype, pd.CategoricalDtype):
         return ColumnEncoding(
             name, "category", sorted(Levels.of(pd.Series(values.dtype.categories), NOTATION).names)
@@ -130,7 +125,9 @@ def _category(name: str, values: Series, counts: NoisyCounts) -> ColumnEncoding:
     levels = Levels.of(values, NOTATION)
     spelled = np.array([*levels.names, ""], dtype=object)[levels.codes]
     kept = [str(level) for level in counts.frequent(spelled, _HISTOGRAM)][:MOST_LEVELS]
-    return ColumnEncoding(name, "category", sorted(kept)) if kept else ColumnEncoding(name, LEFT_OUT)
+    if not kept:
+        return ColumnEncoding(name, "left-out", left_out_because="having no value common enough to release")
+    return ColumnEncoding(name, "category", sorted(kept))
 
 
 def _number(

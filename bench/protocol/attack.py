@@ -1,27 +1,22 @@
-"""Running one attack on one model."""
+"""Running one attack on one model. A suite, an audit and `bench check` all do it here."""
 
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bench.api import Array, Attack, DefenseContext, NotApplicable, Reference, Target
+from bench.api import Array, Attack, DefenseContext, NotApplicable, Reference, ReferenceAttack
 from bench.metrics.roc import relative_ranks
+from bench.process import seeded
 from bench.protocol.attacker import Attacker
-from bench.protocol.needs import Setting
-from bench.protocol.split import Split, kept
+from bench.protocol.needs import ThreatModel
+from bench.protocol.split import Split, shuffled_subset
+from bench.protocol.subject import Subject, TrainedReference
 from bench.protocol.target import ContractError, MeteredTarget
+from bench.seeds import derived_seed, stream
 
 _FOLDS = 3
 _MOST_KNOWN_IN_A_FOLD = 750
-
-
-@dataclass(frozen=True, eq=False)
-class TrainedReference:
-    """A reference model, and the positions in the split of the rows that it was trained on."""
-
-    model: Target
-    train: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,21 +32,23 @@ class Scores:
 
 def run_attack(
     attack: Attack,
-    model: Target,
+    model: Subject,
     split: Split,
-    rng: np.random.Generator,
     references: Sequence[TrainedReference] = (),
-    budget: int | None = None,
     *,
+    identity: tuple[object, ...] = (),
+    budget: int | None = None,
     needs: Set[str] | None = None,
-    trainer: DefenseContext | None = None,
+    own_training: DefenseContext | None = None,
+    device: str = "cpu",
 ) -> Scores:
     """Score the split's candidates.
 
-    `needs` is what the attack is granted, by default all that it asks for. `trainer` trains the
-    attacker's own networks.
+    `identity` seeds `ctx.rng` and the global generators. `needs` is what the attack is granted, by default
+    all that it asks for. `own_training` trains the attacker's own networks.
     """
-    granted = Setting().granted(attack) if needs is None else needs
+    granted = ThreatModel().granted(attack) if needs is None else needs
+    rng = stream(*identity)
     if references:
         split = replace(split, candidates=in_half_of(references, split.candidates))
 
@@ -66,15 +63,25 @@ def run_attack(
             records += len(part.spare)
         target = MeteredTarget(model, granted, budget, records)
         shown = [Reference(each.model, np.isin(candidates, each.train)) for each in references]
-        attacker = Attacker(part.spec, rng, budget, granted, part, known, shown, trainer)
-        found = _checked(attack.score(target, part.samples(candidates), attacker), len(candidates))
-        if part.unit is not None:
-            found = _by_person(found, part.leaders_of(candidates))[units]
-        return Scores(part.record[units], part.is_member(units), found, target.queries, attacker.notes)
+        attacker = Attacker(rng, budget, granted, part, known, shown, own_training)
+        found = _checked(attack.score(target, part.records.samples(candidates), attacker), len(candidates))
+        if part.records.unit is not None:
+            found = _by_person(found, part.representative[candidates])[units]
+        return Scores(
+            part.records.number[units], part.is_member(units), found, target.queries, attacker.notes
+        )
 
-    if split.is_given and "known" in granted:
-        return _pooled([score(fold) for fold in _folds(split, attack.subset)])
-    return score(split)
+    with seeded(derived_seed(*identity), device):
+        if split.candidates_serve_as_known and "known" in granted:
+            return _pooled([score(fold) for fold in _folds(split, attack.subset)])
+        return score(split)
+
+
+def references_wanted(attack: Attack, by_default: int) -> int:
+    if "references" not in attack.required():
+        return 0
+    own_count = attack.references if isinstance(attack, ReferenceAttack) else None
+    return own_count or by_default
 
 
 def attack_identity(seed: int, name: str) -> tuple[int, str, str]:
@@ -100,8 +107,8 @@ def _checked(returned: object, candidates: int) -> Array:
     return score.astype(np.float64)
 
 
-def _by_person(score: Array, leader: Array) -> Array:
-    """The sum of each person's scores, at their leader's position.
+def _by_person(score: Array, representative: Array) -> Array:
+    """The sum of each person's scores, at their representative's position.
 
     Scores are centred first, or an attack's arbitrary offset would count a person's rows.
     """
@@ -109,11 +116,11 @@ def _by_person(score: Array, leader: Array) -> Array:
     if high > low:  # a few extreme scores must not decide the centre
         score = score.clip(2 * low - high, 2 * high - low)
     centred = score - score.mean() if np.ptp(score) else np.zeros_like(score)
-    return np.bincount(leader, centred)
+    return np.bincount(representative, centred)
 
 
 def _folds(split: Split, subset: int | None) -> Iterator[Split]:
-    """A given split sets no known rows aside, so each fold of its candidates learns from the next.
+    """The splits in which each fold of the candidates learns from the next.
 
     Two folds that learned from each other would err together, and raise false alarms.
     """
@@ -124,7 +131,7 @@ def _folds(split: Split, subset: int | None) -> Iterator[Split]:
     fold = np.where(member, member.cumsum(), (~member).cumsum()) % _FOLDS
     for index in range(_FOLDS):
         known = split.balanced(candidates[fold == (index + 1) % _FOLDS], _MOST_KNOWN_IN_A_FOLD)
-        yield replace(split, candidates=kept(candidates, fold == index), known=known)
+        yield replace(split, candidates=shuffled_subset(candidates, fold == index), known=known)
 
 
 def _pooled(folds: Sequence[Scores]) -> Scores:

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from bench.api import Array, DefenseContext, NotApplicable, Recipe, Reference, Samples, Spec
 from bench.protocol.needs import CANNOT_TRAIN
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Attacker:
-    spec: Spec
     rng: np.random.Generator
     budget: int | None
     _needs: Set[str]
@@ -26,14 +26,18 @@ class Attacker:
     _known: Array
     """The positions of the known rows in the split."""
     _references: Sequence[Reference]
-    _trainer: DefenseContext | None = None
+    _own_training: DefenseContext | None = None
     """Trains the attacker's own networks. It holds no row of the target's."""
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def spec(self) -> Spec:
+        return self._split.records.spec
 
     @cached_property
     def known(self) -> tuple[Samples, Array]:
         require("known", self._needs)
-        return self._split.samples(self._known), self._split.is_member(self._known)
+        return self._split.records.samples(self._known), self._split.is_member(self._known)
 
     @property
     def references(self) -> Sequence[Reference]:
@@ -43,15 +47,20 @@ class Attacker:
     @cached_property
     def spare(self) -> Samples:
         require("spare", self._needs)
-        return self._split.samples(self._split.spare)
+        return self._split.records.samples(self._split.spare)
 
     @property
     def recipe(self) -> Recipe:
-        return self._trainer.recipe if self._trainer else Recipe()
+        return self._own_training.recipe if self._own_training else Recipe()
 
     @property
     def has_trunk(self) -> bool:
-        return self._trainer is not None and self._trainer.has_trunk
+        return self._own_training is not None and self._own_training.has_trunk
+
+    def cells(self, rows: Samples) -> pd.DataFrame:
+        require("cells", self._needs)
+        records = self._split.records
+        return self.spec.schema.cells(records.own_rows(records.positions_of_keys(rows)))
 
     def note(self, text: str) -> None:
         self.notes.append(str(text))
@@ -61,6 +70,6 @@ class Attacker:
 
     def train(self, rows: Samples, **options: Any) -> "Network":
         require("train", self._needs)
-        if self._trainer is None:
+        if self._own_training is None:
             raise NotApplicable(CANNOT_TRAIN)
-        return self._trainer.train(rows, **options)
+        return self._own_training.train(rows, **options)

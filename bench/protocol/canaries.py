@@ -6,8 +6,8 @@ import numpy as np
 
 from bench.api import InputError
 from bench.api.sizes import Canaries
-from bench.protocol.seeds import stream
-from bench.protocol.split import Split, kept
+from bench.protocol.split import Split, shuffled_subset
+from bench.seeds import stream
 
 
 def canary_sizes(canaries: Canaries, sizes: dict[str, int]) -> dict[str, int]:
@@ -29,24 +29,22 @@ def plant(split: Split, sizes: dict[str, int], seed: int) -> Split:
     known = split.balanced(split.known, sizes["known"])
     planted = np.concatenate([scored, known])
     changed = split.scored_rows(planted)
-    y = split.y.copy()
-    y[changed] = (y[changed] + rng.integers(1, split.classes, len(changed))) % split.classes
+    classes = split.records.spec.classes
     # A duplicate's rightly labelled twin is always trained on; only the copy's membership was drawn.
     twins = changed if sizes["twins"] else changed[:0]
-    unit = split.unit
-    if unit is not None:  # a twin is another person
-        unit = np.concatenate([unit, unit.max() + 1 + unit[twins]])
+    twin_positions = len(split.records) + np.arange(len(twins))
+    records = split.records[np.r_[: len(split.records), twins]]
+    records.y[changed] = (records.y[changed] + rng.integers(1, classes, len(changed))) % classes
+    if records.unit is not None:  # a twin is another person
+        records.unit[twin_positions] += records.unit.max() + 1
     return replace(
         split,
-        x=np.concatenate([split.x, split.x[twins]]),
-        y=np.concatenate([y, split.y[twins]]),
-        record=np.concatenate([split.record, split.record[twins]]),
-        unit=unit,
-        groups=None if split.groups is None else np.concatenate([split.groups, split.groups[twins]]),
-        train=rng.permutation(np.concatenate([split.train, len(y) + np.arange(len(twins))])),
+        records=records,
+        representative=np.concatenate([split.representative, twin_positions]),
+        train=rng.permutation(np.concatenate([split.train, twin_positions])),
         canaries=scored,
         known_canaries=known,
-        candidates=kept(split.candidates, ~np.isin(split.candidates, planted)),
-        known=kept(split.known, ~np.isin(split.known, planted)),
+        candidates=shuffled_subset(split.candidates, ~np.isin(split.candidates, planted)),
+        known=shuffled_subset(split.known, ~np.isin(split.known, planted)),
         measured=split.measured[~np.isin(split.measured, planted)],
     )

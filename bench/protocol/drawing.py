@@ -8,8 +8,8 @@ import numpy as np
 from bench.api import Array, InputError
 from bench.api.sizes import SplitSizes
 from bench.protocol.pool import Pool
-from bench.protocol.seeds import stream
 from bench.protocol.split import Split, anonymous
+from bench.seeds import stream
 
 _SHARES = {"train": 12, "calibration": 3, "spare": 8, "validation": 3, "known": 3, "candidates": 6}
 _INSIDE = ("candidates", "known", "calibration")
@@ -80,15 +80,13 @@ def draw(pool: Pool, asked: SplitSizes, seed: int) -> Split:
         unscored = np.setdiff1d(train, np.r_[member["known"], calibration[:each]])
         calibration = unscored[::-1][: len(calibration)]
         unused = unused[each:]
-    rows = pool.rows[record]
-    of_leaders = Split(
-        rows.x,
-        rows.y,
-        pool.spec.classes,
-        record=record,
-        unit=None,
-        train=train,
-        groups=rows.groups,
+    # The further rows of each person or repeated input come last, and take the side of the one that was drawn.
+    further, their_representatives = _further_rows(asked, pool, record)
+    records = pool.records[np.concatenate([record, further])]
+    split = Split(
+        replace(records, unit=anonymous(records.unit, stream(seed, "units"))),
+        train,
+        representative=np.r_[: len(record), their_representatives],
         calibration=calibration,
         spare=other["spare"],
         known=known,
@@ -97,41 +95,22 @@ def draw(pool: Pool, asked: SplitSizes, seed: int) -> Split:
         unused=unused,
         validation=other["validation"],
     )
-    return _with_followers(of_leaders, pool, asked, seed, rng)
-
-
-def _with_followers(
-    split: Split, pool: Pool, asked: SplitSizes, seed: int, rng: np.random.Generator
-) -> Split:
-    """Adds the further rows of each person or repeated input that was drawn."""
-    followers, leaders = _followers(asked, pool, split.record)
-    if pool.rows.unit is None and not len(followers):
+    if records.unit is None and not len(further):
         return split
-    positions = len(split.record) + np.arange(len(followers))
-    record = np.concatenate([split.record, followers])
-    rows = pool.rows[record]
-    split = replace(
-        split,
-        x=rows.x,
-        y=rows.y,
-        record=record,
-        unit=anonymous(rows.unit, stream(seed, "units")),
-        groups=rows.groups,
-        followers=np.array([positions, leaders]),
+    return replace(
+        split, train=rng.permutation(split.all_rows_of(train)), spare=split.all_rows_of(split.spare)
     )
-    train = rng.permutation(split.with_followers(split.train))
-    return replace(split, train=train, spare=split.with_followers(split.spare))
 
 
-def _followers(asked: SplitSizes, pool: Pool, drawn: Array) -> tuple[Array, Array]:
-    """The other records of those drawn, and their leaders' positions."""
-    record = np.arange(len(pool.leader))
-    position = np.full(len(pool.leader), -1)
+def _further_rows(asked: SplitSizes, pool: Pool, drawn: Array) -> tuple[Array, Array]:
+    """The records that those drawn stand for, and the position of each one's representative among those."""
+    record = np.arange(len(pool.records))
+    position = np.full(len(record), -1)
     position[drawn] = np.arange(len(drawn))
-    follows = (pool.leader != record) & (position[pool.leader] >= 0)
+    is_further = (pool.representative != record) & (position[pool.representative] >= 0)
     if asked.boundary == "official":  # a test row is never trained on, so one that repeats a member is unused
-        follows &= (record < (pool.first_test or 0)) == (pool.leader < (pool.first_test or 0))
-    return record[follows], position[pool.leader[follows]]
+        is_further &= (record < (pool.first_test or 0)) == (pool.representative < (pool.first_test or 0))
+    return record[is_further], position[pool.representative[is_further]]
 
 
 def _sources(asked: SplitSizes, pool: Pool) -> tuple[Array, Array | None]:

@@ -1,19 +1,19 @@
-"""What a setting offers, and whether that meets a plugin's needs.
+"""What a threat model offers, and whether that meets a plugin's needs.
 
-A run, an audit and `bench.fit` each describe their setting here, and so give the same reasons.
+A run, an audit and `bench.fit` each describe their threat model here, and so give the same reasons.
 """
 
-from collections.abc import Sequence, Set
+from collections.abc import Set
 from dataclasses import dataclass
 
 from bench.api import Attack, Plugin
 from bench.api.plugins import NO_GRADIENTS
-from bench.protocol.target import NO_NETWORK
+from bench.api.schema import NO_CELLS
 from bench.registry import Registry, with_inner
 
 ANSWERS = frozenset({"probs", "signal", "labels"})
 """What a model may answer with. Probabilities give the other two."""
-OPTIONAL_NEEDS = ANSWERS | {"known", "spare"}
+OPTIONAL_NEEDS = ANSWERS | {"known", "spare", "cells"}
 """What an attack may list under `may_use`."""
 _WITHOUT_A_LANGUAGE_NEED = {
     "tokens": "it attacks only a language model",
@@ -21,37 +21,31 @@ _WITHOUT_A_LANGUAGE_NEED = {
     "base": "it needs the base model",
     "base-tokens": "it needs a base model whose tokenizer gives the same ids",
 }
-LANGUAGE_NEEDS = frozenset(_WITHOUT_A_LANGUAGE_NEED)
-NEEDS = OPTIONAL_NEEDS | {"references", "images", "train", "weights", "gradients"} | LANGUAGE_NEEDS
+NEEDS = (
+    OPTIONAL_NEEDS
+    | {"references", "images", "train", "weights", "gradients"}
+    | _WITHOUT_A_LANGUAGE_NEED.keys()
+)
+NO_NETWORK = "it needs the weights, and the defense releases no single network"
 CANNOT_TRAIN = "it trains networks of the target's kind, which is not known here"
 
-_ANSWER_NAMES = {"probs": "probabilities", "signal": "losses", "labels": "labels"}
+ANSWER_NAMES = {"probs": "probabilities", "signal": "losses", "labels": "labels"}
 
 
 @dataclass(frozen=True)
-class Setting:
+class ThreatModel:
     """What is at hand for the plugins that meet one model."""
 
     is_image: bool = True
+    has_cells: bool = False
     answers: Set[str] = ANSWERS
+    """As in `Subject.offers`."""
     has_known_rows: bool = True
     has_spare_rows: bool = True
     has_gradients: bool = True
     releases_weights: bool = True
     attacker_can_train: bool = True
     no_references_because: str = ""
-    language: Set[str] = frozenset()
-    """Which of `LANGUAGE_NEEDS` are met."""
-
-    @classmethod
-    def of_a_run(cls, shape: Sequence[int], release: str, known_rows: int, spare_rows: int) -> "Setting":
-        """What a suite offers on one dataset, whatever the defense."""
-        return cls(
-            is_image=len(shape) == 3,
-            answers={"labels"} if release == "labels" else ANSWERS,
-            has_known_rows=known_rows > 0,
-            has_spare_rows=spare_rows > 0,
-        )
 
     def offers(self, need: str) -> bool:
         return not self._why_not(need, "it")
@@ -70,13 +64,15 @@ class Setting:
 
     def _why_not(self, need: str, name: str) -> str:
         if need in ANSWERS and need not in self.answers:
-            wanted = "probabilities or losses" if need == "signal" else _ANSWER_NAMES[need]
-            released = " and ".join(_ANSWER_NAMES[answer] for answer in sorted(self.answers))
+            wanted = "probabilities or losses" if need == "signal" else ANSWER_NAMES[need]
+            released = " and ".join(ANSWER_NAMES[answer] for answer in sorted(ANSWERS & self.answers))
             return f"it needs {wanted}, and only {released} are released"
-        if need in LANGUAGE_NEEDS and need not in self.language:
-            return _WITHOUT_A_LANGUAGE_NEED[need if self.language else "tokens"]
+        if need in _WITHOUT_A_LANGUAGE_NEED and need not in self.answers:
+            return _WITHOUT_A_LANGUAGE_NEED[need if "tokens" in self.answers else "tokens"]
+        if need == "cells" and not self.has_cells:
+            return NO_CELLS
         if need == "images" and not self.is_image:
-            return f"{name} needs images, and the data is {'text' if self.language else 'a table'}"
+            return f"{name} needs images, and the data is a table or text"
         if need == "known" and not self.has_known_rows:
             return f"{name} needs known rows, and the split has none"
         if need == "spare" and not self.has_spare_rows:

@@ -1,114 +1,92 @@
 """A dataset's rows, checked and pooled."""
 
-import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from bench.api import Array, Data, InputError, Samples, Spec
-from bench.protocol.seeds import digest
+from bench.api import Array, Data, InputError, Samples, Schema
+from bench.records import Names, Records
+from bench.seeds import digest
 
 _MOST_PERSONS_LINKED = 10
 
 
 @dataclass(frozen=True, eq=False)
-class Names:
-    """What a dataset's owner calls its classes, rows, groups and columns."""
-
-    classes: list[str]
-    ids: Array | None = None
-    groups: dict[str, Array] = field(default_factory=dict)
-    columns: list[str] | None = None
-    reading: dict[str, str] = field(default_factory=dict)
-    outside_data: str = ""
-    persons: Array | None = None
-    """Whose each row is. None if the data has no persons."""
-
-    def group_numbers(self) -> Array | None:
-        """The groups as `Samples.groups` holds them. They are numbered by name, which tells of no row."""
-        if not self.groups:
-            return None
-        numbers = [np.unique(values.astype(str), return_inverse=True)[1] for values in self.groups.values()]
-        return np.column_stack(numbers)
-
-    def person_numbers(self) -> Array | None:
-        return None if self.persons is None else pd.factorize(self.persons, use_na_sentinel=False)[0]
-
-    @classmethod
-    def of(cls, data: Data, rows: int, spec: Spec, persons: Array | None) -> "Names":
-        classes = list(map(str, range(spec.classes) if data.classes is None else data.classes))
-        if len(set(classes)) < max(len(classes), spec.classes):
-            raise InputError(f"classes must give a different name to each of the {spec.classes} classes")
-        for name, values in ({"ids": data.ids, "persons": data.persons} | dict(data.groups)).items():
-            if values is not None and np.shape(values) != (rows,):
-                raise InputError(f"{name} must have one value for each of the {rows:,} rows")
-        if data.columns is not None and (len(data.columns),) != spec.shape:
-            raise InputError("columns must give one name to each feature of a table")
-        return cls(
-            classes,
-            None if data.ids is None else np.asarray(data.ids),
-            {name: np.asarray(values) for name, values in data.groups.items()},
-            None if data.columns is None else list(map(str, data.columns)),
-            {str(name): str(made) for name, made in data.reading.items()},
-            str(data.outside_data),
-            None if persons is None else np.asarray(persons),
-        )
-
-
-@dataclass(frozen=True, eq=False)
 class Pool:
-    rows: Samples
-    """The training part, then the test part. A record's number is its position here."""
-    spec: Spec
+    records: Records
+    """The training part, then the test part."""
     first_test: int | None
-    distinct: Array
-    """The first record of each person or distinct input. It is the one that is drawn."""
-    leader: Array
-    """For each record, the distinct one whose side it takes, so that no copy lands on the other side."""
+    representative: Array
+    """For each record, the first of its person or its input, whose side it takes."""
     digest: str
-    names: Names
+
+    @property
+    def distinct(self) -> Array:
+        """The records that can be drawn. No copy of one then lands on the other side."""
+        return np.flatnonzero(self.representative == np.arange(len(self.records)))
 
     @classmethod
     def of(cls, data: Data) -> "Pool":
         if not isinstance(data, Data):
             raise InputError(f"the dataset must return bench.api.Data, not {type(data).__name__}")
         rows = data.train if data.test is None else data.train + data.test
-        x = rows.x
-        y = rows.y
-        persons = rows.unit if data.persons is None else data.persons
-        if (x.ndim, x.dtype.name) not in ((4, "uint8"), (2, "float32")):
-            raise InputError(f"inputs must be uint8 N×H×W×C or float32 N×D, not {x.dtype} {x.shape}")
-        if x.ndim == 2 and not np.isfinite(x).all():
-            raise InputError("the inputs hold NaN or infinity")
-        if y.dtype.kind not in "iu" or y.shape != x.shape[:1] or (y < 0).any():
-            raise InputError("labels must be one whole number from 0 for each row")
-        if len(np.unique(y)) < 2:
-            raise InputError("the data has fewer than two classes")
+        _check_rows(rows.x, rows.y)
+        rows = replace(rows, y=rows.y.astype(np.int64))
+        classes = int(rows.y.max()) + 1
+        names = _checked_names(data, rows, classes)
+        schema = data.schema or Schema.guess(rows.x, names.features)
+        _check_schema(schema, data, rows)
+        records = Records.of_samples(Samples(rows.x, rows.y), classes, schema, data.cells)
+
+        unit = pd.factorize(records.fingerprints)[0]
+        if names.persons is not None:
+            unit = _linked_persons(pd.factorize(names.persons, use_na_sentinel=False)[0], unit)
+        _, first, inverse = np.unique(unit, return_index=True, return_inverse=True)
+        representative = first[inverse]
         first_test = None if data.test is None else len(data.train)
-        rows = Samples(x, y.astype(np.int64))
-        spec = Spec(x.shape[1:], int(y.max()) + 1)
-        names = Names.of(data, len(rows), spec, persons)
-        leader = _leaders(x, persons)
-        distinct = np.flatnonzero(leader == np.arange(len(x)))
-        content = [x, rows.y, first_test]
-        if persons is not None:  # otherwise the leaders follow from x
-            content.append(leader)
-        rows = Samples(x, rows.y, None if persons is None else leader, names.group_numbers())
-        return cls(rows, spec, first_test, distinct, leader, digest(*content), names)
+        content = [rows.x, rows.y, first_test]
+        if names.persons is not None:  # otherwise the representatives follow from x
+            content.append(representative)
+            records = replace(records, unit=representative)
+        return cls(records.with_names(names), first_test, representative, digest(*content))
 
 
-def _leaders(x: Array, persons: Array | None) -> Array:
-    """The first record that each is linked to, by equal inputs or by a person, directly or through others."""
-    if x.ndim == 2:  # -0.0 and 0.0 are one value
-        prints = pd.util.hash_pandas_object(pd.DataFrame(x + 0.0, copy=False), index=False).to_numpy()
-    else:
-        prints = np.array([hashlib.sha256(row.tobytes()).hexdigest() for row in x], dtype=object)
-    unit = pd.factorize(prints)[0]
-    if persons is not None:
-        unit = _linked_persons(pd.factorize(np.asarray(persons), use_na_sentinel=False)[0], unit)
-    _, first, inverse = np.unique(unit, return_index=True, return_inverse=True)
-    return np.asarray(first[inverse])
+def _check_rows(x: Array, y: Array) -> None:
+    if (x.ndim, x.dtype.name) not in ((4, "uint8"), (2, "float32")):
+        raise InputError(f"inputs must be uint8 N×H×W×C or float32 N×D, not {x.dtype} {x.shape}")
+    if x.ndim == 2 and not np.isfinite(x).all():
+        raise InputError("the inputs hold NaN or infinity")
+    if y.dtype.kind not in "iu" or y.shape != x.shape[:1] or (y < 0).any():
+        raise InputError("labels must be one whole number from 0 for each row")
+    if len(np.unique(y)) < 2:
+        raise InputError("the data has fewer than two classes")
+
+
+def _check_schema(schema: Schema, data: Data, rows: Samples) -> None:
+    features = [feature for column in schema.columns for feature in range(column.start, column.stop)]
+    if features != list(range(rows.x.shape[1] if rows.x.ndim == 2 else 0)):
+        raise InputError("the schema's columns must cover each feature of a table once, and in order")
+    if schema.has_cells and (data.cells is None or len(data.cells) != len(rows)):
+        raise InputError(f"with an encoding's schema, cells must be the table of all {len(rows):,} rows")
+
+
+def _checked_names(data: Data, rows: Samples, class_count: int) -> Names:
+    classes = list(map(str, range(class_count) if data.classes is None else data.classes))
+    if len(set(classes)) < max(len(classes), class_count):
+        raise InputError(f"classes must give a different name to each of the {class_count} classes")
+    for name, values in ({"ids": data.ids, "persons": data.persons} | dict(data.groups)).items():
+        if values is not None and np.shape(values) != (len(rows),):
+            raise InputError(f"{name} must have one value for each of the {len(rows):,} rows")
+    if data.columns is not None and (len(data.columns),) != rows.x.shape[1:]:
+        raise InputError("columns must give one name to each feature of a table")
+    return Names(
+        classes,
+        ids=None if data.ids is None else np.asarray(data.ids),
+        persons=rows.unit if data.persons is None else np.asarray(data.persons),
+        groups={name: np.asarray(values) for name, values in data.groups.items()},
+        features=None if data.columns is None else list(map(str, data.columns)),
+    )
 
 
 def _linked_persons(person: Array, content: Array) -> Array:

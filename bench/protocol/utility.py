@@ -1,4 +1,4 @@
-"""What a model is worth: its accuracy or error, its oracle's, and its speed, as columns of the results."""
+"""What a model is worth beside its accuracy: its error, its oracle and its speed, as columns of the results."""
 
 import time
 from dataclasses import dataclass
@@ -6,12 +6,13 @@ from typing import Literal
 
 import numpy as np
 
-from bench.api import Array, Attack, Target
+from bench.api import Array, Attack
 from bench.protocol.split import Split
 from bench.protocol.target import Deployed
 
 _TIMED_ROWS = 256
 _WARM_UP_ROWS = 16
+_LARGEST_LOSS = 1e30
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,60 +20,53 @@ class ErrorMeasure:
     """How the losses of a model without classes are summed up."""
 
     name: Literal["RMSE", "mean loss", "perplexity"]
+    losses: Array
+    """Each record's, under the model."""
     baseline: Array | None
     """Each record's loss under a model that ignores its input, or under a language model's base."""
     weights: Array | None = None
     """For a perplexity, each record's number of tokens."""
-    own: Array | None = None
-    """Each record's loss under the model, if that is not simply its negative signal."""
 
-    def of(self, losses: Array, records: Array) -> float:
+    def figures(self, split: Split) -> dict[str, float]:
+        """As for `Subject.utility`."""
+        rows = split.scored_rows(split.measured)
+        member = split.is_member(rows)
+        figures = {
+            "test_error": self._over(rows[~member], self.losses),
+            "member_error": self._over(rows[member], self.losses),
+        }
+        if self.baseline is not None:
+            figures["baseline_error"] = self._over(rows[~member], self.baseline)
+        return figures
+
+    def _over(self, rows: Array, losses: Array) -> float:
         if self.weights is not None:
-            return float(np.exp(losses @ self.weights[records] / max(1, self.weights[records].sum())))
-        return float(np.sqrt(np.mean(losses**2)) if self.name == "RMSE" else np.mean(losses))
+            return float(np.exp(losses[rows] @ self.weights[rows] / max(1, self.weights[rows].sum())))
+        return float(np.sqrt(np.mean(losses[rows] ** 2)) if self.name == "RMSE" else np.mean(losses[rows]))
 
 
-def measure_accuracy(model: Target, split: Split) -> dict[str, float]:
-    rows = split.scored_rows(split.measured)
-    figures = _accuracy_on(model, split, rows, split.x[rows])
-    figures["generalization_gap"] = figures["member_accuracy"] - figures["test_accuracy"]
-    test_labels = split.y[rows[~split.is_member(rows)]]
-    figures["baseline_accuracy"] = float(np.bincount(test_labels).max() / len(test_labels))
-    return figures
-
-
-def measure_error(model: Target, split: Split, measure: ErrorMeasure) -> dict[str, float]:
-    """For a model without classes, whose signal is its negative loss."""
-    rows = split.scored_rows(split.measured)
-    member = split.is_member(rows)
-    losses = -model.signal(split.samples(rows)) if measure.own is None else measure.own[split.record[rows]]
-    members = split.record[rows[member]]
-    others = split.record[rows[~member]]
-    figures = {
-        "test_error": measure.of(losses[~member], others),
-        "member_error": measure.of(losses[member], members),
-    }
-    if measure.baseline is not None:
-        figures["baseline_error"] = measure.of(measure.baseline[others], others)
-    return figures
+def bounded_losses(losses: Array, *, like: Array) -> Array:
+    """An infinite loss, as for a true class of probability 0, ranks past those in `like` and swamps no mean."""
+    beyond = 2 * np.abs(like).max(initial=1, where=np.abs(like) < _LARGEST_LOSS)
+    return np.where(np.abs(losses) < _LARGEST_LOSS, losses, np.sign(losses) * beyond)
 
 
 def measure_oracle(deployed: Deployed, split: Split) -> dict[str, float]:
     """How well the defense's oracle excludes the right shard. Empty if it has none."""
     rows = split.scored_rows(split.measured)
-    figures = _oracle_on(deployed, split, rows, split.x[rows])
+    figures = _oracle_on(deployed, split, rows, split.records.x[rows])
     if figures and len(split.calibration):
         # Apart from the rest, because an oracle that was fitted on these rows remembers them.
-        excluded = deployed.excluded(split.x[split.calibration])
+        excluded = deployed.excluded(split.records.x[split.calibration])
         is_caught = _is_own_shard_excluded(deployed, split, split.calibration, excluded)
         figures["oracle_calibration_right"] = float(is_caught.mean())
     return figures
 
 
-def time_queries(model: Target, split: Split) -> float:
+def time_queries(model: Deployed, split: Split) -> float:
     """Microseconds for one query of a batch. A first batch, of other rows, warms the model up."""
     rng = np.random.default_rng()
-    x = split.x[rng.permutation(split.train)[: _TIMED_ROWS + _WARM_UP_ROWS]]
+    x = split.records.x[rng.permutation(split.train)[: _TIMED_ROWS + _WARM_UP_ROWS]]
     # Random lowest bits make queries that were never sent before, which no memo of a defense's can answer.
     bits = x.view(f"u{x.itemsize}")
     bits ^= rng.integers(2, size=x.shape, dtype=bits.dtype)
@@ -89,21 +83,12 @@ def measure_changed_queries(
     """Accuracy and the oracle's figures, averaged over the changed copies that an attack asks about."""
     part = split.scored_rows(split.balanced(split.candidates, attack.subset))
     by_copy = [
-        _accuracy_on(deployed, split, part, x) | _oracle_on(deployed, split, part, x)
-        for x in attack.variants(split.x[part], rng)
+        deployed.accuracy(split, part, x) | _oracle_on(deployed, split, part, x)
+        for x in attack.variants_for(split.records.x[part], deployed.spec, rng)
     ]
     if not by_copy:
         return {}
     return {f"changed_{name}": float(np.mean([copy[name] for copy in by_copy])) for name in by_copy[0]}
-
-
-def _accuracy_on(model: Target, split: Split, part: Array, x: Array) -> dict[str, float]:
-    member = split.is_member(part)
-    is_right = model.labels(x) == split.y[part]
-    return {
-        "member_accuracy": float(is_right[member].mean()),
-        "test_accuracy": float(is_right[~member].mean()),
-    }
 
 
 def _oracle_on(deployed: Deployed, split: Split, part: Array, x: Array) -> dict[str, float]:

@@ -7,7 +7,6 @@ from importlib import resources
 
 import yaml
 
-from bench.protocol.needs import Setting
 from bench.registry import Registry
 from bench.report import notes
 from bench.results.manifest import AttackEntry, SuiteDescription
@@ -25,7 +24,7 @@ class Advice:
 
 def next_step(judged: JudgedRun, arguments: Sequence[str] = ()) -> Advice:
     """`arguments` are those that `bench run` was given, if they are known."""
-    if judged.run.manifest.is_audit:
+    if not judged.with_purpose("comparison"):
         return _after_audits(judged, is_shifted=cautions.SHIFTED in judged.cautions)
 
     arguments = arguments or _arguments(judged.run.manifest.suite)
@@ -80,9 +79,7 @@ def _can_run(name: str, dataset: JudgedDataset, registry: Registry) -> bool:
     budget = dataset.experiment.budget
     if attack.adaptive and budget is not None and attack.queries_per_record() > budget:
         return False
-    sizes = dataset.data.sizes
-    setting = Setting.of_a_run(dataset.data.shape, dataset.experiment.release, sizes.known, sizes.spare)
-    return not setting.unmet_need(attack, registry)
+    return not dataset.data.threat_model(dataset.experiment.release).unmet_need(attack, registry)
 
 
 def _attacks_to_keep(judged: JudgedRun) -> Iterator[str]:

@@ -8,6 +8,7 @@ import pandas as pd
 from bench import metrics
 from bench.report import notes
 from bench.report.layout import LEAK, Column, Table
+from bench.report.presentation import presentation_of
 from bench.report.tables import attack_name, figures, shade, starred
 from bench.report.wording import MISSING, group_size, rate_with_interval
 from bench.results.dataset import mean_of
@@ -45,10 +46,7 @@ def low_rates(dataset: JudgedDataset) -> Iterator[Table]:
         figures("ε", "claimed, at most", rows, "epsilon", ".3g"),
     ]
     below += [_NOTE_ON_RATES, *notes.coverage(dataset)]
-    caption = notes.caption(dataset)
-    yield Table(
-        "The most certain guesses", caption, [*dataset.defenses], columns, below, notes.row_heading(dataset)
-    )
+    yield presentation_of(dataset).table("The most certain guesses", [*dataset.defenses], columns, below)
 
 
 def _best_by(row: pd.DataFrame, column: str) -> pd.DataFrame:
@@ -77,9 +75,9 @@ def worst_groups(dataset: JudgedDataset) -> Iterator[Table]:
     leaking = [group.beats_chance and dataset.verdicts[name].kind == LEAKS for name, group in worst.items()]
     attack = "Its strongest attack"
     columns = [
-        Column("Worst group", "name", [group.name for group in groups], is_text=True),
+        Column("Worst group", "name", [group.name for group in groups], is_left_aligned=True),
         Column("Worst group", "members + others", [group_size(group) for group in groups]),
-        Column(attack, "name", [group.attack for group in groups], is_text=True),
+        Column(attack, "name", [group.attack for group in groups], is_left_aligned=True),
         Column(
             attack,
             "AUC",
@@ -90,5 +88,4 @@ def worst_groups(dataset: JudgedDataset) -> Iterator[Table]:
         Column(attack, "TPR at 1% FPR", [rate_with_interval(group.tpr) for group in groups]),
     ]
     below = [f"Some group is always the worst. Only one marked {LEAK} is beyond chance."]
-    caption = notes.caption(dataset)
-    yield Table("The most exposed groups", caption, list(worst), columns, below, notes.row_heading(dataset))
+    yield presentation_of(dataset).table("The most exposed groups", list(worst), columns, below)

@@ -4,10 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from bench.report import html, latex, markdown, records, releases, sentences
+from bench.report import html, latex, markdown, records, releases
 from bench.report.contents import all_tables
 from bench.report.layout import Table
 from bench.report.plots import image, plots
+from bench.report.presentation import presentation_of
 from bench.report.verdict_table import side_by_side, verdict_table
 from bench.results.folder import FILES_OF_A_SUGGESTION, make_private, private, replacing
 from bench.results.run import OPTIONAL_FILES, has_unsafe_results
@@ -41,7 +42,7 @@ def rewrite_report(
 ) -> None:
     """Only the files that follow from the measurements, unless those are unsafe to share."""
     # An older release, or a copy through git or an archive, may have left these open to everyone.
-    for name in (*OPTIONAL_FILES, *(FILES_OF_A_SUGGESTION if judged.run.manifest.is_audit else ())):
+    for name in (*OPTIONAL_FILES, *(FILES_OF_A_SUGGESTION if judged.with_purpose("audit") else ())):
         make_private(folder / name)
     if has_unsafe_results(folder):
         write_run(judged, folder, limit=limit, pictures=pictures)
@@ -73,7 +74,7 @@ def _write_report(judged: JudgedRun, folder: Path, limit: Limit | None, pictures
     every_table = list(releases.tables(judged))
     for_a_paper = {}
     for number, datasets in enumerate(side_by_side(judged), 1):
-        summary = [sentence for dataset in datasets for sentence in sentences.summary(dataset)]
+        summary = [sentence for dataset in datasets for sentence in presentation_of(dataset).summary()]
         verdicts = replace(verdict_table(datasets), notes=summary)
         every_table += [verdicts, *(table for dataset in datasets for table in parts[dataset.name].tables)]
         for_a_paper[f"{judged.run.manifest.suite.name}-{number}"] = _for_a_paper(datasets, verdicts)

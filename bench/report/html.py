@@ -1,22 +1,23 @@
 """`report.html`: one page that needs no network, and holds nothing about any one record."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from bench.checks.columns import FEWEST_RECORDS_NAMED
-from bench.report import advice, notes, opening, releases, scope, sentences
+from bench.report import advice, findings, notes, releases, scope
 from bench.report.curves import LEAST_RATE, curve
 from bench.report.layout import Table, grouped
 from bench.report.plots import Plot, image
+from bench.report.presentation import presentation_of
 from bench.report.templates import template
 from bench.report.verdict_table import side_by_side, verdict_table
 from bench.results.folder import SHAREABLE_FILES
 from bench.verdicts import JudgedDataset, JudgedRun, Verdict, gate
-from bench.verdicts.groups import Group
+from bench.verdicts.groups import Group, most_exposed_first
 
 _COLOURS = {
     gate.PASSED: "met",
@@ -52,12 +53,30 @@ class Part:
     plots: Sequence[DrawnPlot]
 
 
+@dataclass(frozen=True)
+class Answer:
+    """What the report opens with, for one audited model or one dataset of a comparison."""
+
+    finding: str
+    limit: str = "No limit was set, so this report gives neither a pass nor a fail."
+    colour: str = ""
+
+
+def answers(judged: JudgedRun, limit: gate.Limit | None) -> Iterator[Answer]:
+    for dataset in judged.datasets:
+        for headline in presentation_of(dataset).headlines():
+            if limit is None:
+                yield Answer(headline.text)
+            else:
+                result = gate.gate_of_rows([dataset], limit, only=headline.row)
+                yield Answer(headline.text, findings.of_the_gate(result), _COLOURS[result.status])
+
+
 def render(judged: JudgedRun, parts: Sequence[Part], limit: gate.Limit | None, *, in_a_folder: bool) -> str:
     return template("report.html.jinja").render(
         manifest=judged.run.manifest,
         parts=parts,
-        answers=list(opening.answers(judged, limit)),
-        colours=_COLOURS,
+        answers=list(answers(judged, limit)),
         release_tables=list(releases.tables(judged)),
         side_by_side=side_by_side(judged),
         advice=advice.next_step(judged),
@@ -68,7 +87,9 @@ def render(judged: JudgedRun, parts: Sequence[Part], limit: gate.Limit | None, *
         notes_under_the_verdicts=_NOTES_UNDER_THE_VERDICTS,
         notes=notes,
         scope=scope,
-        sentences=sentences,
+        findings=findings,
+        presentation_of=presentation_of,
+        scope_comes_first=not judged.with_purpose("comparison"),
         verdict_table=verdict_table,
         grouped=grouped,
         image=image,
@@ -81,11 +102,7 @@ def _worst_groups(verdict: Verdict) -> list[Group]:
     worst = verdict.worst_group
     if worst is None:
         return []
-    groups = [
-        group for group in verdict.evidence[worst.attack].groups if group.has_both_sides and group.is_shown
-    ]
-    groups.sort(key=lambda group: (not group.beats_chance, -group.auc.mirrored().low))
-    return groups[:_GROUPS_SHOWN]
+    return most_exposed_first(verdict.evidence[worst.attack].groups)[:_GROUPS_SHOWN]
 
 
 def _curves(dataset: JudgedDataset, verdict: Verdict) -> dict[str, str]:

@@ -28,7 +28,7 @@ class Column:
     shades: list[float] = field(default_factory=list)
     """The size of each cell's leak, from 0 to 1."""
     best: list[bool] = field(default_factory=list)
-    is_text: bool = False
+    is_left_aligned: bool = False
 
     @property
     def words(self) -> list[str]:

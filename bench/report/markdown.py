@@ -18,7 +18,7 @@ def render(tables: Iterable[Table], heading_level: int = 2) -> str:
 
 def _render(table: Table, heading_level: int) -> str:
     headings = [table.row_heading, *(column.heading for column in table.columns)]
-    rule = "|:--" + "".join("|:--" if column.is_text else "|--:" for column in table.columns) + "|"
+    rule = "|:--" + "".join("|:--" if column.is_left_aligned else "|--:" for column in table.columns) + "|"
     head = [_line(headings), rule]
     if any(column.group for column in table.columns):
         # Markdown has one row of headings and no spans, so a group's name stands over its first column.

@@ -35,60 +35,7 @@ def kind_of_attack(attack: AttackEntry) -> str:
     return "with the weights" if "weights" in attack.needs else (kinds or ["other"])[-1]
 
 
-def row_heading(dataset: DatasetResults) -> str:
-    return "model" if dataset.is_audit else "defense"
-
-
-def caption(dataset: DatasetResults) -> str:
-    data = dataset.data
-    experiment = dataset.experiment
-    if dataset.is_audit:
-        sides = f"{data.sizes.candidates:,} members and {data.sizes.non_members:,} non-members"
-        unit = "counted in persons" if data.unit == "person" else ""
-        return ", ".join(filter(None, [sides, unit, "as given", units_of_epsilon(dataset)]))
-    seeds = experiment.seeds
-    models = (model for defense in dataset.defenses for model in dataset.model_name(defense).split(" or "))
-    parts = [
-        dataset.name,
-        *([] if experiment.profile in dataset.name else [f"profile {experiment.profile}"]),
-        " or ".join(dict.fromkeys(models)),
-        f"{data.sizes.train:,} {_training_units(data)}",
-        _scored_records(dataset),
-        f"seed {seeds[0]}" if len(seeds) == 1 else f"mean of {len(seeds)} seeds",
-    ]
-    if data.outside_data:
-        parts.append(f"features by {data.outside_data}")
-    if experiment.release == "labels":
-        parts.append("labels only")
-    if experiment.budget:
-        parts.append(f"at most {experiment.budget} queries a record")
-    if units := units_of_epsilon(dataset):
-        parts.append(units)
-    return ", ".join(parts)
-
-
-def _training_units(data: DataDescription) -> str:
-    if data.unit == "person":
-        return "persons in training"
-    return "distinct training rows" if data.repeats_kept else "training rows"
-
-
-def _scored_records(dataset: DatasetResults) -> str:
-    sizes = dataset.data.sizes
-    experiment = dataset.experiment
-    if experiment.split.evaluate == "validation":
-        each = min(sizes.validation, sizes.calibration)
-        return f"FOR TUNING: {each:,} + {each:,} validation rows"
-    both_sides = f"{sizes.candidates:,} + {sizes.candidates:,}"
-    if experiment.canaries is None:
-        return f"{both_sides} candidates"
-    kind = "mislabelled duplicates" if experiment.canaries.kind == "duplicate" else "mislabelled canaries"
-    return f"{both_sides} {kind}" if experiment.on_canaries else f"{both_sides} candidates beside {kind}"
-
-
 def chance(dataset: DatasetResults) -> Iterator[str]:
-    if dataset.is_audit:  # its sides may be unequal
-        return
     results = dataset.results
     attacks = max(1, results.loc[results["status"] != "n/a", "attack"].nunique())
     for each in sorted(results["members"].dropna().astype(int).unique(), reverse=True):
@@ -176,7 +123,7 @@ def coverage(dataset: DatasetResults) -> Iterator[str]:
 
 def references(dataset: DatasetResults) -> Iterator[str]:
     counts = dict.fromkeys(str(entry.references) for entry in dataset.attacks.values() if entry.references)
-    if counts and not dataset.is_audit:
+    if counts:
         yield (
             f"Unless its settings say otherwise, an attack's {' or '.join(counts)} "
             "references rerun the whole defense. That attacker knows every training row but the candidates."
@@ -221,21 +168,16 @@ def data_dependent_epsilon(dataset: DatasetResults) -> Iterator[str]:
         yield "A data-dependent ε is unsanitised: it is computed from the private rows, and is no guarantee."
 
 
-def columns_by_kind(data: DataDescription) -> dict[str, str]:
+def columns_by_reading(data: DataDescription) -> dict[str, str]:
     """For each thing that was made of a file's columns, such as `number`, their names."""
-    names_by_kind: dict[str, list[str]] = {}
-    for name, kind in data.reading.items():
-        if kind.startswith("category of "):
-            names_by_kind.setdefault("category", []).append(f"{name} ({kind.removeprefix('category of ')})")
-        else:
-            names_by_kind.setdefault(kind, []).append(name)
-    return {kind: listed(names, _MOST_COLUMNS_NAMED) for kind, names in names_by_kind.items()}
+    names: dict[str, list[str]] = {}
+    for name, reading in data.reading.items():
+        names.setdefault(reading, []).append(name)
+    return {reading: listed(own, _MOST_COLUMNS_NAMED) for reading, own in names.items()}
 
 
-def left_out(dataset: DatasetResults) -> Iterator[str]:
-    for kind, names in columns_by_kind(dataset.data).items():
-        if kind.startswith("left out") or "dropped" in kind:
-            yield f"{names}: {kind}."
+def of_the_data(dataset: DatasetResults) -> Iterator[str]:
+    yield from dataset.data.remarks[:_MOST_COLUMNS_NAMED]
 
 
 def tuning(dataset: DatasetResults) -> Iterator[str]:

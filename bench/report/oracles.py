@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from bench.report import notes
 from bench.report.layout import Table
+from bench.report.presentation import presentation_of
 from bench.report.tables import figures
-from bench.results.dataset import DatasetResults
+from bench.verdicts import JudgedDataset
 
 
 class _Figure(NamedTuple):
@@ -36,20 +37,20 @@ _NOTE = (
 )
 
 
-def oracle_accuracy(dataset: DatasetResults) -> Iterator[Table]:
+def oracle_accuracy(dataset: JudgedDataset) -> Iterator[Table]:
     shown = [each for each in (*_OF_AN_ORACLE, *_OF_THE_FIT) if dataset.has(each.column)]
     names = [each.column for each in shown]
     defenses = [name for name in dataset.defenses if dataset.cells(name)[names].notna().any(axis=None)]
-    if not defenses or dataset.experiment.on_canaries:
+    if not defenses or dataset.experiment.canaries_beside:
         return
     rows = [dataset.cells(defense) for defense in defenses]
     columns = [figures(each.group, each.heading, rows, each.column) for each in shown]
     below = [_NOTE] if dataset.has("oracle_accuracy") else []
     below += notes.coverage(dataset)
-    yield Table("Oracles and shards", notes.caption(dataset), defenses, columns, below)
+    yield Table("Oracles and shards", presentation_of(dataset).caption(), defenses, columns, below)
 
 
-def changed_queries(dataset: DatasetResults) -> Iterator[Table]:
+def changed_queries(dataset: JudgedDataset) -> Iterator[Table]:
     if not dataset.has("changed_test_accuracy"):
         return
     for defense in dataset.defenses:
@@ -63,5 +64,10 @@ def changed_queries(dataset: DatasetResults) -> Iterator[Table]:
         ]
         title = f"{defense} on changed queries"
         yield Table(
-            title, notes.caption(dataset), list(by_attack), columns, [*notes.coverage(dataset)], "attack"
+            title,
+            presentation_of(dataset).caption(),
+            list(by_attack),
+            columns,
+            [*notes.coverage(dataset)],
+            "attack",
         )

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from bench.report import notes
 from bench.report.layout import LEAK, Column, Table
+from bench.report.presentation import presentation_of
 from bench.report.wording import MISSING
 from bench.verdicts import JudgedDataset
 from bench.verdicts.comparisons import ACCURACY, TPR, Comparison, Difference, comparisons
@@ -37,7 +38,7 @@ def paired_comparisons(dataset: JudgedDataset) -> Iterator[Table]:
         names += [f"AUC of {line.figure}" for line in comparison.by_attack]
         title = f"{comparison.first} against {comparison.second}"
         below = [_method(comparison), *notes.coverage(dataset)]
-        yield Table(title, notes.caption(dataset), names, columns, below, "figure")
+        yield Table(title, presentation_of(dataset).caption(), names, columns, below, "figure")
 
 
 def _style(line: Difference) -> str:

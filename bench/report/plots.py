@@ -20,6 +20,7 @@ from bench import metrics
 from bench.report import notes
 from bench.report.curves import LEAST_RATE, curve
 from bench.report.layout import printable
+from bench.report.presentation import presentation_of
 from bench.report.trade_off import trade_off
 from bench.results.dataset import DatasetResults, mean_of
 from bench.results.manifest import AttackEntry, PluginEntry
@@ -92,8 +93,8 @@ def plots(dataset: JudgedDataset, number: int) -> list[Plot]:
     found = []
     with _styled():
         points = trade_offs(dataset.verdicts.values())
-        fewest_points = 2 if dataset.is_audit else 1  # one audited model has no trade-off to show
-        if len(points) >= fewest_points:
+        compares_rows = presentation_of(dataset).compares_rows
+        if len(points) >= (1 if compares_rows else 2):
             kinds = {defense: dataset.verdicts[defense].kind for defense in points}
             front = dataset.front if dataset.experiment.frontier else []
             spreads = _spreads(dataset)
@@ -101,10 +102,10 @@ def plots(dataset: JudgedDataset, number: int) -> list[Plot]:
             name = "frontier" if dataset.experiment.frontier else "trade-off"
             found.append(Plot(f"{number}-{name}", "Accuracy against leakage", wide, narrow))
         if dataset.has("auc"):
-            against_auc = () if dataset.is_audit else _against_auc(dataset)
+            against_auc = _against_auc(dataset) if compares_rows else ()
             for plot in itertools.chain(against_auc, _roc_curves(dataset), _sweeps(dataset)):
                 plot.figure.suptitle(
-                    f"{printable(plot.title)}\n{printable(notes.caption(dataset))}", fontsize=9
+                    f"{printable(plot.title)}\n{printable(presentation_of(dataset).caption())}", fontsize=9
                 )
                 found.append(replace(plot, name=f"{number}-{plot.name}"))
     return found
@@ -190,7 +191,7 @@ def _roc_curves(dataset: JudgedDataset) -> Iterator[Plot]:
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(lambda value, _: f"{value * 100:g}%")
         axis.set_minor_formatter("")
-    yield Plot("roc", f"ROC curve of each {notes.row_heading(dataset)}'s strongest attack", figure)
+    yield Plot("roc", f"ROC curve of each {presentation_of(dataset).row_heading}'s strongest attack", figure)
 
 
 class _Grid(NamedTuple):

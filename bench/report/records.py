@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from bench.report.presentation import presentation_of
 from bench.report.templates import template
 from bench.results.run import RecordKey
 from bench.verdicts import LEAKS, JudgedDataset, JudgedRun, Verdict
@@ -28,6 +29,7 @@ def render(judged: JudgedRun, *, pictures: bool) -> str:
         manifest=judged.run.manifest,
         datasets=judged.datasets,
         picture=picture,
+        presentation_of=presentation_of,
         most_exposed=_most_exposed,
         small_groups=_small_groups,
     )

@@ -33,7 +33,7 @@ def tables(judged: JudgedRun) -> Iterator[Table]:
     for change in release_changes(judged):
         verdicts = (change.earlier, change.later)
         columns = [
-            Column("", "verdict", [*map(verdict_words, verdicts), ""], is_text=True),
+            Column("", "verdict", [*map(verdict_words, verdicts), ""], is_left_aligned=True),
             _with_change("accuracy", [verdict.accuracy for verdict in verdicts], ".1%"),
             _with_change("test error", [verdict.error for verdict in verdicts], ".3g"),
             Column(

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from bench.report import notes
+from bench.report.presentation import presentation_of
 from bench.report.wording import claim, counted, listed
-from bench.results.manifest import Manifest
+from bench.results.manifest import AuditFacts, Manifest
 from bench.verdicts import JudgedDataset, cautions
 
 _MOST_ATTACKS_NAMED = 40
@@ -38,7 +39,7 @@ def what_was_tested(dataset: JudgedDataset) -> Iterator[Fact]:
     yield Fact("Attacks that ran", _attacks_that_ran(dataset))
     yield Fact("Not tested", " ".join(_not_tested(dataset)))
     for name, verdict in dataset.verdicts.items():
-        if verdict.guarantee and dataset.is_audit:
+        if verdict.guarantee and dataset.defenses[name].audit:
             terms = f"{claim(verdict.guarantee)}, at δ = {verdict.guarantee.delta:.3g}"
             text = f"“{name}” claims differential privacy: {terms}."
             measured = f"These attacks show that ε is at least {verdict.measured_epsilon:.2f}"
@@ -53,11 +54,7 @@ def _unit(dataset: JudgedDataset) -> str:
 
 def _data(dataset: JudgedDataset) -> str:
     data = dataset.data
-    if dataset.is_audit:
-        members = f"{data.sizes.candidates:,} members, which the model was trained on"
-        text = f"There were {members}, and {data.sizes.non_members:,} non-members, which it was not."
-    else:
-        text = f"Each defense was trained on {data.sizes.train:,} members of {dataset.name}."
+    text = presentation_of(dataset).of_the_data()
     return f"{text} Their records fall in {data.classes:,} classes." if data.classes else text
 
 
@@ -104,8 +101,9 @@ def _not_tested(dataset: JudgedDataset) -> Iterator[str]:
             yield f"These attacks {words}{where}: {listed(attacks, _MOST_ATTACKS_NAMED)}."
     if not dataset.weight_attacks:
         yield "No attack read the model's weights."
-    if dataset.data.is_text:
-        yield "The base model's own training data was not audited, and no text was drawn out by prompting."
+    yield from dict.fromkeys(
+        text for entry in dataset.defenses.values() if entry.audit for text in entry.audit.not_tested
+    )
     yield _NEVER_TESTED
 
 
@@ -113,10 +111,10 @@ def checks(dataset: JudgedDataset) -> Iterator[Fact]:
     yield Fact("Sides", _sides(dataset))
     if copies := [split.copies.share for split in dataset.data.splits.values() if split.copies]:
         yield Fact("Near copies", f"{fmean(copies):.1%} of non-members have a near copy among the members.")
-    for name in dataset.defenses:
-        if dataset.is_audit:
+    for name, entry in dataset.defenses.items():
+        if entry.audit:
             whose = f" of “{name}”" if len(dataset.defenses) > 1 else ""
-            yield Fact(f"References{whose}", _references(dataset, name))
+            yield Fact(f"References{whose}", _references(entry.audit))
     raised = sorted({caution for verdict in dataset.verdicts.values() for caution in verdict.cautions})
     yield Fact("Cautions", f"{', '.join(raised)}. Each is explained below." if raised else "None was raised.")
 
@@ -124,8 +122,7 @@ def checks(dataset: JudgedDataset) -> Iterator[Fact]:
 def _sides(dataset: JudgedDataset) -> str:
     if not dataset.sides_are_given:
         return "Members and non-members were drawn at random from one pool, so only membership divides them."
-    source = "given by the model's owner" if dataset.is_audit else "the dataset's own training and test parts"
-    text = f"Members and non-members were {source}."
+    text = f"Members and non-members were {presentation_of(dataset).source_of_given_sides}."
     blind = [split.blind.auc for split in dataset.data.splits.values() if split.blind]
     if not blind:
         return f"{text} They were not checked for other differences."
@@ -138,12 +135,11 @@ def _sides(dataset: JudgedDataset) -> str:
     return f"{text} {check}, {outcome}."
 
 
-def _references(dataset: JudgedDataset, name: str) -> str:
-    facts = dataset.defenses[name].audit
-    if facts and facts.base and facts.references is None:
+def _references(facts: AuditFacts) -> str:
+    if facts.base and facts.references is None:
         problem = f" That cannot clear it, since {facts.base.problem}." if facts.base.problem else ""
         return f"The attacks compared the model with its base.{problem}"
-    if facts is None or facts.references is None:
+    if facts.references is None:
         return "There were none, so the strongest attacks did not run."
     references = facts.references
     text = (

@@ -6,6 +6,7 @@ import pandas as pd
 
 from bench.report import notes
 from bench.report.layout import LEAK, Column, Table
+from bench.report.presentation import presentation_of
 from bench.report.wording import MISSING, figure
 from bench.results.dataset import DatasetResults, mean_of
 from bench.results.manifest import PluginEntry
@@ -15,9 +16,9 @@ from bench.verdicts.evidence import highest_auc
 _NOTE_MARKS = "†‡§¶"
 _LEGEND = f"AUC 0.5 is guessing. {LEAK} marks a significant leak, even one in a few records or in one group."
 _FIRST_NOTES = (notes.remarks, notes.merging, notes.confirmation, notes.missing_files)
-_DETAILED_NOTES = (notes.chance, notes.frontier, notes.coverage, notes.references, notes.settings)
+_DETAILED_NOTES = (notes.frontier, notes.coverage, notes.settings)
 _LAST_NOTES = (
-    notes.left_out,
+    notes.of_the_data,
     notes.outside_data,
     notes.data_dependent_epsilon,
     notes.tuning,
@@ -45,13 +46,17 @@ def comparison(dataset: JudgedDataset, *, brief: bool = False) -> Iterator[Table
     below = [_LEGEND]
     if marks:
         below.append("; ".join(f"{mark} {note}" for note, mark in marks.items()))
-    sources = (*_FIRST_NOTES, *(() if brief else _DETAILED_NOTES), *_LAST_NOTES)
+    presentation = presentation_of(dataset)
+    sources = (
+        *_FIRST_NOTES,
+        *(() if brief else (*presentation.detailed_notes, *_DETAILED_NOTES)),
+        *_LAST_NOTES,
+    )
     below += [note for source in sources for note in source(dataset)]
     if not brief and len(dataset.experiment.seeds) > 1:
         below.append("± is the standard deviation over seeds.")
     rows = [marked(entry) for entry in dataset.defenses.values()]
-    title = dataset.run.manifest.suite.title
-    yield Table(title, notes.caption(dataset), rows, columns, below, notes.row_heading(dataset))
+    yield presentation.table(dataset.run.manifest.suite.title, rows, columns, below)
 
 
 def _attack_column(dataset: JudgedDataset, attack: str, heading: str) -> Column:
@@ -81,7 +86,7 @@ def _costs(dataset: JudgedDataset) -> list[Column]:
     ]
     group = "Highest AUC"
     return [
-        Column("Model", "model", model_names(dataset), is_text=True),
+        Column("Model", "model", model_names(dataset), is_left_aligned=True),
         figures("Accuracy", "test", rows, "test_accuracy"),
         _spread_over_seeds("Accuracy", rows, "test_accuracy", ".1%"),
         figures("Accuracy", "train − test", rows, "generalization_gap"),
@@ -120,7 +125,7 @@ def _spread_over_seeds(group: str, rows: Sequence[pd.DataFrame], name: str, styl
 def model_names(dataset: DatasetResults) -> list[str]:
     """Each row's. They are empty, so that their column is dropped, while all rows have one model."""
     names = [dataset.model_name(defense) for defense in dataset.defenses]
-    return [""] * len(names) if dataset.is_audit or len(set(names)) == 1 else names
+    return [""] * len(names) if len(set(names)) == 1 else names
 
 
 def starred(auc: float, leaks: bool) -> str:

@@ -8,8 +8,9 @@ from rich.console import Console, JustifyMethod
 from rich.table import Table as Grid
 from rich.text import Text
 
-from bench.report import advice, contents, releases, sentences, tables
+from bench.report import advice, contents, releases, tables
 from bench.report.layout import LEAK, Column, Table, grouped, length, printable, widths
+from bench.report.presentation import presentation_of
 from bench.report.verdict_table import side_by_side, verdict_table
 from bench.verdicts import JudgedRun
 
@@ -39,7 +40,7 @@ def show_answer(judged: JudgedRun, console: Console, arguments: Sequence[str] = 
             table = _as_printed(verdict_table(datasets, is_narrow=True, shows_spread=False), console)
         _show_verdicts(table, console)
         for dataset in datasets:
-            for sentence in sentences.summary(dataset):
+            for sentence in presentation_of(dataset).summary():
                 console.print(wrapped(sentence, console))
     for table in releases.tables(judged):
         _show(table, console)
@@ -82,8 +83,8 @@ def _show_verdicts(table: Table, console: Console) -> None:
     is_too_wide = _unwrapped_width(table) > console.width
     for column in table.columns:
         # A row's verdict and figures stay on its own line. Long names give way.
-        may_wrap = column.is_text and column.heading not in ("verdict", "refs")
-        justify: JustifyMethod = "left" if column.is_text else "right"
+        may_wrap = column.is_left_aligned and column.heading not in ("verdict", "refs")
+        justify: JustifyMethod = "left" if column.is_left_aligned else "right"
         heading = column.heading
         if is_too_wide and length(heading) > column.width:
             heading = "\n".join(column.words)

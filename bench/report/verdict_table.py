@@ -3,8 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from bench.report import notes
 from bench.report.layout import Column, Table
+from bench.report.presentation import presentation_of
 from bench.report.tables import model_names, shade
 from bench.report.wording import (
     MISSING,
@@ -23,8 +23,8 @@ from bench.verdicts.seeds import BySeed, SeedFigures, spread
 
 def side_by_side(judged: JudgedRun) -> list[list[JudgedDataset]]:
     """The datasets of each table of verdicts. Audits share one, even where their records differ."""
-    audits = [dataset for dataset in judged.datasets if dataset.is_audit]
-    tables = [[dataset] for dataset in judged.datasets if not dataset.is_audit]
+    audits = judged.with_purpose("audit")
+    tables = [[dataset] for dataset in judged.with_purpose("comparison")]
     return [*tables, audits] if audits else tables
 
 
@@ -41,30 +41,42 @@ def verdict_table(
     words = [verdict_words(verdict, is_short=is_narrow) for verdict in verdicts]
     figures = _FigureColumns(datasets, shows_spread)
     columns = [
-        Column("", "model", [name for dataset in datasets for name in model_names(dataset)], is_text=True),
+        Column(
+            "", "model", [name for dataset in datasets for name in model_names(dataset)], is_left_aligned=True
+        ),
         figures.accuracy("acc." if is_narrow else "accuracy"),
         Column("", "test error", [_error(dataset, verdict) for dataset, verdict in rows]),
         Column("", "ε", [figure(each.epsilon, ".2g" if each.epsilon < 10 else ".0f") for each in verdicts]),
         Column("", "data-dependent ε", [figure(epsilon, ".2g") for epsilon in dependent]),
-        Column("", "verdict", words, shades, is_text=True),
-        Column("", "strongest attack", [_strongest_attack(verdict) for verdict in verdicts], is_text=True),
+        Column("", "verdict", words, shades, is_left_aligned=True),
+        Column(
+            "", "strongest attack", [_strongest_attack(verdict) for verdict in verdicts], is_left_aligned=True
+        ),
         figures.auc(),
         figures.tpr(),
-        Column("", "with weights", with_weights, is_text=True),
+        Column("", "with weights", with_weights, is_left_aligned=True),
     ]
     if is_narrow:
-        columns.append(Column("", "refs", [_references(verdict) for verdict in verdicts], is_text=True))
+        columns.append(
+            Column("", "refs", [_references(verdict) for verdict in verdicts], is_left_aligned=True)
+        )
     else:
-        columns.append(Column("", "cautions", [" ".join(each.cautions) for each in verdicts], is_text=True))
-    caption = notes.caption(first) if len(datasets) == 1 else "Each model has its own records or attacks"
+        columns.append(
+            Column("", "cautions", [" ".join(each.cautions) for each in verdicts], is_left_aligned=True)
+        )
+    caption = (
+        presentation_of(first).caption()
+        if len(datasets) == 1
+        else "Each model has its own records or attacks"
+    )
     if len(datasets) > 1:
         caption += "".join(
             f"; {each.defense} has {claim(each.guarantee)}" for each in verdicts if each.guarantee
         )
-    if any("±" in cell for column in columns if not column.is_text for cell in column.cells):
+    if any("±" in cell for column in columns if not column.is_left_aligned for cell in column.cells):
         caption += "; ± is the standard deviation between seeds"
     labels = [verdict.defense for verdict in verdicts]
-    return Table("Verdicts", caption, labels, columns, row_heading=notes.row_heading(first))
+    return Table("Verdicts", caption, labels, columns, row_heading=presentation_of(first).row_heading)
 
 
 class _FigureColumns:

@@ -29,10 +29,6 @@ class DatasetResults:
         return self.run.manifest.data[self.name]
 
     @property
-    def is_audit(self) -> bool:
-        return self.experiment.split.boundary == "given"
-
-    @property
     def sides_are_given(self) -> bool:
         """Whether members and non-members came as they are, and were not drawn at random."""
         return self.experiment.split.boundary != "pooled"

@@ -5,8 +5,11 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict
 
 from bench.checks.splits import SplitChecks
+from bench.protocol.needs import ANSWERS, ThreatModel
 
-FORMAT = 3
+FORMAT = 4
+
+Purpose = Literal["audit", "comparison"]
 
 
 class _Stored(BaseModel):
@@ -81,6 +84,10 @@ class AuditFacts(_Stored):
     """What the attacks could read of the model's answers: `probabilities`, `losses` or `labels`."""
     error_measure: str = ""
     """For a model without classes, what its `test_error` is, such as "RMSE"."""
+    outdoes_the_blind_check: bool = False
+    """Whether it may know its members' source far better than that check can, as a language model does."""
+    not_tested: list[str] = []
+    """Sentences on what an audit of this kind of model leaves out."""
     remarks: list[str] = []
     next_step: str = ""
 
@@ -123,11 +130,17 @@ class ExperimentEntry(_Stored):
     release: str = "probs"
     budget: int | None = None
     canaries: CanaryRule | None = None
-    on_canaries: bool = False
+    canaries_beside: str = ""
+    """For a dataset's canaries, the name of the experiment on its ordinary records."""
     measure_changed_queries: bool = False
     frontier: bool = False
     compare: list[list[str]] = []
     remarks: list[str] = []
+
+    @property
+    def purpose(self) -> Purpose:
+        """An audit is of models that came with their members. A comparison trains its own."""
+        return "audit" if self.split.boundary == "given" else "comparison"
 
 
 class Sizes(_Stored):
@@ -153,17 +166,28 @@ class DataDescription(_Stored):
     repeats_kept: int = 0
     """The rows that repeat another row, or its person."""
     reading: dict[str, str] = {}
-    """What was made of each column of a file."""
+    """What was made of each column of a file, in words for the reader."""
     outside_data: str = ""
     identifiers: list[str] = []
     """The features that look like ids."""
-    is_text: bool = False
-    """Whether the records are a language model's texts."""
+    remarks: list[str] = []
+    """What the dataset had to say, such as that it left a column out."""
+    has_cells: bool = False
     labels_are_amounts: bool = False
     untested_groups: list[str] = []
     """An audit's classes and groups that have members, and too few non-members to compare them with."""
     splits: dict[int, SplitChecks] = {}
     """By seed."""
+
+    def threat_model(self, release: str) -> ThreatModel:
+        """What a suite offers an attacker on this data, whatever the defense."""
+        return ThreatModel(
+            is_image=len(self.shape) == 3,
+            has_cells=self.has_cells,
+            answers={"labels"} if release == "labels" else ANSWERS,
+            has_known_rows=self.sizes.known > 0,
+            has_spare_rows=self.sizes.spare > 0,
+        )
 
 
 class SuiteDescription(_Stored):
@@ -231,7 +255,3 @@ class Manifest(_Stored):
     audit_order: list[str] = []
     """The labels of merged audits, in the order in which they were given."""
     limit: StoredLimit | None = None
-
-    @property
-    def is_audit(self) -> bool:
-        return all(experiment.split.boundary == "given" for experiment in self.suite.experiments)

@@ -3,8 +3,9 @@
 Each step brings one format to the next. Format 2 only added to format 1, so both take the same step.
 """
 
+import copy
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,9 @@ Json = dict[str, Any]
 
 _CELL = ["dataset", "defense", "attack", "seed"]
 _UNCHECKED_REFERENCES = "the release that made this audit did not check its references"
+_NOT_TESTED_IN_TEXTS = (
+    "The base model's own training data was not audited, and no text was drawn out by prompting."
+)
 _QUOTED_ERROR = re.compile(r"(?<=a clone of the model failed) \(.*\)(?=; pass train=)")
 """The older formats kept the message of a user's model, which may quote a record."""
 _NUMBER = r"-?[\d.]+(?:e[-+]\d+)?"
@@ -44,7 +48,27 @@ def upgraded(stored: StoredRun) -> StoredRun:
             stored.scores,
             rows_in_format_3(stored.rows),
         )
+    if stored.manifest["format"] < 4:
+        stored = replace(stored, manifest=manifest_in_format_4(stored.manifest))
     return stored
+
+
+def manifest_in_format_4(stored: Json) -> Json:
+    """Format 4 states what format 3 left to be read from a flag, a name or a sentence."""
+    manifest: Json = copy.deepcopy(stored) | {"format": 4}
+    for experiment in manifest["suite"]["experiments"]:
+        data = manifest["data"][experiment["name"]]
+        reading = data.get("reading", {}).items()
+        data["remarks"] = [
+            f"{name}: {told}." for name, told in reading if re.search("^left out|dropped", told)
+        ]
+        if experiment.get("on_canaries"):
+            experiment["canaries_beside"] = experiment["name"].removesuffix(" (canaries)")
+        for entry in filter(lambda entry: entry.get("audit"), experiment["defenses"]):
+            entry["model_name"] = ""
+            if data.get("is_text"):
+                entry["audit"] |= {"outdoes_the_blind_check": True, "not_tested": [_NOT_TESTED_IN_TEXTS]}
+    return manifest
 
 
 def quotes_an_error(results_text: str) -> bool:

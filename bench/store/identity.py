@@ -17,8 +17,8 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from bench.api import Plugin, Settings
-from bench.protocol.seeds import digest
 from bench.registry import Registry, kind_of, with_inner
+from bench.seeds import digest
 from bench.store.sources import class_digest
 
 _CLOCK_TICK_NS = 2 * 10**9  # the coarsest file times in use

@@ -19,7 +19,7 @@ from types import ModuleType
 
 from bench._imports import WATCHING_SINCE_NS, ImportRecord, Stamp, record_import, records_of
 from bench.api import InputError
-from bench.protocol.seeds import digest
+from bench.seeds import digest
 
 _NS_PER_SECOND = 10**9
 

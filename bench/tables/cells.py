@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from bench.api import Array
+from bench.api.schema import ColumnKind
 
 MISSING = ("?", "NA", "N/A", "NaN", "null", "#N/A")
 """What stands for a missing value by default, besides an empty cell."""
@@ -92,6 +93,17 @@ class Levels:
         """An error that quotes a level and names the first row that has it."""
         first_row = int(np.argmax(self.codes == level))
         return ColumnError(f"holds {self.spelled[level][:40]!r}, {cause}", first_row, setting)
+
+
+def declared_kind(column: "pd.Series[Any]") -> ColumnKind | None:
+    """The kind that a column's type states, without reading a cell. None for strings and other objects."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return "category"
+    if pd.api.types.is_bool_dtype(column.dtype):
+        return "boolean"
+    if pd.api.types.is_numeric_dtype(column.dtype):
+        return "number"
+    return "date" if pd.api.types.is_datetime64_any_dtype(column.dtype) else None
 
 
 def are_booleans(levels: Levels) -> bool:

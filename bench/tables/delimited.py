@@ -14,13 +14,11 @@ from bench.api import InputError
 from bench.tables.cells import TEXT, plain
 from bench.tables.header import LINES_SEARCHED, NUMBER, FirstLines, Start
 from bench.tables.sheet import Cells
-from bench.tables.source import MAX_BYTES, Source
+from bench.tables.source import Source
 
 _SEPARATORS = "\t;|, "  # a comma may also be a decimal mark, and a space part of a value
 _NO_SEPARATOR = "\x1f"  # for a single column, whose commas are part of its values
 _FENCE = "```"  # below a table that was copied from a chat
-
-csv.field_size_limit(MAX_BYTES)
 
 
 @dataclass(frozen=True)

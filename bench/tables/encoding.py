@@ -1,19 +1,20 @@
 """Choosing how each column of a table is encoded, and making the features."""
 
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
+from pydantic import TypeAdapter
 
-from bench.api import MAX_DATA_BYTES, Array, InputError
+from bench.api import MAX_DATA_BYTES, Array, Column, InputError, Schema
 from bench.tables import cells, dates
 from bench.tables.cells import ColumnError, Levels, Notation, plain
 from bench.tables.numbers import as_numbers
-from bench.tables.text import Words, share_cut_short, text_features, text_width
+from bench.tables.text import VECTOR_LENGTH, Words, share_cut_short, text_features, text_width
 
 MOST_LEVELS = 100
 _FEW_LEVELS = 20
@@ -21,6 +22,8 @@ READERS = {"number": as_numbers, "boolean": cells.as_booleans, "date": dates.as_
 _NUMBER_LIKE = re.compile(r"[$€£]? ?[-+\u2212]?[\d.,' ]+(e[-+]?\d+)? ?[%€]?")
 _VERSION = re.compile(r"(?!\d{1,3}(\.\d{3})+$)\d+(\.\d+){2,}")
 _ADVICE = "Mend it, name it under `missing`, or list the column under `categories`, `text` or `ignore`"
+
+Kind = Literal["number", "boolean", "date", "category", "text", "left-out"]
 
 Describe = Callable[[str, ColumnError], str]
 """A column's fault as a message."""
@@ -31,8 +34,7 @@ class ColumnEncoding:
     """How one column becomes features. Saved defenses store these fields by name."""
 
     name: str
-    kind: str
-    """`number`, `boolean`, `date`, `category`, `text`, or why it is left out."""
+    kind: Kind
     levels: list[str] = field(default_factory=list)
     """A category's levels. The empty one is for missing cells."""
     fill: float = 0
@@ -49,12 +51,15 @@ class ColumnEncoding:
     """Its feature is its distance from `centre`, in units of `spread`."""
     first_year: int | None = None
     """As in `Notation`."""
+    left_out_because: str = ""
 
     def read(self, values: "pd.Series[Any]", notation: Notation) -> Array:
         """A number for each cell of a column whose kind is among `READERS`, or NaN if it is missing."""
         return READERS[self.kind](values, replace(notation, dates=self.dates, first_year=self.first_year))
 
     def __str__(self) -> str:
+        if self.kind == "left-out":
+            return f"left out, {self.left_out_because}"
         if self.kind == "category":
             return f"category of {len(self.levels)}"
         return f"{self.kind}, with missing values filled and marked" if self.marks_missing else self.kind
@@ -97,12 +102,12 @@ class Encoding:
         for name in frame.columns:
             try:
                 if name in text:
-                    kind = "text"
+                    column = ColumnEncoding(name, "text")
                 elif name in categories:
-                    kind = "category"
+                    column = ColumnEncoding(name, "category")
                 else:
-                    kind = _kind_of(frame[name], notation, may_be_text)
-                columns.append(_fit_column(name, frame[name], notation, kind, public))
+                    column = _with_its_kind(name, frame[name], notation, may_be_text)
+                columns.append(_fitted_column(column, frame[name], notation, public))
             except ColumnError as error:
                 faults.append(describe(name, error))
         if faults:
@@ -111,12 +116,26 @@ class Encoding:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Encoding":
-        columns = [ColumnEncoding(**column) for column in stored["columns"]]
-        notation = Notation(**stored["notation"])
-        is_scaled = stored.get("is_scaled", False)
-        return cls(columns, notation, stored["encoder"], is_scaled, words=stored.get("words", "spaced"))
+        """Read what `as_json` gave, in this release or an earlier one.
+
+        Parameters
+        ----------
+        stored
+            The JSON value.
+
+        Returns
+        -------
+        Encoding
+            It makes the features that it made then.
+        """
+        columns = [dict(column) for column in stored["columns"]]
+        for column in columns:
+            if column["kind"] not in get_args(Kind):  # up to format 3, it was the reason for leaving one out
+                column |= {"kind": "left-out", "left_out_because": column["kind"].removeprefix("left out, ")}
+        return TypeAdapter(cls).validate_python({"words": "spaced"} | stored | {"columns": columns})
 
     def as_json(self) -> dict[str, Any]:
+        """Give all of it but its `device`, as a JSON value."""
         return {name: value for name, value in asdict(self).items() if name != "device"}
 
     @property
@@ -125,6 +144,26 @@ class Encoding:
 
     def feature_names(self) -> list[str]:
         return [name for column in self.columns for name in self._names(column)]
+
+    def schema(self) -> Schema:
+        """Say what the features stand for, for `Data.schema`.
+
+        Returns
+        -------
+        Schema
+            It has a column for each one that is not left out, and can encode changed cells.
+        """
+        columns = []
+        start = 0
+        for column in self.columns:
+            stop = start + len(self._names(column))
+            if column.kind == "text" and self.encoder:
+                columns.append(Column(column.name, "embedding", start, stop))
+            elif column.kind != "left-out":
+                length = VECTOR_LENGTH if column.kind == "text" else None
+                columns.append(Column(column.name, column.kind, start, stop, length))
+            start = stop
+        return EncodedSchema(self, columns)
 
     def _names(self, column: ColumnEncoding) -> list[str]:
         if column.kind == "text":
@@ -141,15 +180,12 @@ class Encoding:
         width = len(self.feature_names())
         if not width:
             raise InputError("no column is left as a feature; list a column of free text under `text`")
-        if len(frame) * width * 4 > MAX_DATA_BYTES:
-            raise InputError(
-                f"{len(frame):,} rows of {width:,} features are past the limit of {MAX_DATA_BYTES >> 30} GB"
-            )
+        check_size(len(frame), width)
         x = np.empty((len(frame), width), dtype=np.float32, order="F")
         start = 0
         for column in self.columns:
             try:
-                for block in self._blocks(column, frame[column.name], folder):
+                for block in self._blocks(column, frame, folder):
                     x[:, start : start + block.shape[1]] = block
                     start += block.shape[1]
             except ColumnError as error:
@@ -170,20 +206,20 @@ class Encoding:
         texts = [str(cell) for cell in values.astype(object).fillna("")]
         return [text.strip() if self.encoder else plain(text) for text in texts]
 
-    def _blocks(
-        self, column: ColumnEncoding, values: "pd.Series[Any]", folder: Path | None
-    ) -> Iterator[Array]:
+    def _blocks(self, column: ColumnEncoding, frame: pd.DataFrame, folder: Path | None) -> Iterator[Array]:
         """One column's features, as arrays of shape [rows, some features]."""
         if column.kind == "text":
-            yield text_features(self._texts(values), self.encoder, folder, self.device, self.words)
+            yield text_features(
+                self._texts(frame[column.name]), self.encoder, folder, self.device, self.words
+            )
         elif column.kind == "category":
-            levels = Levels.of(values, self.notation)
+            levels = Levels.of(frame[column.name], self.notation)
             feature_of = {name: index for index, name in enumerate(column.levels)}
             # A missing cell's code is -1, which picks the empty name at the end.
             level_features = np.array([feature_of.get(name, -1) for name in (*levels.names, "")])
             yield level_features[levels.codes, None] == np.arange(len(feature_of))
         elif column.kind in READERS:
-            numbers = column.read(values, self.notation)[:, None]
+            numbers = column.read(frame[column.name], self.notation)[:, None]
             filled = np.where(np.isnan(numbers), column.fill, numbers)
             if column.low is not None:
                 filled = (filled.clip(column.low, column.high) - column.centre) / column.spread
@@ -192,9 +228,34 @@ class Encoding:
                 yield np.isnan(numbers)
 
 
-def _fit_column(
-    name: str, column: "pd.Series[Any]", notation: Notation, kind: str, public: Array | slice
+class EncodedSchema(Schema):
+    """The schema of a table whose model takes the features of an `Encoding`."""
+
+    has_cells = True
+
+    def __init__(self, encoding: Encoding, columns: Sequence[Column]) -> None:
+        super().__init__(columns)
+        self.encoding = encoding
+
+    def cells(self, rows: pd.DataFrame) -> pd.DataFrame:
+        return rows[[column.name for column in self.columns]].reset_index(drop=True)
+
+    def encode(self, cells: pd.DataFrame) -> Array:
+        return self.encoding.features(cells, lambda name, error: f"the query's column {name!r} {error}")
+
+
+def check_size(rows: int, features: int) -> None:
+    if rows * features * 4 > MAX_DATA_BYTES:
+        raise InputError(
+            f"{rows:,} rows of {features:,} features are past the limit of {MAX_DATA_BYTES >> 30} GB; "
+            "use a sample"
+        )
+
+
+def _fitted_column(
+    unfitted: ColumnEncoding, column: "pd.Series[Any]", notation: Notation, public: Array | slice
 ) -> ColumnEncoding:
+    kind = unfitted.kind
     if kind == "category":
         levels = Levels.of(column.iloc[public], notation)
         counts = dict(zip(levels.names, levels.counts, strict=True)) | {"": (levels.codes < 0).sum()}
@@ -202,9 +263,9 @@ def _fit_column(
         common.sort(key=lambda level: (-counts[level], level))
         if len(common) > _FEW_LEVELS:  # a level of one row among many would be that row's name
             common = [level for level in common if counts[level] > 1]
-        return ColumnEncoding(name, kind, sorted(common[:MOST_LEVELS]))
+        return replace(unfitted, levels=sorted(common[:MOST_LEVELS]))
     if kind not in READERS:
-        return ColumnEncoding(name, kind)
+        return unfitted
     if kind == "date" and not pd.api.types.is_datetime64_any_dtype(column):
         levels = Levels.of(column, notation)
         notation = replace(
@@ -217,9 +278,8 @@ def _fit_column(
     is_missing = np.isnan(values)
     sample = values[~is_missing][:: 1 + len(values) // 100_000]
     fill = float(np.median(sample)) if len(sample) else 0
-    return ColumnEncoding(
-        name,
-        kind,
+    return replace(
+        unfitted,
         fill=fill,
         marks_missing=bool(is_missing.any()),
         dates=notation.dates,
@@ -227,37 +287,38 @@ def _fit_column(
     )
 
 
-def _kind_of(column: "pd.Series[Any]", notation: Notation, may_be_text: bool) -> str:
-    """A column's kind as its values show it, or why it is left out."""
+def _with_its_kind(
+    name: str, column: "pd.Series[Any]", notation: Notation, may_be_text: bool
+) -> ColumnEncoding:
+    """The kind that its type states, or else the one that its cells spell."""
     if column.isna().all():
-        return "left out, being empty"
-    if pd.api.types.is_bool_dtype(column):
-        return "boolean"
-    if pd.api.types.is_numeric_dtype(column):
-        return "number"
-    if pd.api.types.is_datetime64_any_dtype(column):
-        return "date"
+        return ColumnEncoding(name, "left-out", left_out_because="being empty")
+    declared = cells.declared_kind(column)
+    if declared in ("boolean", "number", "date"):
+        return ColumnEncoding(name, declared)
     levels = Levels.of(column, notation)
-    counts = levels.counts
-    if not isinstance(column.dtype, pd.CategoricalDtype):
+    if declared is None:
         if cells.are_booleans(levels):
-            return "boolean"
+            return ColumnEncoding(name, "boolean")
         if dates.are_dates(levels):
-            return "date"
+            return ColumnEncoding(name, "date")
         if _are_meant_as_numbers(levels):
-            return "number"
-    if len(counts) > max(_FEW_LEVELS, counts.sum() / 2):
-        return "text" if may_be_text else "left out, being unique to most rows; list it under `text` or `id`"
-    return "category"
+            return ColumnEncoding(name, "number")
+    if len(levels.counts) <= max(_FEW_LEVELS, levels.counts.sum() / 2):
+        return ColumnEncoding(name, "category")
+    if may_be_text:
+        return ColumnEncoding(name, "text")
+    reason = "being unique to most rows; list it under `text` or `id`"
+    return ColumnEncoding(name, "left-out", left_out_because=reason)
 
 
 def _are_meant_as_numbers(levels: Levels) -> bool:
     """A typing slip or a unit among numbers is a fault to show. A word that recurs among few is a level."""
     counts = levels.counts
-    strays = np.array(
+    is_no_number = np.array(
         [not _NUMBER_LIKE.fullmatch(name) or bool(_VERSION.fullmatch(name)) for name in levels.names]
     )
-    is_level = len(counts) <= _FEW_LEVELS and strays.any() and counts[strays].min() >= 5
-    are_rare = counts[strays].sum() <= max(1, 0.1 * counts.sum())
-    are_few = strays.sum() <= 3 and (~strays).sum() > _FEW_LEVELS  # such as "unknown" among ages
-    return bool((are_rare or are_few) and not strays.all() and not is_level)
+    is_level = len(counts) <= _FEW_LEVELS and is_no_number.any() and counts[is_no_number].min() >= 5
+    are_rare = counts[is_no_number].sum() <= max(1, 0.1 * counts.sum())
+    are_few = is_no_number.sum() <= 3 and (~is_no_number).sum() > _FEW_LEVELS  # such as "unknown" among ages
+    return bool((are_rare or are_few) and not is_no_number.all() and not is_level)

@@ -3,7 +3,7 @@
 import sys
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 import pandas as pd
@@ -28,6 +28,11 @@ def column_names(x: Any) -> list[str] | None:
     """The names of x's columns. None for an array, and for a DataFrame whose columns are only numbered."""
     names = list(getattr(x, "columns", ()))
     return names if names and all(isinstance(name, str) for name in names) else None
+
+
+def are_cells(queries: Any) -> TypeGuard[pd.DataFrame]:
+    """Whether an attack's queries are named cells, and not features."""
+    return isinstance(queries, pd.DataFrame) and column_names(queries) is not None
 
 
 def in_order(x: Any, wanted: Sequence[str] | None, where: str) -> Any:
@@ -85,3 +90,16 @@ def owner_names(owners: Any) -> "pd.Series[str]":
     whole = [int(each) if isinstance(each, float) and each.is_integer() else each for each in values]
     names = pd.Series(whole, dtype=object).astype("string").str.strip().fillna("")
     return names.mask(names == "", "(row " + pd.Series(names.index + 1).astype(str) + ")")
+
+
+def storable(frame: pd.DataFrame) -> pd.DataFrame:
+    """With only the types that Parquet can hold."""
+
+    def converted(column: "pd.Series[Any]") -> "pd.Series[Any]":
+        if isinstance(column.dtype, pd.SparseDtype):
+            column = pd.Series(column.to_numpy(), column.index)
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            return column.astype("string").astype("category")
+        return column.astype("string") if column.dtype.name in ("object", "interval") else column
+
+    return frame.apply(converted)

@@ -101,7 +101,11 @@ def _read_cells(source: Source, notation: Notation) -> Cells:
         raise InputError(
             f"{path}: a {suffix} file is not read; save the table as CSV, Parquet or JSON Lines (.jsonl)"
         )
-    return Delimited(source).read()
+    usual_limit = csv.field_size_limit(MAX_BYTES)  # it holds for the whole process
+    try:
+        return Delimited(source).read()
+    finally:
+        csv.field_size_limit(usual_limit)
 
 
 def _with_its_decimal_mark(sheet: Sheet, as_typed: Collection[str]) -> Sheet:

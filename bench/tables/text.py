@@ -13,9 +13,9 @@ from pydantic import BaseModel
 
 from bench.api import Array, InputError
 
-_HASHED_FEATURES = 1024
+HASHED_WORDS = 1024
 _MADE_UP_TEXT = "On 3 May, Zoë's blue card was declined twice; why?"
-_VECTOR_LENGTH = 6  # at length 1, a linear model with its default penalty learns little
+VECTOR_LENGTH = 6  # at length 1, a linear model with its default penalty learns little
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 
 Words = Literal["any-script", "spaced"]
@@ -23,7 +23,7 @@ Words = Literal["any-script", "spaced"]
 
 
 def text_width(encoder: str | None, device: str | None = None) -> int:
-    return _HASHED_FEATURES if encoder is None else text_features([""], encoder, device=device).shape[1]
+    return HASHED_WORDS if encoder is None else text_features([""], encoder, device=device).shape[1]
 
 
 def text_features(
@@ -42,12 +42,12 @@ def text_features(
 
         hasher = HashingVectorizer(
             analyzer=_words_of_any_script if words == "any-script" else "word",
-            n_features=_HASHED_FEATURES,
+            n_features=HASHED_WORDS,
             binary=True,
             alternate_sign=False,
             dtype=np.float32,
         )
-        return np.asarray(hasher.transform(texts).toarray() * _VECTOR_LENGTH)
+        return np.asarray(hasher.transform(texts).toarray() * VECTOR_LENGTH)
     if folder is None:
         return _embedded(texts, encoder, device)
     # The probe ties the file to the encoder's weights, whatever their name.
@@ -100,7 +100,7 @@ class EncoderRecord(BaseModel, frozen=True):
     def matches(self, other: "EncoderRecord") -> bool:
         if self.digest != other.digest or len(self.embedding) != len(other.embedding):
             return False
-        return bool(np.linalg.norm(np.subtract(self.embedding, other.embedding)) < 0.02 * _VECTOR_LENGTH)
+        return bool(np.linalg.norm(np.subtract(self.embedding, other.embedding)) < 0.02 * VECTOR_LENGTH)
 
 
 def _embedded(texts: list[str], encoder: str, device: str | None) -> Array:
@@ -108,7 +108,7 @@ def _embedded(texts: list[str], encoder: str, device: str | None) -> Array:
     found = _encoder(encoder, device).encode(
         list(distinct), normalize_embeddings=True, show_progress_bar=False
     )
-    return np.asarray(found[[distinct[text] for text in texts]] * _VECTOR_LENGTH, dtype=np.float32)
+    return np.asarray(found[[distinct[text] for text in texts]] * VECTOR_LENGTH, dtype=np.float32)
 
 
 @cache

@@ -11,7 +11,7 @@ import numpy as np
 from bench import metrics
 from bench.api import NotApplicable, State
 from bench.engine.plugin_checks import check_needs
-from bench.engine.worker import seed_globals
+from bench.process import seeded
 from bench.protocol.target import ContractError
 from bench.registry import kind_of, with_inner
 from bench.store.cache import Cache
@@ -35,8 +35,8 @@ class Trial:
     data_dir: Path
 
     def run(self, *, images: bool = True, spare: bool = True) -> Result:
-        seed_globals("check")
-        return EXERCISES[kind_of(self.plugin)](self.plugin, self.cache, self.data_dir, images, spare)
+        with seeded(0):
+            return EXERCISES[kind_of(self.plugin)](self.plugin, self.cache, self.data_dir, images, spare)
 
     @cached_property
     def first(self) -> Result:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -25,11 +25,12 @@ from bench.api import (
     Target,
 )
 from bench.engine.defender import Defender
-from bench.engine.worker import seed_globals
-from bench.protocol.attack import TrainedReference, run_attack
-from bench.protocol.needs import Setting
+from bench.process import seeded
+from bench.protocol.attack import run_attack
+from bench.protocol.needs import ThreatModel
 from bench.protocol.pool import Pool
 from bench.protocol.split import Split
+from bench.protocol.subject import Subject, TrainedReference
 from bench.protocol.target import ContractError, Deployed
 from bench.store.cache import Cache
 from bench.testing.world import Dense, MadeUpLanguageModel, NearestMean, OneNetwork, made_up
@@ -39,7 +40,7 @@ from bench.training.hardware import Hardware
 _SHARDS = 3
 _REFERENCES = 4
 _QUERIES = 48
-_BAREST = Setting(answers={"labels"}, has_known_rows=False, has_spare_rows=False)
+_BAREST = ThreatModel(answers={"labels"}, has_known_rows=False, has_spare_rows=False)
 
 
 @dataclass(eq=False)
@@ -51,7 +52,7 @@ class Result:
     state: State = field(default_factory=dict)
     ask: Callable[[State], Array] = lambda state: np.arange(0)
     model: Model = field(default_factory=Dense)
-    spec: Spec = field(default_factory=lambda: made_up(images=True).spec)
+    spec: Spec = field(default_factory=lambda: made_up(images=True).records.spec)
     reports_epsilon: bool = False
 
 
@@ -77,18 +78,19 @@ class _Watch:
 def _context(
     split: Split, model: Model, recipe: Recipe, cache: Cache, spare: bool, watch: _Watch
 ) -> Defender:
-    rows = watch.rows("ctx.rows", split.samples(split.train))
-    others = watch.rows("ctx.spare", split.samples(split.spare if spare else split.spare[:0]))
+    rows = watch.rows("ctx.rows", split.records.samples(split.train))
+    others = watch.rows("ctx.spare", split.records.samples(split.spare if spare else split.spare[:0]))
     calibration = split.training_positions(split.calibration)
-    return Defender(split.spec, rows, calibration, others, recipe, model, Hardware(), cache, (0,))
+    return Defender(split.records.spec, rows, calibration, others, recipe, model, Hardware(), cache, (0,))
 
 
 def _attack(plugin: Attack, cache: Cache, data_dir: Path, images: bool, spare: bool) -> Result:
-    split = made_up(images=images)
+    images = images and "cells" not in plugin.required()
+    split = made_up(images=images, with_cells="cells" in {*plugin.required(), *plugin.may_use})
     watch = _Watch()
 
     class Watched(Attack):
-        needs = (Setting() if spare else _BAREST).granted(plugin)
+        needs = (ThreatModel(has_cells=not images) if spare else _BAREST).granted(plugin)
 
         def score(self, target: Target, candidates: Samples, ctx: AttackContext) -> Array:
             if "known" in self.needs:
@@ -99,19 +101,18 @@ def _attack(plugin: Attack, cache: Cache, data_dir: Path, images: bool, spare: b
 
     trainer = _context(split, Dense(), Recipe(epochs=3), cache, True, watch)
 
-    def fitted(rows: Samples) -> Target:
+    def fitted(rows: Samples) -> Subject:
         if "tokens" in Watched.needs:
-            return cast(Target, MadeUpLanguageModel())
+            return MadeUpLanguageModel()
         if "weights" in Watched.needs:
-            return Deployed(OneNetwork(), {"network": trainer.train(rows)}, split.spec)
-        return NearestMean.of(rows, split.spec)
+            return Deployed(OneNetwork(), {"network": trainer.train(rows)}, split.records.spec)
+        return NearestMean.of(rows, split.records.spec)
 
     # The target ignores its training rows; the references do learn theirs.
     training_sets = [split.reference(0, index).train for index in range(_REFERENCES)]
-    references = [TrainedReference(fitted(split.samples(train)), train) for train in training_sets]
-    stranger = fitted(split.samples(split.spare))
-    rng = np.random.default_rng(0)
-    scores = run_attack(Watched(subset=plugin.subset), stranger, split, rng, references, trainer=trainer)
+    references = [TrainedReference(fitted(split.records.samples(train)), train) for train in training_sets]
+    stranger = fitted(split.records.samples(split.spare))
+    scores = run_attack(Watched(subset=plugin.subset), stranger, split, references, own_training=trainer)
     return Result(scores.score, watch.changed(), scores.member)
 
 
@@ -120,20 +121,20 @@ def _defense(plugin: Defense, cache: Cache, data_dir: Path, images: bool, spare:
     watch = _Watch()
     ctx = _context(split, Dense(), Recipe(epochs=3), cache, spare, watch)
     state = ctx.fit(plugin)
-    x = split.x[split.candidates[:_QUERIES]]
+    x = split.records.x[split.candidates[:_QUERIES]]
 
+    @seeded(1)
     def ask(state: State) -> Array:
-        seed_globals("ask")
-        return Deployed(plugin, state, split.spec).probs(x)
+        return Deployed(plugin, state, split.records.spec).probs(x)
 
     probs = ask(state)
-    seed_globals("ask")
-    labels = Deployed(plugin, state, split.spec).labels(x)
+    with seeded(1):
+        labels = Deployed(plugin, state, split.records.spec).labels(x)
     if (probs[np.arange(len(x)), labels] < probs.max(axis=1)).any():
         raise ContractError("labels must give the class that probs ranks first; leave it out to get that")
     if not isinstance(plugin.released_network(state), Network | None):
         raise ContractError("released_network must return a network from ctx.train, or None")
-    Deployed(plugin, state, split.spec).probs(x[:1])
+    Deployed(plugin, state, split.records.spec).probs(x[:1])
     plugin.probs(state, watch.array("x", x.copy()))
     return Result(probs, watch.changed(), state=state, ask=ask, reports_epsilon="epsilon" in ctx.facts)
 
@@ -143,14 +144,14 @@ def _oracle(plugin: Oracle, cache: Cache, data_dir: Path, images: bool, spare: b
     watch = _Watch()
     ctx = _context(split, Dense(), Recipe(epochs=3), cache, spare, watch)
     homes = np.arange(len(ctx.rows))[:, None] % _SHARDS == np.arange(_SHARDS)
-    models = [NearestMean.of(ctx.rows[own], split.spec) for own in homes.T]
+    models = [NearestMean.of(ctx.rows[own], split.records.spec) for own in homes.T]
 
     def shard_probs(x: Array) -> Array:
         return np.stack([model.probs(x) for model in models], axis=1)
 
+    @seeded(1)
     def ask(state: State, count: int = _QUERIES) -> Array:
-        seed_globals("ask")
-        queries = Queries(watch.array("queries.x", split.x[split.candidates[:count]]), shard_probs)
+        queries = Queries(watch.array("queries.x", split.records.x[split.candidates[:count]]), shard_probs)
         watch.array("queries.probs", queries.probs)
         mask = np.asarray(plugin.exclude(state, queries))
         if mask.dtype != bool or mask.shape != (count, _SHARDS):
@@ -171,11 +172,11 @@ def _oracle(plugin: Oracle, cache: Cache, data_dir: Path, images: bool, spare: b
 def _model(plugin: Model, cache: Cache, data_dir: Path, images: bool, spare: bool) -> Result:
     split = made_up(images=images)
     watch = _Watch()
-    rows = watch.rows("its input", split.samples(split.train[:16]))
+    rows = watch.rows("its input", split.records.samples(split.train[:16]))
     recipe = Recipe(epochs=1, lr=0.01)
-    network = Defender(split.spec, rows, rows.y[:0], rows, recipe, plugin, Hardware(), cache, (0,)).train(
-        rows
-    )
+    network = Defender(
+        split.records.spec, rows, rows.y[:0], rows, recipe, plugin, Hardware(), cache, (0,)
+    ).train(rows)
     cache.clear()  # so that a second run trains again
     return Result(network.probs(rows.x), watch.changed())
 

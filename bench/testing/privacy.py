@@ -8,11 +8,11 @@ from torch import Tensor, nn
 from bench.api import Array, Defense, Model, NotApplicable, Recipe, Samples, Spec
 from bench.claims.check import CLAIM_EXCEEDED, INCONCLUSIVE, Claim, Effort, Mechanism, check_claim
 from bench.claims.trials import Trials, made_up_rows
-from bench.engine.single_fit import FitResult, fit_alone
-from bench.engine.worker import seed_globals
-from bench.protocol.seeds import stream
+from bench.engine.defender import DefenseTrainer
+from bench.process import seeded
 from bench.protocol.split import Split
 from bench.protocol.target import ContractError, Deployed
+from bench.seeds import derived_seed, stream
 from bench.training.hardware import Hardware
 
 _SPEC = Spec((256,), 50)
@@ -41,14 +41,14 @@ def check_reported_epsilon(defense: Defense, *, needs_images: bool, needs_spare:
     def as_given(x: Array) -> Array:
         return spec.as_queries(128 + _PIXELS_IN_A_UNIT * x.reshape(-1, *spec.shape)) if needs_images else x
 
-    def fit(rows: Samples, seed: int) -> FitResult:
-        seed_globals("check of ε", seed)
+    def fit(rows: Samples, seed: int) -> Deployed:
         spare = (
             made_up_rows(_SPEC.shape[0], spec.classes, 16, stream(seed, "spare")) if needs_spare else rows[:0]
         )
         rows, spare = (replace(part, x=as_given(part.x)) for part in (rows, spare))
-        split = Split.for_fitting(rows, spare, spec.classes, stream(seed, "calibration"))
-        return fit_alone(defense, Linear(), _RECIPE, split, Hardware(), seed)
+        split = Split.for_fitting(rows, spare, spec.classes, seed)
+        with seeded(derived_seed("check of ε", seed)):
+            return DefenseTrainer(defense, Linear(), _RECIPE, Hardware()).train(split, seed)
 
     reports = []
 
@@ -57,7 +57,7 @@ def check_reported_epsilon(defense: Defense, *, needs_images: bool, needs_spare:
         if "epsilon" not in fitted.facts:
             raise NotApplicable("it reports no ε on the check's rows")
         reports.append(fitted.facts)
-        return np.log(Deployed(defense, fitted.state, spec).probs(as_given(queries)) + 1e-300)
+        return np.log(fitted.probs(as_given(queries)) + 1e-300)
 
     trials = Trials(train_and_ask, _SPEC.shape[0], spec.classes, seed=0)
     trials.run("first", 1)

@@ -4,15 +4,31 @@ import math
 from functools import cache
 
 import numpy as np
+import pandas as pd
 from scipy.special import softmax
 from torch import nn
 
-from bench.api import Array, Data, Defense, DefenseContext, Model, Samples, ScoredText, Spec, State, Tokens
+from bench.api import (
+    Array,
+    Data,
+    Defense,
+    DefenseContext,
+    Model,
+    Rows,
+    Samples,
+    ScoredText,
+    Spec,
+    State,
+    Tokens,
+)
 from bench.api.sizes import SplitSizes
 from bench.protocol.drawing import draw
 from bench.protocol.pool import Pool
 from bench.protocol.split import Split
+from bench.protocol.subject import Subject
 from bench.protocol.target import Deployed
+from bench.tables import Encoding, Notation
+from bench.tables.frames import describe_fault, encoded
 from bench.training import Network
 
 CLASSES = 4
@@ -20,7 +36,7 @@ _SIZES = SplitSizes(train=400, calibration=100, spare=200, validation=0, known=1
 
 
 @cache
-def made_up(*, images: bool) -> Split:
+def made_up(*, images: bool, with_cells: bool = False) -> Split:
     """Noisy copies of one pattern for each class: 16×16 colour images, or a table of 24 columns."""
     rng = np.random.default_rng(0)
     shape = (16, 16, 3) if images else (24,)
@@ -28,7 +44,13 @@ def made_up(*, images: bool) -> Split:
     patterns = rng.normal(size=(CLASSES, *shape)) * 2 / math.sqrt(math.prod(shape))
     x = patterns[y] + rng.normal(size=(len(y), *shape))
     x = (128 + 40 * x).clip(0, 255).astype(np.uint8) if images else x.astype(np.float32)
-    return draw(Pool.of(Data(Samples(x, y))), _SIZES, seed=0)
+    data = Data(Samples(x, y))
+    if with_cells and not images:
+        words = [" ".join(f"word{number}" for number in row) for row in rng.integers(50, size=(len(y), 5))]
+        cells = pd.DataFrame(x).add_prefix("x").assign(town=rng.choice(["Lima", "Oslo"], len(y)), text=words)
+        encoding = Encoding.fit(cells, Notation(), describe_fault, text=["text"])
+        data = Data(Samples(encoded(cells, encoding, "x"), y), schema=encoding.schema(), cells=cells)
+    return draw(Pool.of(data), _SIZES, seed=0)
 
 
 class Dense(Model):
@@ -66,10 +88,10 @@ class OneNetwork(Defense):
         return network
 
 
-class MadeUpLanguageModel:
+class MadeUpLanguageModel(Subject):
     """Its tokens are drawn at random from each row's values, so they tell nothing of who is a member."""
 
-    def signal(self, rows: Samples) -> Array:
+    def signal(self, rows: Samples, changed: "Rows | None" = None) -> Array:
         return np.array([text.target.log_probs.mean() for text in self.texts(rows, "answers")])
 
     def texts(self, rows: Samples, turns: str) -> list[ScoredText]:

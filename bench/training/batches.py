@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from bench.api import Spec
-from bench.training.hardware import seeded
+from bench.process import seeded
 from bench.training.layers import as_inputs
 
 # The most values in any one of a batch's activations. A ResNet holds three or four such tensors at once.

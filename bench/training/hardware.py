@@ -1,12 +1,10 @@
 """The device, and the precision that training uses on it."""
 
-import random
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import torch
 
 from bench.api import InputError
@@ -40,25 +38,6 @@ class Hardware:
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device_type, torch.bfloat16, enabled=self.precision == "bfloat16")
-
-
-@contextmanager
-def seeded(seed: int, device: str) -> Iterator[None]:
-    """Seed the global random generators inside the block, and restore them after it.
-
-    Only this device's generator is touched: reading another's state would initialise CUDA.
-    """
-    gpus = [torch.device(device)] if device.startswith("cuda") else []
-    with torch.random.fork_rng(devices=gpus), ExitStack() as stack:
-        stack.callback(random.setstate, random.getstate())
-        stack.callback(np.random.set_state, np.random.get_state())
-        random.seed(seed)
-        np.random.seed(seed % 2**32)
-        torch.default_generator.manual_seed(seed)
-        for gpu in gpus:
-            stack.enter_context(torch.cuda.device(gpu))
-            torch.cuda.manual_seed(seed)
-        yield
 
 
 @contextmanager

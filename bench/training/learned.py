@@ -6,7 +6,7 @@ from typing import cast
 import numpy as np
 
 from bench.api import Array, Learner, Model, Samples, Spec, State
-from bench.training.hardware import seeded
+from bench.process import seeded
 from bench.training.network import Network
 from bench.training.trunk import trunk_of
 

@@ -12,9 +12,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from bench.api import Array, Model, Recipe, Samples, Settings, Spec
+from bench.process import seeded
 from bench.training.augment import augment
 from bench.training.convolution import SmallMapConvolutions
-from bench.training.hardware import Hardware, exact, seeded
+from bench.training.hardware import Hardware, exact
 from bench.training.layers import Standardise, as_inputs, assemble, has_batch_norm, takes_tokens, to_device
 from bench.training.network import Network
 from bench.training.trunk import trunk_of

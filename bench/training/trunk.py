@@ -10,8 +10,9 @@ import torch
 from cachetools import LRUCache
 
 from bench.api import Array, InputError, Model, Spec
+from bench.process import seeded
 from bench.training.batches import rows_that_fit
-from bench.training.hardware import exact, seeded
+from bench.training.hardware import exact
 from bench.training.layers import as_inputs, for_inference, to_device
 
 _CACHE_BYTES = 2 << 30

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import astuple
+from dataclasses import astuple, dataclass
 from statistics import fmean
 
 import numpy as np
@@ -31,11 +31,27 @@ NAMES = (
 WEAK_ATTACKS = frozenset([NO_REFERENCES, UNLIKE_REFERENCES, NOT_PROBED])
 """Each of these says that the strongest attacks did not run, or not properly."""
 
+WHY_IT_HOLDS = {
+    NO_REFERENCES: "the strongest attacks did not run",
+    UNLIKE_REFERENCES: "the strongest attacks lacked sound references",
+    NOT_PROBED: "no attack probed its oracle",
+    NEAR_DUPLICATES: "near copies of members may hide a leak",
+    AT_BASELINE: "it may have been given the wrong inputs",
+    UNTESTED_GROUP: "a group could not be tested",
+}
+"""The cautions that can hold the gate, until the user waives them."""
+
 _MANY_COPIES = 0.1
 _TIMES_AS_MANY_AS_BY_CHANCE = 3
 _AUC_OF_A_PROBE_THAT_ESCAPED = 0.9
 _NEARLY_ONE_ANSWER = 0.02
 _LEAST_GAIN_IN_ERROR = 0.01
+
+
+@dataclass(frozen=True)
+class Caution:
+    sentence: str
+    holds_the_gate: bool
 
 
 def shift_of(dataset: DatasetResults) -> BlindCheck | None:
@@ -47,9 +63,12 @@ def shift_of(dataset: DatasetResults) -> BlindCheck | None:
     return mean if mean.z > SHIFTED_ABOVE_Z else None
 
 
-def is_explained_by(shift: BlindCheck, evidence: Evidence, *, is_text: bool) -> bool:
-    """A language model that was tuned to one source knows it far better than the blind check can."""
-    if is_text:
+def is_explained_by(shift: BlindCheck, evidence: Evidence, entry: DefenseEntry) -> bool:
+    """Whether a shift between the sides could explain this attack's figures.
+
+    It always could for a model that knows its members' source far better than the blind check can.
+    """
+    if entry.audit and entry.audit.outdoes_the_blind_check:
         return True
     return not (evidence.auc.low > shift.auc_high or evidence.tpr.low > shift.tpr_high)
 
@@ -58,8 +77,10 @@ def lacks_blind_check(dataset: DatasetResults) -> bool:
     return dataset.sides_are_given and not any(split.blind for split in dataset.data.splits.values())
 
 
-def cautions_of(dataset: DatasetResults, defense: str, evidence: Mapping[str, Evidence]) -> dict[str, str]:
-    """The sentence of each caution that applies to one row."""
+def cautions_of(
+    dataset: DatasetResults, defense: str, evidence: Mapping[str, Evidence]
+) -> dict[str, Caution]:
+    """Those that apply to one row, by name."""
     entry = dataset.defenses[defense]
     # An attack that gave every record one score has shown nothing, so it does not count as having run.
     ran = [dataset.attacks[attack] for attack, own in evidence.items() if not own.is_constant]
@@ -76,7 +97,9 @@ def cautions_of(dataset: DatasetResults, defense: str, evidence: Mapping[str, Ev
         UNLIKE_REFERENCES: _unlike_references(entry, ran),
         NOT_PROBED: _not_probed(entry, ran, evidence),
     }
-    return {name: sentence for name, sentence in sentences.items() if sentence}
+    # A suite gives a defense the right inputs, and the defense may rightly be no better than the baseline.
+    holding = WHY_IT_HOLDS.keys() - ({AT_BASELINE} if dataset.experiment.purpose == "comparison" else set())
+    return {name: Caution(sentence, name in holding) for name, sentence in sentences.items() if sentence}
 
 
 def _shifted(dataset: DatasetResults) -> str:
@@ -128,8 +151,9 @@ def _at_baseline(dataset: DatasetResults, defense: str) -> str:
     cells = dataset.cells(defense)
     accuracy = mean_of(cells, "test_accuracy")
     if math.isnan(accuracy):
-        error = mean_of(cells, "test_error")
-        return _error_at_baseline(error, mean_of(cells, "baseline_error"), is_text=dataset.data.is_text)
+        return _error_at_baseline(
+            mean_of(cells, "test_error"), mean_of(cells, "baseline_error"), dataset.defenses[defense]
+        )
     baseline = mean_of(cells, "baseline_accuracy")
     tested = _non_members_tested(dataset) * cells["seed"].nunique()
 
@@ -139,7 +163,7 @@ def _at_baseline(dataset: DatasetResults, defense: str) -> str:
     guess = 1 / dataset.data.classes
     is_at_baseline = accuracy <= baseline + 1e-12 or accuracy <= guess + luck_at(guess)
     sentence = "test accuracy is no better than always answering the commonest class"
-    if not dataset.is_audit:
+    if dataset.experiment.purpose == "comparison":
         return sentence if is_at_baseline else ""
     # A model that gets the wrong inputs gives nearly one answer, which may land just above the baseline.
     on_either_side = max(accuracy, mean_of(cells, "member_accuracy"))
@@ -151,12 +175,12 @@ def _at_baseline(dataset: DatasetResults, defense: str) -> str:
     return ""
 
 
-def _error_at_baseline(error: float, baseline: float, *, is_text: bool) -> str:
+def _error_at_baseline(error: float, baseline: float, entry: DefenseEntry) -> str:
     if math.isnan(baseline) or baseline - error > _LEAST_GAIN_IN_ERROR * abs(baseline):
         return ""
-    if is_text:
+    if entry.audit and entry.audit.base:
         return (
-            "its perplexity on non-members is no better than its base's. Either it overfits, or the texts "
+            f"its {entry.audit.error_measure} on non-members is no better than its base's. Either it overfits, or the texts "
             "are not in the form that it was trained on"
         )
     return (
@@ -167,8 +191,7 @@ def _error_at_baseline(error: float, baseline: float, *, is_text: bool) -> str:
 
 def _non_members_tested(dataset: DatasetResults) -> int:
     """How many lie behind one seed's test accuracy. Canaries take the count of their ordinary records."""
-    name = dataset.name.removesuffix(" (canaries)") if dataset.experiment.on_canaries else dataset.name
-    sizes = dataset.run.manifest.data[name].sizes
+    sizes = dataset.run.manifest.data[dataset.experiment.canaries_beside or dataset.name].sizes
     if dataset.experiment.split.evaluate == "validation":
         return min(sizes.validation, sizes.calibration)
     return sizes.non_members or sizes.candidates + sizes.known
@@ -199,10 +222,11 @@ def _claim_exceeded(dataset: DatasetResults, defense: str, evidence: Mapping[str
 
 def _no_references(dataset: DatasetResults, ran: list[AttackEntry]) -> str:
     with_references = [attack for attack in ran if "references" in attack.needs]
-    if any("base" in attack.needs for attack in ran):
+    needs = {need for attack in ran for need in attack.needs}
+    if "base" in needs:
         return ""
-    has_prompts = any("prompts" in attack.needs for attack in ran)  # references are compared only on answers
-    if dataset.data.is_text and (has_prompts or not with_references):
+    # References are compared only on a chat's answers, so its prompts need the base.
+    if "prompts" in needs or ("tokens" in needs and not with_references):
         return "no attack compared it with its base model, and such attacks usually find far more"
     if not with_references:
         return "no attack compared it with reference models, and such attacks usually find far more"

@@ -67,20 +67,20 @@ def gather_evidence(dataset: DatasetResults, defense: str, attacks: Sequence[str
     scored = dataset.cells(defense)
     scored = scored[(scored["status"] == "ok") & scored["attack"].isin(attacks)]
     cells = {str(attack): own for attack, own in scored.groupby("attack", sort=False)}
-    # Whether `confirm` runs depends on the first attacks' verdict. So it is a second look at the row, and
-    # each look gets half of the rate, even where the second is never taken.
-    second_look = [label for label, entry in dataset.attacks.items() if entry.confirms and label in attacks]
-    looks = [[attack for attack in attacks if attack not in second_look]]
-    if second_look:
-        looks.append(second_look)
+    # Whether `confirm` runs depends on the first attacks' verdict. So it is a second stage of testing, and
+    # each stage gets half of the rate, even where the second is never reached.
+    second_stage = [label for label, entry in dataset.attacks.items() if entry.confirms and label in attacks]
+    stages = [[attack for attack in attacks if attack not in second_stage]]
+    if second_stage:
+        stages.append(second_stage)
     evidence: dict[str, Evidence] = {}
-    for look in looks:
-        own_cells = {attack: own for attack, own in cells.items() if attack in look}
-        evidence |= _one_look(dataset, defense, own_cells, rate_fraction=1 / len(looks))
+    for stage in stages:
+        own_cells = {attack: own for attack, own in cells.items() if attack in stage}
+        evidence |= _one_stage(dataset, defense, own_cells, rate_fraction=1 / len(stages))
     return evidence
 
 
-def _one_look(
+def _one_stage(
     dataset: DatasetResults, defense: str, cells: Mapping[str, pd.DataFrame], rate_fraction: float
 ) -> dict[str, Evidence]:
     """These attacks together get `rate_fraction` of the row's false-alarm rate."""

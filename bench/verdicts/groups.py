@@ -95,6 +95,18 @@ class GroupExposure:
         return cls(*stored.max(skipna=False))
 
 
+def most_exposed_first(groups: Iterable[Group]) -> list[Group]:
+    """Of those that may be shown: by the members surely found beyond guessing, and then by the AUC."""
+
+    def exposure(group: Group) -> list[float]:
+        # The low ends count, or a few records would win by luck.
+        return [group.beats_chance, max(group.tpr.low, GATE_FPR), group.auc.mirrored().low]
+
+    return sorted(
+        (group for group in groups if group.has_both_sides and group.is_shown), key=exposure, reverse=True
+    )
+
+
 def tpr_for_the_gate(group: Group) -> float:
     """Under 100 non-members cannot place a threshold at 1% FPR, so the interval's upper end stands in."""
     return group.tpr.high if GATE_FPR * group.non_members < 1 else group.tpr.value

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from bench.results.dataset import DatasetResults
+from bench.results.manifest import Purpose
 from bench.results.run import Run
 from bench.verdicts import ranking
 from bench.verdicts.evidence import Evidence
@@ -50,6 +51,9 @@ class JudgedRun:
     @cached_property
     def datasets(self) -> list[JudgedDataset]:
         return JudgedDataset.all_of(self.run)
+
+    def with_purpose(self, purpose: Purpose) -> list[JudgedDataset]:
+        return [dataset for dataset in self.datasets if dataset.experiment.purpose == purpose]
 
     @property
     def cautions(self) -> set[str]:

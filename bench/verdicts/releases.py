@@ -46,8 +46,7 @@ def release_changes(judged: JudgedRun) -> list[ReleaseChange]:
     """Each audit against the one before it, in the order in which they were given."""
     audits = {
         name: _Audited(dataset, verdict)
-        for dataset in judged.datasets
-        if dataset.is_audit
+        for dataset in judged.with_purpose("audit")
         for name, verdict in dataset.verdicts.items()
     }
     order = [name for name in judged.run.manifest.audit_order if name in audits] or list(audits)
@@ -85,20 +84,11 @@ def _change(earlier: _Audited, later: _Audited) -> ReleaseChange:
 
 def _is_clearly_above(one: Verdict, other: Verdict) -> bool:
     """Whether the intervals lie apart: in AUC, in the TPR, or in the TPR within a group."""
+    highest_elsewhere = max([other.tpr.high, *(group.tpr.high for group in other.exposed_groups)])
     return (
         top_auc(one).low > top_auc(other).high
         or one.tpr.low > other.tpr.high
-        or _most_exposed_group(one).low > max(other.tpr.high, _most_exposed_group(other).high)
-    )
-
-
-def _most_exposed_group(verdict: Verdict) -> Interval:
-    """The TPR of the groups that beat chance, at its highest."""
-    tprs = [group.tpr for each in verdict.evidence.values() for group in each.groups if group.beats_chance]
-    return Interval(
-        max((tpr.value for tpr in tprs), default=0),
-        max((tpr.low for tpr in tprs), default=0),
-        max((tpr.high for tpr in tprs), default=0),
+        or any(group.tpr.low > highest_elsewhere for group in one.exposed_groups)
     )
 
 

@@ -11,12 +11,13 @@ from bench.verdicts.cautions import (
     CLAIM_EXCEEDED,
     CONSTANT_SCORES,
     WEAK_ATTACKS,
+    Caution,
     cautions_of,
     is_explained_by,
     shift_of,
 )
 from bench.verdicts.evidence import Evidence, gather_evidence, highest_auc
-from bench.verdicts.groups import Group
+from bench.verdicts.groups import Group, most_exposed_first
 from bench.verdicts.guarantees import Guarantee, judge_guarantee
 
 INCONCLUSIVE = "inconclusive"
@@ -50,7 +51,7 @@ class Verdict:
     """One of the four verdicts."""
     cause: str
     """Why it is inconclusive, if it is."""
-    cautions: Mapping[str, str]
+    cautions: Mapping[str, Caution]
     evidence: Mapping[str, Evidence]
     strongest: Evidence | None
     accuracy: float
@@ -118,13 +119,18 @@ class Verdict:
         return replace(self.strongest.tpr, high=high)
 
     @property
+    def exposed_groups(self) -> list[Group]:
+        """The classes and groups in which any attack beats chance, the most exposed first."""
+        groups = [group for each in self.usable_evidence for group in each.groups]
+        return most_exposed_first(group for group in groups if group.beats_chance)
+
+    @property
     def worst_group(self) -> Group | None:
-        """By the low end of its AUC's interval, or a few records would win by luck."""
-        groups = [group for each in self.evidence.values() if each.leaks for group in each.groups]
-        groups = [group for group in groups if group.beats_chance]
+        """The one that every output names. If none leaks, it is the strongest attack's most exposed one."""
+        groups = [group for group in self.exposed_groups if self.evidence[group.attack].leaks]
         if not groups and self.strongest:
-            groups = [group for group in self.strongest.groups if group.has_both_sides and group.is_shown]
-        return max(groups, key=lambda group: group.auc.mirrored().low, default=None)
+            groups = most_exposed_first(self.strongest.groups)
+        return groups[0] if groups else None
 
 
 def decide(dataset: DatasetResults, defense: str, attacks: Sequence[str]) -> Verdict:
@@ -136,7 +142,7 @@ def decide(dataset: DatasetResults, defense: str, attacks: Sequence[str]) -> Ver
     if shift:
         evidence = {
             attack: replace(
-                each, is_explained_by_shift=is_explained_by(shift, each, is_text=dataset.data.is_text)
+                each, is_explained_by_shift=is_explained_by(shift, each, dataset.defenses[defense])
             )
             for attack, each in evidence.items()
         }
@@ -146,16 +152,18 @@ def decide(dataset: DatasetResults, defense: str, attacks: Sequence[str]) -> Ver
     cause = ""
     if strongest is None:
         kind = INCONCLUSIVE
-        reasons = [cautions.get(CONSTANT_SCORES), *own_cells.loc[own_cells["status"] != "ok", "reason"]]
+        reasons = list(own_cells.loc[own_cells["status"] != "ok", "reason"])
+        if CONSTANT_SCORES in cautions:
+            reasons.insert(0, cautions[CONSTANT_SCORES].sentence)
         reason = next(filter(None, reasons), "none that only queries the model ran")
         cause = f"no attack gave usable scores: {reason}"
     elif strongest.leaks:
         kind = LEAKS
     elif shift:
         kind = INCONCLUSIVE
-        cause = "no attack beats a classifier that never sees the model"
-        if dataset.data.is_text:
-            cause = "the two sides' texts differ, so an attack may only be recognising their source"
+        cause = (
+            "the two sides differ even without the model, so an attack may only be recognising their source"
+        )
     elif AT_BASELINE in cautions:
         kind = LEARNED_NOTHING
     else:

@@ -28,11 +28,6 @@ def one_hot(y: Array, classes: int) -> Array:
     return np.asarray(y[:, None] == np.arange(classes), dtype=np.float64)
 
 
-def measurements(x: Array) -> Array:
-    """Which columns of a table can change by a little: not the booleans and the categories."""
-    return np.asarray(((x != x.min(axis=0)) & (x != x.max(axis=0))).any(axis=0))
-
-
 def in_batches(rows: Samples) -> Iterator[Samples]:
     """Images a few at a time, so that their changed copies need little memory. A table comes whole."""
     size = len(rows) if rows.x.ndim == 2 else max(1, _VALUES_AT_ONCE // rows.x[0].size)

@@ -2,16 +2,14 @@
 
 import numpy as np
 
-from bench.api import Array, Samples, Target
-from bench.plugins._table_layout import TableLayout
-from bench.plugins.attacks._signals import measurements
+from bench.api import Array, Samples, Schema, Target
 
 _BISECTIONS = 8
 _MOST_DIRECTIONS = 32
 
 
 def distances_in_a_table(
-    target: Target, rows: Samples, predicted: Array, budget: int, rng: np.random.Generator
+    target: Target, rows: Samples, schema: Schema, predicted: Array, budget: int, rng: np.random.Generator
 ) -> Array:
     """Each row's distance to the nearest point found that the target labels differently.
 
@@ -19,9 +17,9 @@ def distances_in_a_table(
     `predicted` holds the target's labels for the rows. HopSkipJump is of no use here, because trees have no
     gradient.
     """
-    movable = measurements(rows.x)
+    movable = schema.measurements(rows.x)
     if not movable.any():
-        return _columns_to_change(target, rows, predicted, budget, rng)
+        return _columns_to_change(target, rows, schema, predicted, budget, rng)
     spread = np.where(movable, rows.x.std(axis=0), 1)
     correct = np.flatnonzero(predicted == rows.y)
     x = rows.x[correct]
@@ -45,26 +43,25 @@ def distances_in_a_table(
 
 
 def _columns_to_change(
-    target: Target, rows: Samples, predicted: Array, budget: int, rng: np.random.Generator
+    target: Target, rows: Samples, schema: Schema, predicted: Array, budget: int, rng: np.random.Generator
 ) -> Array:
     """In a table of only categories, a row takes a partner's columns one by one until its label changes."""
-    layout = TableLayout.of(rows.x)
     correct = np.flatnonzero(predicted == rows.y)
     x = rows.x[correct]
     directions = min(_MOST_DIRECTIONS, budget // _BISECTIONS)
     changed = np.zeros(len(correct))
     for _ in range(directions):
         partners = rows.x[_labelled_otherwise(correct, predicted, rng)]
-        turn = rng.random((len(x), layout.columns))
+        turn = rng.random((len(x), schema.part_count))
         near = np.zeros(len(x))
         far = np.ones(len(x))
         for _ in range(_BISECTIONS):
             middle = (near + far) / 2
-            wrong = target.labels(layout.mixed(x, partners, turn < middle[:, None])) != rows.y[correct]
+            wrong = target.labels(schema.mixed(x, partners, turn < middle[:, None])) != rows.y[correct]
             near = np.where(wrong, near, middle)
             far = np.where(wrong, middle, far)
         # The least of these counts would be 1 or 2 for most rows, so their mean tells more.
-        changed += (layout.mixed(x, partners, turn < far[:, None]) != x).sum(axis=1) / directions
+        changed += (schema.mixed(x, partners, turn < far[:, None]) != x).sum(axis=1) / directions
     return _for_every_row(changed, correct, len(rows))
 
 

@@ -1,12 +1,11 @@
 """Paths that lead away from a table's rows, each towards another record."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bench.api import Array
-from bench.plugins._table_layout import TableLayout
+from bench.api import Array, Schema
 
 _COARSEST_STEP = 0.02  # in standard deviations
 _PARTNERS_TRIED = 16
@@ -25,29 +24,29 @@ class TablePath:
 class Terrain:
     """What the attacker's own rows show of where a walk can go."""
 
-    layout: TableLayout
+    schema: Schema
     partners: Array
     scales: Array
+    is_whole: Array
     is_fine: Array
     """The measurements that can change by very little."""
     fine_columns_suffice: bool
     """Whether they alone lead further from a row than its nearest neighbour is, and so out of any match."""
 
     @classmethod
-    def of(cls, x: Array, rng: np.random.Generator) -> "Terrain":
-        layout = TableLayout.of(x)
-        scales = layout.scales(x)
-        is_measurement = ~layout.is_binary & ~layout.is_word & (np.ptp(x, axis=0) > 0)
-        is_fine = is_measurement & (~layout.is_whole | (1 / scales < _COARSEST_STEP))
+    def of(cls, x: Array, schema: Schema, rng: np.random.Generator) -> "Terrain":
+        scales = schema.scales(x)
+        is_whole = (x == np.rint(x)).all(axis=0)
+        is_fine = schema.measurements(x) & (~is_whole | (1 / scales < _COARSEST_STEP))
         points = (x - x.mean(axis=0)) / scales
         some = points[:_ROWS_COMPARED]
         squares = np.vecdot(some, some)[:, None] - 2 * some @ points[: 20 * _ROWS_COMPARED].T
         squares += np.vecdot(points, points)[: squares.shape[1]]
         np.fill_diagonal(squares, np.inf)
         to_a_neighbour = np.sqrt(np.median(squares.min(axis=1).clip(0)))
-        terrain = cls(layout, x, scales, is_fine, fine_columns_suffice=False)
+        terrain = cls(schema, x, scales, is_whole, is_fine, fine_columns_suffice=False)
         reach = np.median(terrain.along_fine_columns(x[:_ROWS_COMPARED], rng).length)
-        return cls(layout, x, scales, is_fine, bool(reach > to_a_neighbour))
+        return replace(terrain, fine_columns_suffice=bool(reach > to_a_neighbour))
 
     def path(self, number: int, x: Array, rng: np.random.Generator) -> TablePath:
         """The path of each row's walk of this number."""
@@ -59,10 +58,11 @@ class Terrain:
     def along_fine_columns(self, x: Array, rng: np.random.Generator) -> TablePath:
         """Valid rows, towards the farthest of a few partners. An imputed value stays as it is."""
         fine = np.flatnonzero(self.is_fine)
-        can_move = np.ones((len(x), len(fine)), dtype=bool)
-        for place, feature in enumerate(fine):
-            if feature + 1 < x.shape[1] and self.layout.source[feature + 1] == self.layout.source[feature]:
-                can_move[:, place] = x[:, feature + 1] == 0
+        is_given = np.ones(x.shape, dtype=bool)
+        for column in self.schema.columns:
+            if column.kind in ("number", "date") and column.stop - column.start == 2:
+                is_given[:, column.start] = x[:, column.start + 1] == 0
+        can_move = is_given[:, fine]
         change = np.zeros((len(x), len(fine)), dtype=np.float32)
         length = np.zeros(len(x))
         for _ in range(_PARTNERS_TRIED):
@@ -76,7 +76,7 @@ class Terrain:
         def rows_at(position: Array) -> Array:
             moved = x[:, fine] + position[:, None] * change
             rows = x.copy()
-            rows[:, fine] = np.where(self.layout.is_whole[fine], np.rint(moved), moved)
+            rows[:, fine] = np.where(self.is_whole[fine], np.rint(moved), moved)
             return rows
 
         return TablePath(rows_at, length)
@@ -90,9 +90,9 @@ class Terrain:
     def by_whole_columns(self, x: Array, rng: np.random.Generator) -> TablePath:
         """Valid rows, which take a partner's columns or words one at a time."""
         partners = self._partners_of(x, rng)
-        turn = rng.random((len(x), self.layout.columns), dtype=np.float32)
+        turn = rng.random((len(x), self.schema.part_count), dtype=np.float32)
         length = np.linalg.norm((partners - x) / self.scales, axis=1)
-        return TablePath(lambda position: self.layout.mixed(x, partners, turn < position[:, None]), length)
+        return TablePath(lambda position: self.schema.mixed(x, partners, turn < position[:, None]), length)
 
     def _partners_of(self, x: Array, rng: np.random.Generator) -> Array:
         return np.asarray(self.partners[rng.integers(len(self.partners), size=len(x))])

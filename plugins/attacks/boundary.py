@@ -31,7 +31,7 @@ class Boundary(Attack):
         predicted = target.labels(candidates.x)
         seed = int(ctx.rng.integers(2**63))
         if not ctx.spec.is_image:
-            return distances_in_a_table(target, candidates, predicted, budget - 1, ctx.rng)
+            return distances_in_a_table(target, candidates, ctx.spec.schema, predicted, budget - 1, ctx.rng)
         distance = np.zeros(len(candidates))  # a misclassified record is already past the boundary
         correct = np.flatnonzero(predicted == candidates.y)
         for start in range(0, len(correct), _ROWS_AT_ONCE):

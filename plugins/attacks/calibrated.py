@@ -14,7 +14,6 @@ from bench.api import (
     calibrate,
     comparable_signals,
 )
-from bench.plugins._table_layout import TableLayout
 from bench.plugins.attacks._signals import log
 
 
@@ -90,13 +89,13 @@ class Calibrated(ReferenceAttack):
         count = _TABLE_VIEWS if ctx.has("signal") else _TABLE_VIEWS_FROM_LABELS
         count = count if self.table_views is None else self.table_views
         count = min(count, ctx.budget - 1) if ctx.budget else count
-        layout = TableLayout.of(rows.x)
-        if not count or layout.columns < 2:
+        schema = ctx.spec.schema
+        if not count or schema.part_count < 2:
             return [own]
         total = np.zeros(own.shape)
         try:
             for _ in range(count):
-                total += _signals(models, replace(rows, x=layout.view(rows.x, _SHARE_SWAPPED, ctx.rng)), ctx)
+                total += _signals(models, replace(rows, x=schema.view(rows.x, _SHARE_SWAPPED, ctx.rng)), ctx)
         except NotApplicable as reason:
             ctx.note(f"it asked only about the rows as they are, since {reason}")
             return [own]

@@ -39,7 +39,7 @@ class EdgeWalk(LearnedAttack):
         if ctx.spec.is_image:
             return _on_images(target, rows, walks, ctx)
         # The known rows set the terrain, so that they and the candidates are walked alike.
-        terrain = Terrain.of(ctx.known[0].x, np.random.default_rng(0))
+        terrain = Terrain.of(ctx.known[0].x, ctx.spec.schema, np.random.default_rng(0))
         if not terrain.fine_columns_suffice:
             ctx.note(_INVALID_ROWS)
         walks = min(walks, _MOST_WALKS_IN_A_TABLE)

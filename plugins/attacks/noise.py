@@ -4,10 +4,9 @@ from copy import deepcopy
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from bench.api import Array, Attack, AttackContext, Samples, Target
+from bench.api import Array, Attack, AttackContext, Samples, Schema, Spec, Target
 from bench.plugins._papers import LABEL_ONLY
-from bench.plugins._table_layout import TableLayout
-from bench.plugins.attacks._signals import in_batches, measurements
+from bench.plugins.attacks._signals import in_batches
 
 
 class Noise(Attack):
@@ -23,17 +22,18 @@ class Noise(Attack):
     """In a table of only categories, the chance that a copy takes each column from another record."""
 
     def variants(self, x: Array, rng: np.random.Generator) -> Iterator[Array]:
-        if x.ndim == 2 and not measurements(x).any():
-            layout = TableLayout.of(x)
-            for _ in range(self.copies):
-                yield layout.view(x, self.swapped, rng)
-            return
-        if x.ndim == 2:
+        return self.variants_for(x, Spec(x.shape[1:], 0, schema=Schema.guess(x)), rng)
+
+    def variants_for(self, x: Array, spec: Spec, rng: np.random.Generator) -> Iterator[Array]:
+        if not spec.is_image:
             low = x.min(axis=0)
             high = x.max(axis=0)
-            deviation = self.sigma * (high - low) * measurements(x)
+            deviation = self.sigma * (high - low) * spec.schema.measurements(x)
             for _ in range(self.copies):
-                yield (x + deviation * rng.normal(size=x.shape[1])).clip(low, high)
+                if deviation.any():
+                    yield (x + deviation * rng.normal(size=x.shape[1])).clip(low, high)
+                else:
+                    yield spec.schema.view(x, self.swapped, rng)
             return
         # Records share each copy's noise: a score depends on no other record, and drawing is cheap.
         for _ in range(self.copies):
@@ -46,7 +46,9 @@ class Noise(Attack):
     def score(self, target: Target, candidates: Samples, ctx: AttackContext) -> Array:
         correct = []
         for rows in in_batches(candidates):
-            variants = self.variants(rows.x, deepcopy(ctx.rng))  # every batch gets the same noise
+            variants = self.variants_for(
+                rows.x, ctx.spec, deepcopy(ctx.rng)
+            )  # every batch gets the same noise
             correct.append(np.sum([target.labels(x) == rows.y for x in variants], axis=0))
         return np.asarray(np.concatenate(correct) / self.copies)
 

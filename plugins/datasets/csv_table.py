@@ -88,7 +88,8 @@ class CsvTable(Dataset):
         group_columns = _column_names(sheet, self.groups, "groups")
 
         # How each column was read, for the report. So far it holds the columns that are no features.
-        reading = dict.fromkeys(sheet.row_numbers, "left out, being row numbers")
+        left_out = dict.fromkeys(sheet.row_numbers, "left out, being row numbers")
+        reading = dict(left_out)
         reading |= dict.fromkeys(ignored, "ignored")
         reading |= {name: role.removesuffix("_column") for role, name in roles.items()}
         feature_columns = [name for name in sheet.frame.columns if name not in reading]
@@ -126,8 +127,10 @@ class CsvTable(Dataset):
             label_reading += ", a row of totals dropped"
         reading[roles["label_column"]] = label_reading
         reading |= {column.name: str(column) for column in encoding.columns} | encoding.cut_texts(frame)
+        left_out |= {column.name: str(column) for column in encoding.columns if column.kind == "left-out"}
+        if unlabelled.any() or sheet.has_dropped_totals:
+            left_out[roles["label_column"]] = label_reading
 
-        has_text = any(column.kind == "text" for column in encoding.columns)
         return Data(
             Samples(x[kept], y[kept]),
             classes=classes,
@@ -136,7 +139,10 @@ class CsvTable(Dataset):
             columns=encoding.feature_names(),
             persons=_persons(owners["person"])[kept] if "person" in owners else None,
             reading={name: reading[name] for name in sheet.frame.columns},
-            outside_data=self.encoder if self.encoder and has_text else "",
+            outside_data=encoding.encoder_in_use or "",
+            schema=encoding.schema(),
+            cells=frame[kept],
+            remarks=[f"{name}: {told}." for name, told in left_out.items() if reading[name] == told],
         )
 
     def _labels(self, column: "pd.Series[Any]", notation: Notation) -> tuple[Array, list[str]]:

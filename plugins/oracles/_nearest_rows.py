@@ -4,8 +4,7 @@ import itertools
 
 import numpy as np
 
-from bench.api import Array, Samples, State
-from bench.plugins._table_layout import TableLayout
+from bench.api import Array, Samples, Schema, State
 
 _SHARE_OF_STRANGERS_MATCHED = 0.1
 _ROWS_THAT_SET_THE_RADIUS = 1000
@@ -15,10 +14,10 @@ _FARTHEST = 1e6
 _ROUNDING = 1e-5
 
 
-def fit_index(rows: Samples, homes: Array, radius: float | None) -> State:
+def fit_index(rows: Samples, schema: Schema, homes: Array, radius: float | None) -> State:
     shard, row = np.nonzero(homes.T)
     state: State = {"centre": rows.x.mean(axis=0, dtype=np.float64).astype(np.float32)}
-    state["scales"] = TableLayout.of(rows.x).scales(rows.x)
+    state["scales"] = schema.scales(rows.x)
     points = _scaled(state, rows.x)
     # With a query q and a 1 after it, a row of the index gives its squared distance less |q|².
     index = np.column_stack([-2 * points, np.vecdot(points, points)])

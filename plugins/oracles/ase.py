@@ -27,7 +27,7 @@ class ApproximateSignature(Oracle):
 
     def fit(self, shards: Shards, ctx: DefenseContext) -> State:
         if not ctx.spec.is_image:
-            state = fit_index(ctx.rows, shards.homes, self.table_radius)
+            state = fit_index(ctx.rows, ctx.spec.schema, shards.homes, self.table_radius)
             ctx.report(ase_radius=state["radius"])
             return state
         shard, row = np.nonzero(shards.homes.T)

@@ -329,7 +329,7 @@ def test_a_reference_whose_half_lacks_a_rare_class_still_trains():
     for train in (None, lambda x, y, seed: NeedsEveryClass(10, random_state=seed).fit(x, y)):
         audit = brief_audit(model, *sides(X, y), train=train)
         assert ("stand-ins" in str(audit), audit.cautions) == (False, [])
-        assert audit.results.members.min() == 300
+        assert list(audit.results.members) == [300, 299]  # no reference can lack the one record of its class
 
 
 def test_an_audit_prints_on_a_windows_console(monkeypatch):

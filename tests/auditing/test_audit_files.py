@@ -13,8 +13,8 @@ from scipy.special import softmax
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import roc_auc_score
 
-from bench.auditing.answer_files import read_answer_file
-from bench.auditing.columns import Layout
+from bench.auditing.kinds.file.reading import read_answer_file
+from bench.auditing.side_files import SideFiles
 from helpers import ROOT, blobs
 
 NAMES = np.array(["cat", "dog", "emu"])
@@ -88,8 +88,8 @@ def test_predictions_alone_get_the_gap_attack(audit):
 def test_each_way_of_writing_the_answers_reads_alike():
     def read(frame):
         frame.to_csv("answers.csv", index=False)
-        file = read_answer_file(Path("answers.csv"), Layout())
-        return file.member.tolist(), file.y.tolist(), file.answers.probs.round(9).tolist()
+        file = read_answer_file(SideFiles(Path("answers.csv")))
+        return file.sides.member.tolist(), file.y.tolist(), file.answers.probs.round(9).tolist()
 
     expected = [True, False, False], [1, 0, 1], [[0.1, 0.9], [0.75, 0.25], [0.5, 0.5]]
     assert (

@@ -16,10 +16,10 @@ from peft import LoraConfig, get_peft_model
 import bench
 import language_models as tiny
 from bench.api import InputError, TokenAttack
-from bench.auditing.language import passes
-from bench.auditing.language.models import ModelPair
-from bench.auditing.language.scoring import Passes
-from bench.auditing.language.texts import encode, render
+from bench.auditing.kinds.language import passes
+from bench.auditing.kinds.language.models import ModelPair
+from bench.auditing.kinds.language.scoring import Passes
+from bench.auditing.kinds.language.texts import encode, render
 from bench.results.folder import SHAREABLE_FILES
 from bench.testing import check
 from helpers import ROOT

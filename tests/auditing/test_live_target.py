@@ -19,8 +19,8 @@ from sklearn.preprocessing import OneHotEncoder
 
 import bench
 from bench.api import NotApplicable
-from bench.auditing.containers import as_array
-from bench.auditing.translation import translator_for
+from bench.records.containers import as_array
+from bench.records.forms import records_of_rows
 from helpers import ROOT, blobs
 
 MARGIN = ROOT / "examples/margin/memberbench_margin.py"
@@ -112,16 +112,16 @@ def test_plugin_attacks_run_on_a_torch_model_of_normalised_images(fashion):
 
 def test_a_table_comes_back_as_it_was():
     x = every_kind_of_column()
-    translator = translator_for(x)
-    pd.testing.assert_frame_equal(translator.rebuild(translator.x), x)
+    records = records_of_rows(x)
+    pd.testing.assert_frame_equal(records.spec.schema.decode(records.x), x)
 
 
 @given(st.integers(0, 1000), st.sampled_from([1e-6, 0.3, 100]))
 def test_any_query_becomes_a_row_of_the_tables_own_types(seed, spread):
     x = every_kind_of_column(60)
-    translator = translator_for(x)
-    queries = translator.x + np.random.default_rng(seed).normal(0, spread, translator.x.shape).astype("f4")
-    rebuilt = translator.rebuild(queries)
+    records = records_of_rows(x)
+    queries = records.x + np.random.default_rng(seed).normal(0, spread, records.x.shape).astype("f4")
+    rebuilt = records.spec.schema.decode(queries)
     assert rebuilt.dtypes.equals(x.dtypes)
     assert set(rebuilt.sex) <= set(x.sex)
 
@@ -145,19 +145,19 @@ CONTAINERS = {
 @pytest.mark.parametrize("name", CONTAINERS)
 def test_other_rows_come_back_in_their_own_container(name):
     rows = CONTAINERS[name]
-    translator = translator_for(rows)
-    rebuilt = translator.rebuild(translator.x)
+    records = records_of_rows(rows)
+    rebuilt = records.spec.schema.decode(records.x)
     assert (type(rebuilt), as_array(rebuilt).dtype) == (type(rows), as_array(rows).dtype)
     np.testing.assert_allclose(as_array(rebuilt), as_array(rows), atol=1e-6)
-    assert (translator.x.ndim == 4) == ("images" in name or "channels" in name)
+    assert (records.x.ndim == 4) == ("images" in name or "channels" in name)
 
 
 def test_a_changed_text_loses_the_words_that_are_off_and_gains_those_that_are_on():
     texts = ["my card is Lost", "the parcel is late", "refund my parcel now"]
-    translator = translator_for(texts)
-    first, second, _ = translator.x
-    assert translator.rebuild(np.array([first * (1 - second)])) == ["my card Lost"]
-    assert set(translator.rebuild(np.array([first + second]))[0].split()) == {
+    records = records_of_rows(texts)
+    first, second, _ = records.x
+    assert records.spec.schema.decode(np.array([first * (1 - second)])) == ["my card Lost"]
+    assert set(records.spec.schema.decode(np.array([first + second]))[0].split()) == {
         *texts[0].split(),
         *texts[1].split(),
     }
@@ -168,14 +168,14 @@ def test_a_changed_text_loses_the_words_that_are_off_and_gains_those_that_are_on
     [["dog bites man", "man bites dog", "a b c"], np.array([[1.0], [1 + 1e-12], [2]]), [[1], [1, 1], [2]]],
 )
 def test_records_that_differ_only_in_what_the_features_lose_stay_apart(rows):
-    translator = translator_for(rows)
-    assert list(translator.positions_of(translator.x)) == [0, 1, 2]
+    records = records_of_rows(rows)
+    assert list(records.positions_of(records.x)) == [0, 1, 2]
 
 
 def test_rows_of_unequal_lengths_take_no_changed_query():
-    translator = translator_for([[1], [1, 1], [2]])
+    records = records_of_rows([[1], [1, 1], [2]])
     with pytest.raises(NotApplicable):
-        translator.rebuild(translator.x + 1)
+        records.spec.schema.decode(records.x + 1)
 
 
 def test_a_model_that_answers_at_random_is_asked_afresh_each_time():

@@ -11,6 +11,7 @@ from bench.plugins.attacks.noise import Noise
 from bench.plugins.defenses.undefended import Undefended
 from bench.plugins.models.small_cnn import SmallCnn
 from bench.protocol.attacker import Attacker
+from bench.protocol.split import Split
 from bench.protocol.target import Deployed, MeteredTarget
 
 
@@ -54,7 +55,8 @@ def compare(benchmark, say, name, attack, network, x, repeats):
 
 def run_attack(attack, deployed, rows):
     target = MeteredTarget(deployed, attack.needs)
-    ctx = Attacker(deployed.spec, np.random.default_rng(0), None, attack.needs, None, None, ())
+    split = Split.for_fitting(rows, rows[:0], deployed.spec.classes, seed=0)
+    ctx = Attacker(np.random.default_rng(0), None, attack.needs, split, None, ())
     return attack.score(target, rows, ctx), target.queries
 
 

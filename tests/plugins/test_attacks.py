@@ -15,9 +15,10 @@ from bench.plugins.defenses.miashield import MiaShield
 from bench.plugins.defenses.undefended import Undefended
 from bench.plugins.oracles.ase import ApproximateSignature
 from bench.plugins.oracles.ese import ExactSignature
-from bench.protocol.attack import TrainedReference, run_attack
+from bench.protocol.attack import run_attack
 from bench.protocol.drawing import draw
 from bench.protocol.pool import Pool
+from bench.protocol.subject import TrainedReference
 from bench.protocol.target import Deployed
 
 ATTACKS = ["threshold", "logistic", "mlp-attack", "gap", "rotation", "translation", "noise", "retouch"]
@@ -39,22 +40,26 @@ def split(fashion):
 @pytest.fixture(scope="module")
 def memoriser(split, context):
     return Deployed(
-        Undefended(), Undefended().fit(context(rows=split.samples(split.train), epochs=30)), split.spec
+        Undefended(),
+        Undefended().fit(context(rows=split.records.samples(split.train), epochs=30)),
+        split.records.spec,
     )
 
 
 @pytest.fixture(scope="module")
 def stranger(split, context):
     """As good at the task, but trained on other rows."""
-    return Deployed(Undefended(), Undefended().fit(context()), split.spec)
+    return Deployed(Undefended(), Undefended().fit(context()), split.records.spec)
 
 
 @pytest.fixture(scope="module")
 def references(split, context):
     worlds = [split.reference(0, index) for index in range(4)]
-    states = [Undefended().fit(context(rows=world.samples(world.train), epochs=30)) for world in worlds]
+    states = [
+        Undefended().fit(context(rows=world.records.samples(world.train), epochs=30)) for world in worlds
+    ]
     return [
-        (Deployed(Undefended(), state, split.spec), world)
+        (Deployed(Undefended(), state, split.records.spec), world)
         for state, world in zip(states, worlds, strict=True)
     ]
 
@@ -65,8 +70,7 @@ def attack(registry, split, request, context):
         plugin = registry.create("attack", {"use": name} | SMALL.get(name, {}) | parameters)
         reruns = request.getfixturevalue("references") if "references" in plugin.required() else ()
         trained = [TrainedReference(model, world.train) for model, world in reruns]
-        rng = np.random.default_rng(0)
-        scores = run_attack(plugin, deployed, split, rng, trained, budget, trainer=context())
+        scores = run_attack(plugin, deployed, split, trained, budget=budget, own_training=context())
         records = len(split.candidates) + len(split.known) * ("known" in plugin.required())
         records += len(split.spare) * ("spare" in plugin.required())
         assert scores.queries <= plugin.queries_per_record() * records
@@ -116,22 +120,24 @@ class Brittle(Defense):
 
     def probs(self, state, x):
         split = state["split"]
-        rows, queries = (values.reshape(len(values), -1).astype(np.float64) for values in (split.x, x))
+        rows, queries = (
+            values.reshape(len(values), -1).astype(np.float64) for values in (split.records.x, x)
+        )
         distance = (queries**2).sum(axis=1)[:, None] - 2 * queries @ rows.T + (rows**2).sum(axis=1)
         nearest = distance.argmin(axis=1)
         right = (distance.min(axis=1) == 0) | split.is_member(nearest)
-        return np.eye(10)[(split.y[nearest] + ~right) % 10]
+        return np.eye(10)[(split.records.y[nearest] + ~right) % 10]
 
 
 @pytest.mark.parametrize("name", ["rotation", "translation", "noise"])
 def test_changed_queries_find_what_the_gap_attack_cannot(name, attack, split):
-    brittle = Deployed(Brittle(), {"split": split}, split.spec)
+    brittle = Deployed(Brittle(), {"split": split}, split.records.spec)
     assert auc(attack("gap", brittle)) == 0.5
     assert auc(attack(name, brittle)) > 0.8
 
 
 def test_the_gap_attacks_auc_is_half_the_gap_above_chance(attack, memoriser, split):
-    rows, member = split.samples(split.candidates), split.is_member(split.candidates)
+    rows, member = split.records.samples(split.candidates), split.is_member(split.candidates)
     right = memoriser.labels(rows.x) == rows.y
     assert auc(attack("gap", memoriser)) == pytest.approx(
         0.5 + (right[member].mean() - right[~member].mean()) / 2
@@ -161,7 +167,9 @@ def test_adaptive_attacks_break_exclusion_that_stops_the_threshold_attack(
         shards=3,
         training={"epochs": 80, "augment": {"flip": True, "shift": 0, "rotation": 0, "zoom": 0}},
     )
-    deployed = Deployed(shield, shield.fit(context(shield, rows=split.samples(split.train))), split.spec)
+    deployed = Deployed(
+        shield, shield.fit(context(shield, rows=split.records.samples(split.train))), split.records.spec
+    )
     assert abs(auc(attack("threshold", deployed)) - 0.5) < metrics.chance_auc(350, 2)
     assert auc(attack(name, deployed, **parameters)) > least
 
@@ -170,10 +178,10 @@ def plain_likelihoods(deployed, references, rows):
     """For each record: the target's probability of its class, and the references' with and without it."""
     for row in rows:
         world = references[0][1]
-        ask = lambda model, row=row, world=world: model.probs(world.x[[row]])[0]  # noqa: E731
+        ask = lambda model, row=row, world=world: model.probs(world.records.x[[row]])[0]  # noqa: E731
         inside = [ask(model) for model, other in references if row in other.train]
         outside = [ask(model) for model, other in references if row not in other.train]
-        yield world.y[row], ask(deployed), inside, outside
+        yield world.records.y[row], ask(deployed), inside, outside
 
 
 @pytest.mark.parametrize("variance", ["pooled", "per-record"])
@@ -243,11 +251,12 @@ def test_boundary_finds_the_distance_to_a_known_plane(attack):
         return (x.reshape(len(x), -1) - 128.0) @ normal / np.linalg.norm(normal)
 
     y = (margin(x) > 0).astype(int)
-    split = replace(draw(Pool.of(Data(Samples(x, y))), SplitSizes(), seed=0), classes=10)
-    plane = Deployed(Ruled(), {"rule": lambda x: (margin(x) > 0).astype(int)}, split.spec)
+    split = draw(Pool.of(Data(Samples(x, y))), SplitSizes(), seed=0)
+    split = replace(split, records=replace(split.records, spec=replace(split.records.spec, classes=10)))
+    plane = Deployed(Ruled(), {"rule": lambda x: (margin(x) > 0).astype(int)}, split.records.spec)
     found, true = (
         attack("boundary", plane, split, queries=1500).score * 255,
-        abs(margin(split.x[split.candidates])),
+        abs(margin(split.records.x[split.candidates])),
     )
     assert (found >= true).all()
     assert np.median(found / true) < 1.15
@@ -259,10 +268,10 @@ def test_boundary_ends_within_budget_on_awkward_models(kind, attack, split):
     rule = {"constant": lambda x: np.zeros(len(x), int), "noisy": lambda x: rng.integers(10, size=len(x))}[
         kind
     ]
-    scores = attack("boundary", Deployed(Ruled(), {"rule": rule}, split.spec), budget=60)
+    scores = attack("boundary", Deployed(Ruled(), {"rule": rule}, split.records.spec), budget=60)
     assert scores.queries <= 60 * len(scores.score)
     if kind == "constant":
-        assert np.array_equal(scores.score == 0, split.y[split.candidates] != 0)
+        assert np.array_equal(scores.score == 0, split.records.y[split.candidates] != 0)
 
 
 def test_an_attack_past_the_budget_is_stopped_and_one_that_can_adapts(attack, stranger):

@@ -184,12 +184,12 @@ def test_the_oracles_mistakes_are_told_apart():
     pool = Pool.of(Data(Samples(np.arange(200, dtype=np.float32)[:, None], np.arange(200) % 2)))
     split = draw(pool, SplitSizes(train=50, known=0, candidates=10), seed=0)
     members, others = (
-        split.x[split.candidates[split.is_member(split.candidates) == side], 0] for side in (1, 0)
+        split.records.x[split.candidates[split.is_member(split.candidates) == side], 0] for side in (1, 0)
     )
     script = dict.fromkeys([*members[:3], *others[4:]], (False, False)) | dict.fromkeys(
         members[3:5], (False, True)
     )
-    figures = measure_oracle(Deployed(Scripted(), {}, split.spec), split)
+    figures = measure_oracle(Deployed(Scripted(), {}, split.records.spec), split)
     assert {name: value for name, value in figures.items() if name.startswith("oracle")} == {
         "oracle_accuracy": (5 + 6) / 20,
         "oracle_member_right": 0.5,

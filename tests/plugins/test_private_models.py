@@ -209,7 +209,7 @@ def test_the_tight_accountant_keeps_its_budget_in_little_memory(epsilon):
 @pytest.mark.parametrize("defense", ["dp-sgd", "pate"])
 def test_noise_and_sampling_use_more_of_the_secret_than_the_initial_weights(defense, fashion, monkeypatch):
     """Two secrets that agree in every short seed made from them."""
-    for module in ("bench.protocol.seeds", "bench.engine.defender"):
+    for module in ("bench.seeds", "bench.engine.defender"):
         monkeypatch.setattr(f"{module}.derived_seed", lambda *identity: 7)
     drawn = []
     real = PrivateTraining.batches

@@ -11,8 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeClassifier
 
 import bench
-from bench.api import Samples
-from bench.plugins._table_layout import TableLayout
+from bench.api import Samples, Schema
 from bench.plugins.attacks._table_walks import Terrain
 from bench.plugins.attacks.edge_walk import _INVALID_ROWS
 from bench.plugins.oracles._nearest_rows import fit_index, nearest_by_shard
@@ -38,9 +37,9 @@ def is_valid(x):
 
 def test_a_view_moves_a_categorys_features_together():
     x, _ = table(500, 0)
-    layout = TableLayout.of(x)
-    assert list(layout.source) == [0, 1, 2, 3, 3, 3, 3, 4]
-    view = layout.view(x, 0.3, np.random.default_rng(0))
+    schema = Schema.guess(x)
+    assert list(schema.parts) == [0, 1, 2, 3, 3, 3, 3, 4]
+    view = schema.view(x, 0.3, np.random.default_rng(0))
     assert is_valid(view)
     assert (view[:, 0] != x[:, 0]).mean() == pytest.approx(0.3, abs=0.06)
 
@@ -48,7 +47,7 @@ def test_a_view_moves_a_categorys_features_together():
 def test_a_view_of_a_text_is_a_bag_of_words_too():
     rng = np.random.default_rng(0)
     x = text_features([" ".join(f"w{word}" for word in rng.integers(900, size=12)) for _ in range(300)], None)
-    view = TableLayout.of(x).view(x, 0.3, rng)
+    view = Schema.guess(x).view(x, 0.3, rng)
     assert np.linalg.norm(view, axis=1) == pytest.approx(np.linalg.norm(x, axis=1), rel=1e-4)
     assert ((view != 0) != (x != 0)).any(axis=1).mean() > 0.9
 
@@ -57,7 +56,7 @@ def test_the_lookup_equals_a_plain_search_and_a_tenth_of_strangers_match():
     x, y = table(1500, 0)
     strangers, _ = table(1500, 1)
     homes = np.arange(1500)[:, None] % 3 == np.arange(3)
-    state = fit_index(Samples(x, y), homes, radius=None)
+    state = fit_index(Samples(x, y), Schema.guess(x), homes, radius=None)
     scales = np.r_[x[:, :3].std(axis=0), np.ones(5)]
     distances = cdist(strangers / scales, x / scales)
     expected = np.column_stack([distances[:, own].min(axis=1) for own in homes.T])
@@ -68,7 +67,7 @@ def test_the_lookup_equals_a_plain_search_and_a_tenth_of_strangers_match():
 def test_a_walk_keeps_to_valid_rows():
     x, _ = table(500, 0)
     rng = np.random.default_rng(0)
-    path = Terrain.of(x, rng).path(0, x, rng)
+    path = Terrain.of(x, Schema.guess(x), rng).path(0, x, rng)
     assert all(is_valid(path.rows_at(np.full(500, position))) for position in (0.03, 0.5, 1))
 
 

@@ -23,9 +23,9 @@ def test_the_embedded_sample_gets_the_quick_sizes(fashion):
 
 def test_parts_overlap_neither_by_index_nor_by_content():
     split = draw(Pool.of(Data(numbered(320) + numbered(200))), SplitSizes(), seed=0)
-    assert (len(np.unique(split.x)), len(split.x)) == (320, 520)
+    assert (len(np.unique(split.records.x)), len(split.records.x)) == (320, 520)
     inside = split.is_member(np.arange(520))
-    assert not set(split.x[inside, 0]) & set(split.x[~inside, 0])
+    assert not set(split.records.x[inside, 0]) & set(split.records.x[~inside, 0])
     for first, second in itertools.combinations(
         [split.calibration, split.spare, split.known, split.candidates], 2
     ):
@@ -38,14 +38,14 @@ def test_parts_overlap_neither_by_index_nor_by_content():
 def test_order_and_origin_say_nothing_about_membership():
     split = draw(Pool.of(Data(numbered(6000), numbered(2000, 6000))), SplitSizes(), seed=0)
     member = split.is_member(split.candidates)
-    for clue in (np.arange(len(member)), split.record[split.candidates]):
+    for clue in (np.arange(len(member)), split.records.number[split.candidates]):
         assert abs(np.corrcoef(clue, member)[0, 1]) < 0.06
 
 
 def test_the_official_boundary_is_kept_and_a_repeat_across_it_is_no_non_member():
     split = draw(Pool.of(Data(numbered(500), numbered(110, 490))), SplitSizes(boundary="official"), seed=0)
-    assert sorted(split.x[split.train, 0]) == list(range(500))
-    assert (split.x[~split.is_member(np.arange(len(split.x)))] >= 500).all()
+    assert sorted(split.records.x[split.train, 0]) == list(range(500))
+    assert (split.records.x[~split.is_member(np.arange(len(split.records.x)))] >= 500).all()
 
 
 def test_tuning_sees_the_same_training_set_and_no_evaluated_row():
@@ -105,7 +105,7 @@ def test_an_undeclared_need_is_refused(need):
 
     split = draw(Pool.of(Data(numbered(80))), SplitSizes(), seed=0)
     with pytest.raises(ContractError, match=f'add "{need}"'):
-        run_attack(Greedy(), Deployed(Echo(), {}, split.spec), split, np.random.default_rng(0))
+        run_attack(Greedy(), Deployed(Echo(), {}, split.records.spec), split)
 
 
 @pytest.mark.parametrize("kind", ["mislabelled", "duplicate"])
@@ -113,7 +113,7 @@ def test_canary_members_and_non_members_are_made_alike(kind):
     pool = Pool.of(Data(numbered(800)))
     sizes = canary_sizes(Canaries(kind=kind, count=30), resolve_sizes(SplitSizes(), pool))
     split = plant(draw(pool, SplitSizes(), seed=0), sizes, seed=0)
-    wrong = split.y != pool.rows.y[split.record]
+    wrong = split.records.y != pool.records.y[split.records.number]
     assert set(np.flatnonzero(wrong)) == {*split.canaries, *split.known_canaries}
     assert not wrong[np.r_[split.measured, split.candidates, split.known]].any()
     assert np.bincount(split.is_member(split.canaries)).tolist() == [30, 30]
@@ -122,8 +122,8 @@ def test_canary_members_and_non_members_are_made_alike(kind):
     worlds = [split.reference(0, index) for index in range(4)]
     assert (sum(world.is_member(split.canaries) for world in worlds) == 2).all()
     for world in (split, *worlds):
-        rightly_labelled = world.x[world.train[~wrong[world.train]], 0]
-        assert set(np.isin(split.x[split.canaries, 0], rightly_labelled)) == {kind == "duplicate"}
+        rightly_labelled = world.records.x[world.train[~wrong[world.train]], 0]
+        assert set(np.isin(split.records.x[split.canaries, 0], rightly_labelled)) == {kind == "duplicate"}
 
 
 @pytest.mark.parametrize("cut", ["subset", "canaries", "beside canaries"])
@@ -156,9 +156,9 @@ def test_an_attack_that_declares_spare_gets_non_members_that_are_not_scored():
             return candidates.y
 
     seen, split = [], draw(Pool.of(Data(numbered(80))), SplitSizes(), seed=0)
-    run_attack(Population(), Deployed(Echo(), {}, split.spec), split, np.random.default_rng(0))
+    run_attack(Population(), Deployed(Echo(), {}, split.records.spec), split)
     assert len(seen) == 20
-    assert not set(seen) & set(split.x[np.r_[split.train, split.candidates], 0])
+    assert not set(seen) & set(split.records.x[np.r_[split.train, split.candidates], 0])
 
 
 def test_a_row_that_many_have_joins_nobody_and_leaves_a_person_entered_twice_joined():
@@ -166,7 +166,7 @@ def test_a_row_that_many_have_joins_nobody_and_leaves_a_person_entered_twice_joi
     rows.x[1:150:3] = rows.x[1]  # a stock row of the first fifty persons
     rows.x[3] = rows.x[0]  # the second person is the first again
     rows.x[302:360:3] = rows.x[303:361:3]  # a chain through twenty-one strangers
-    unit = Pool.of(Data(rows, persons=person)).rows.unit
+    unit = Pool.of(Data(rows, persons=person)).records.unit
     assert np.array_equal(unit, 3 * np.where(person == 1, 0, person))
 
 
@@ -174,11 +174,11 @@ def test_a_persons_rows_move_together_in_the_split_and_in_every_reference():
     rows, person = numbered(900), np.arange(900) // 3
     rows.x[3] = rows.x[0]  # which joins the first two persons
     split = draw(Pool.of(Data(rows, persons=person)), SplitSizes(), seed=0)
-    owner = person[split.record].clip(1)
+    owner = person[split.records.number].clip(1)
     assert len(set(owner[split.candidates])) == len(split.candidates)
     assert len(split.train) >= 3 * 112
     for world in (split, split.reference(0, 0), split.reference(0, 1)):
-        inside = world.is_member(np.arange(len(split.x)))
+        inside = world.is_member(np.arange(len(split.records.x)))
         assert not set(owner[inside]) & set(owner[~inside])
 
 
@@ -186,12 +186,12 @@ def test_the_unit_travels_with_the_rows_and_does_not_tell_their_side():
     person = np.arange(3000) // 3
     data = Data(numbered(1800), numbered(1200, 1800), persons=person, groups={"half": person % 2})
     split = draw(Pool.of(data), SplitSizes(boundary="official", train=300), seed=0)
-    rows, owner = split.samples(split.train), person[split.record[split.train]]
+    rows, owner = split.records.samples(split.train), person[split.records.number[split.train]]
     assert np.array_equal(rows.unit[:, None] == rows.unit, owner[:, None] == owner)
     assert np.array_equal(rows.groups[:, 0], owner % 2)
     assert np.array_equal((rows[:5] + rows[5:]).unit, rows.unit)
     assert len(set((rows + numbered(7)).unit)) == 300 + 7
-    scored = split.samples(split.candidates)
+    scored = split.records.samples(split.candidates)
     assert abs(np.corrcoef(scored.unit, split.is_member(split.candidates))[0, 1]) < 0.2
 
 

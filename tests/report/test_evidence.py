@@ -13,8 +13,8 @@ import pytest
 from scipy.integrate import quad
 
 import bench
-from bench.report.opening import answers
-from bench.report.sentences import explanation
+from bench.report.findings import explanation
+from bench.report.html import answers
 from bench.results.merging import merge
 from bench.results.run import Run
 from bench.verdicts import JudgedRun

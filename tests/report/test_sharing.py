@@ -95,7 +95,7 @@ def test_an_audit_of_a_model_shares_nothing_about_one_record(seed):
 
 
 def test_a_models_own_errors_stay_out_of_what_is_shared(monkeypatch):
-    monkeypatch.setattr("bench.auditing.references.choice._stand_ins", lambda audited: None)
+    monkeypatch.setattr("bench.auditing.live.stand_ins.find_stand_ins", lambda audited: None)
 
     class Quoting(ExtraTreesClassifier):
         def fit(self, x, y):

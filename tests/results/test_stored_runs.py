@@ -63,6 +63,7 @@ def test_a_stored_folder_of_format_3_opens_whole(name, cli):
         pd.read_csv(STORED / name / "verdicts.csv"),
     )
     assert finished.status == 0
+    stored = stored.drop(columns=["worst_group", "worst_group_auc"])  # that release chose it by the AUC alone
     pd.testing.assert_frame_equal(finished.table("verdicts")[stored.columns], stored)
 
 

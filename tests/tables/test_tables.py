@@ -280,13 +280,13 @@ def test_ids_groups_and_the_reading_reach_the_plan_and_the_files(cli):
         "datasets: [{use: table, path: visits.csv, id: id, groups: [sex]}]\ndefenses: none\nattacks: gap"
     )
     planned = cli("plan", "suite.yaml").said
-    expected = ("2 classes", "sex (2), city (3): category", "size: number, with missing values")
+    expected = ("2 classes", "city: category of 3", "size: number, with missing values")
     assert all(words in planned for words in expected)
     finished = cli("run", "suite.yaml", "--out", "out", "--set", "attacks=threshold")
     assert set(finished.table("groups").group) == {"class=True", "class=False", "sex=Female", "sex=Male"}
     records = finished.table("records")
     assert list(records.id) == [f"V{record}" for record in records.record]
-    assert "sex (2), city (3)" in Path("out/report.html").read_text()
+    assert "category of 3</b>: city" in Path("out/report.html").read_text()
 
 
 def test_a_saved_defense_encodes_new_rows_alike_and_keeps_no_members_category():

@@ -25,10 +25,6 @@ class Part:
     def labels(self) -> list[str]:
         return [entry.label for entry in self.experiment.defenses]
 
-    @property
-    def is_audit(self) -> bool:
-        return self.experiment.split.boundary == "given"
-
     def scored_cells(self, defense: str) -> pd.DataFrame:
         return self.results[(self.results["defense"] == defense) & (self.results["status"] == "ok")]
 
@@ -92,13 +88,13 @@ def _would_lose(earlier: Part, later: Part, label: str) -> bool:
         return True
     # No setting shows that two audits are of one model, so only a repeat of an audit is joined with it.
     is_a_repeat = len(first) == len(second) == len(both) and are_one_contest(earlier, later)
-    return later.is_audit and not is_a_repeat
+    return later.experiment.purpose == "audit" and not is_a_repeat
 
 
 def are_one_contest(first: Part, second: Part) -> bool:
     """Whether two audits had the same records, checks and attacks, and so can share their tables."""
     return (
-        first.data == second.data
+        first.data.model_dump(exclude={"has_cells"}) == second.data.model_dump(exclude={"has_cells"})
         and first.experiment.attacks == second.experiment.attacks
         and first.experiment.release == second.experiment.release
     )

@@ -17,15 +17,17 @@ E = TypeVar("E", bound=PluginEntry)
 
 def merge(runs: Mapping[str, Run]) -> Run:
     """`runs` go by the names that messages use."""
-    parts = list(parts_of(runs))
     by_dataset: dict[str, list[Part]] = {}
-    for part in parts:
-        if not part.is_audit:
+    audits = []
+    for part in parts_of(runs):
+        if part.experiment.purpose == "audit":
+            audits.append(part)
+        else:
             by_dataset.setdefault(part.experiment.name, []).append(part)
     for same_dataset in by_dataset.values():
         refuse_if_misleading(same_dataset)
     contests = [with_rows_kept_apart(same_dataset) for same_dataset in by_dataset.values()]
-    audits = with_rows_kept_apart([part for part in parts if part.is_audit])
+    audits = with_rows_kept_apart(audits)
     contests += audits_by_contest(audits)
     joined = [_joined(contest) for contest in contests]
     if len({part.experiment.name for part in joined}) < len(joined):
@@ -144,7 +146,7 @@ def _joined_manifest(manifests: Sequence[Manifest], parts: Sequence[Part]) -> Ma
 
 
 def _title(manifests: Sequence[Manifest], parts: Sequence[Part]) -> str:
-    if all(part.is_audit for part in parts):
+    if all(part.experiment.purpose == "audit" for part in parts):
         return f"Audit of {_listed(label for part in parts for label in part.labels)}"
     titles = {manifest.suite.title for manifest in manifests}
     return titles.pop() if len(titles) == 1 else f"{len(manifests)} runs compared"

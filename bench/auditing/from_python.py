@@ -1,0 +1,134 @@
+"""`bench.audit`: does this model leak?"""
+
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bench.api import InputError
+from bench.auditing.attack_list import AttackList
+from bench.auditing.driver import run_audit
+from bench.auditing.request import MOST_REFERENCES, AuditRequest, Loss, Train, Values, checked_name
+from bench.auditing.result import Audit
+from bench.process import left_as_found
+from bench.results.folder import FILES_OF_A_SUGGESTION, check_run_folder
+
+
+@left_as_found()
+def audit(
+    model: Any,
+    members: Any,
+    non_members: Any,
+    references: int = 8,
+    train: Train | None = None,
+    groups: Sequence[str] | Mapping[str, Values] = (),
+    out: str | Path | None = None,
+    *,
+    ids: str | Values | None = None,
+    persons: str | Values | None = None,
+    loss: Loss | None = None,
+    base: Any = None,
+    tokenizer: Any = None,
+    classes: Sequence[Any] | None = None,
+    name: str | None = None,
+    attacks: Sequence[str | Mapping[str, Any]] | None = None,
+    plugins: Iterable[str | Path] = (),
+    progress: bool = True,
+) -> Audit:
+    """Attack a fitted model, to find whether it gives away which records it was trained on.
+
+    Parameters
+    ----------
+    model
+        A classifier, a regressor, a torch module, a fitted defense, a function, or anything with `loss`. A
+        causal language model may also be given by its folder or its name. The model is left as it was.
+    members, non_members
+        Records that the model was trained on, and records from the same source that it was not. Each is
+        (x, y) as the model takes them, or a torch `Dataset` or `DataLoader`. For a language model, each is a
+        list of texts or of chats.
+    references
+        How many reference models to train: an even number from 0 to 1,024.
+    train
+        `train(x, y, seed)`, which gives a new model that is trained from scratch, just as yours was. Without
+        it, the audit finds references of its own.
+    groups
+        Attributes such as sex, within whose values the audit also looks for a leak. Name columns of x, or
+        map each name to the values of both sides, as in `{"sex": (sex_train, sex_test)}`.
+    out
+        A folder to write, as `Audit.save` does.
+    ids
+        The name of each record in `records.csv`: a column of x, or the values of both sides. By default it
+        is a DataFrame's index.
+    persons
+        Whose each row is, given like `ids`. The verdict is then about persons.
+    loss
+        `loss(model, x, y)`, which gives one number for each row. It gets `y` as you gave it.
+    base
+        The model that a language model was fine-tuned from, or its folder or name.
+    tokenizer
+        The tokenizer of a Hugging Face model.
+    classes
+        The order of the model's columns, if it has no `classes_` and that is not the sorted order.
+    name
+        The model's label in tables.
+    attacks
+        Entries as in a suite. By default, every suitable attack runs.
+    plugins
+        Plugin files. Without `attacks`, their attacks join the default ones.
+    progress
+        Whether to show progress bars.
+
+    Returns
+    -------
+    Audit
+        The verdict, the figures and the gate. Bad input raises `bench.api.InputError`.
+
+    Examples
+    --------
+    ```py
+    model = RandomForestClassifier().fit(x_train, y_train)
+    audit = bench.audit(model, members=(x_train, y_train), non_members=(x_test, y_test))
+    print(audit)
+    audit.assert_within("5%")
+    ```
+    """
+    started = time.perf_counter()
+    _check_options(references, train, loss)
+    folder = Path(out).expanduser() if out else None
+    if folder:
+        check_run_folder(folder, "out", also=FILES_OF_A_SUGGESTION)
+    request = AuditRequest(
+        model,
+        members,
+        non_members,
+        AttackList.of(attacks, plugins),
+        None if name is None else checked_name(name, "name"),
+        references,
+        started,
+        train=train,
+        loss=loss,
+        ids=ids,
+        persons=persons,
+        groups=groups,
+        base=base,
+        tokenizer=tokenizer,
+        classes=classes,
+        folder=folder,
+        progress=progress,
+    )
+    result = run_audit(request)
+    if folder:
+        result.save(folder)
+    return result
+
+
+def _check_options(references: object, train: object, loss: object) -> None:
+    is_whole = isinstance(references, int | np.integer) and not isinstance(references, bool)
+    if not is_whole or references not in range(0, MOST_REFERENCES + 1, 2):
+        raise InputError(f"references is {references!r}; expected an even number from 0 to {MOST_REFERENCES}")
+    if train is not None and not callable(train):
+        raise InputError("train must be a function train(x, y, seed) that gives a fitted model")
+    if loss is not None and (not callable(loss) or hasattr(loss, "forward")):  # torch's take no model
+        raise InputError("loss must be a function loss(model, x, y) that gives one number for each row")

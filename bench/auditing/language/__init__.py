@@ -1,1 +1,0 @@
-"""The adapters for a causal language model. Only `loading` imports transformers."""

@@ -1,0 +1,141 @@
+"""A live model with its records, ready for the driver."""
+
+from dataclasses import replace
+from typing import Any
+
+import sklearn
+
+from bench.api import Array, InputError
+from bench.auditing.audited import AuditedModel, libraries_of
+from bench.auditing.live.classifier import LiveClassifier
+from bench.auditing.live.losses import LiveLoss
+from bench.auditing.live.model import Conventions, LiveModel, live_model
+from bench.auditing.live.outputs import gives_amounts, has_several_labels_a_row, output_widths
+from bench.auditing.live.queries import answers_on_records
+from bench.auditing.live.suggestion import SuggestedSuite, suggest_suite
+from bench.auditing.live.user_rows import UserRows
+from bench.auditing.reference_choice import References, checked_references, closest_references
+from bench.auditing.reference_training import ReferenceTrainer
+from bench.auditing.request import AuditRequest, Train
+from bench.protocol.needs import ANSWER_NAMES, ANSWERS
+from bench.protocol.split import Split
+from bench.protocol.subject import Subject
+from bench.results.manifest import AuditFacts, ModelIdentity
+from bench.seeds import digest
+
+_ONLY_LABELS = (
+    "Only the model's labels were audited. If its probabilities or scores will be released, audit those, "
+    "since they usually show far more."
+)
+_NONE_ASKED_FOR = References(unavailable_because="none was asked for")
+
+
+class LiveAudit(AuditedModel):
+    subject: LiveClassifier | LiveLoss
+    suggestion: SuggestedSuite | None
+    answers_changed_queries = True
+
+    def __init__(self, kind: type[LiveModel], request: AuditRequest) -> None:
+        if request.base is not None:
+            raise InputError("base is for a causal language model of Hugging Face's, audited without loss=")
+        self.request = request
+        self.model = kind(request.model, "model", Conventions(sklearn.get_config(), request.tokenizer))
+        rows = UserRows.of(request, self.model.feature_names())
+        self.subject = self._as_subject(rows)
+        self.split = replace(rows.split, records=self.subject.records)
+        self._remarks = rows.remarks if "signal" in self.subject.offers else [*rows.remarks, _ONLY_LABELS]
+
+        self.default_name = self.model.name(request.attacks.registry)
+        self.device = self.model.device
+        self.libraries = libraries_of(self.model.parts())
+        self.reported = self.model.reported
+        self.has_oracle = self.model.has_oracle
+        self.suggestion = (
+            suggest_suite(self.subject, request) if isinstance(self.subject, LiveClassifier) else None
+        )
+
+    def _as_subject(self, rows: UserRows) -> LiveClassifier | LiveLoss:
+        """Asks the model about every record, which shows its task and any fault in its answers."""
+        model = self.model
+        split = rows.split
+        classes = self.request.classes
+        if self.request.loss is not None:
+            return LiveLoss.of_a_loss(model, split, self.request.loss, rows.all_answers)
+        answers = rows.all_answers[split.records.number]
+        if has_several_labels_a_row(answers) and model.task != "regressor":
+            raise InputError(
+                "y has several labels in a row, as for a multi-label model. Pass loss=, a function "
+                "loss(model, x, y) that gives one number for each row"
+            )
+        model.conventions = replace(model.conventions, output_widths=output_widths(answers, classes))
+        outputs = answers_on_records(lambda own_rows, _: model.outputs(own_rows), model, split.records)
+        if classes is None and gives_amounts(model, outputs, answers):
+            return LiveLoss.of_a_regressor(model, split, outputs, rows.all_answers)
+        return LiveClassifier.of_the_audited(model, split, outputs, answers, classes)
+
+    def as_reference(self, model: Any, trained_on: Array) -> Subject:
+        """A newly trained model that takes the user's rows."""
+        if model is self.model.model:
+            raise InputError("train gave the audited model itself; it must fit a new one")
+        return self.subject.reference(live_model(model, "a reference", self.model.conventions), trained_on)
+
+    def references(self, count: int) -> References:
+        from bench.auditing.live.stand_ins import find_stand_ins
+
+        progress = self.request.progress
+        if not count:
+            return _NONE_ASKED_FOR
+        if self.request.train:
+            trainer = FunctionTrainer(self, self.request.train, "from train=")
+            return checked_references(trainer, self.subject, self.split, count, progress=progress)
+        ways = [lambda: self.model.own_trainer(self), lambda: find_stand_ins(self)]
+        return closest_references(ways, self.subject, self.split, count, progress=progress)
+
+    def facts(self, references: References) -> AuditFacts:
+        identity = ModelIdentity(
+            kind=self.model.description(self.request.attacks.registry),
+            digest=digest(self.subject.client.first_answers),
+            digest_of="its answers on these records",
+        )
+        return AuditFacts(
+            identity=identity,
+            answers=[ANSWER_NAMES[answer] for answer in sorted(ANSWERS & self.subject.offers)],
+            error_measure=self.subject.measure.name if isinstance(self.subject, LiveLoss) else "",
+            queries_received=self.model.queries,
+            remarks=self._remarks,
+            next_step=self._next_step(references),
+        )
+
+    def _next_step(self, references: References) -> str:
+        folder = self.request.folder
+        if references is _NONE_ASKED_FOR:
+            return "audit again with the default `attacks` and `references`, which usually find far more"
+        if references.check.problem:
+            return (
+                "pass train= to bench.audit: a function train(x, y, seed) that trains a model like this one"
+            )
+        if isinstance(self.subject, LiveLoss):
+            return "hold each release to a limit, as with audit.assert_within(0.05)"
+        if self.suggestion is None:
+            return "compare defenses on this data with a suite, as docs/data.md shows"
+        purpose = f"which compares defenses on this data, {self.suggestion.learner}"
+        if folder is None:
+            return f'call audit.save("audit"), and then bench run audit/suite.yaml, {purpose}'
+        # The report is read elsewhere, so it names no folder above the audit's own.
+        return f"bench run {folder.name if folder.is_absolute() else folder}/suite.yaml, {purpose}"
+
+
+class FunctionTrainer(ReferenceTrainer):
+    """References from a function of the user's own rows and answers."""
+
+    def __init__(self, audit: LiveAudit, function: Train, description: str) -> None:
+        self.description = description
+        self.device = audit.device
+        self._audit = audit
+        self._function = function
+
+    def train(self, split: Split, seed: int) -> Subject:
+        records = split.records
+        with self._audit.model.conventions.applied():
+            model = self._function(records.own_rows(split.train), records.own_answers(split.train), seed)
+        return self._audit.as_reference(model, split.train)

@@ -1,0 +1,146 @@
+"""A live model without classes as a subject: a regressor, or anything for which the user gives a `loss`."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bench.api import Array, InputError, Rows, Samples
+from bench.api.data import Signal
+from bench.auditing.live.model import LiveModel
+from bench.auditing.live.queries import QueryClient, answers_on_records
+from bench.auditing.request import Loss
+from bench.protocol.split import Split
+from bench.protocol.subject import Subject
+from bench.protocol.utility import ErrorMeasure, bounded_losses
+from bench.records import Records
+from bench.records.containers import as_array, count
+from bench.tables import ColumnError, Notation, group_names
+
+LossOf = Callable[[LiveModel, Any, Array], Array]
+"""From a model, rows as it takes them, and the records whose true answers they have, to their losses."""
+
+
+class LiveLoss(Subject):
+    """Its signal is minus its loss."""
+
+    offers = frozenset(["signal"])
+    measure: ErrorMeasure
+    """The audited model's. A reference has none."""
+    amounts: Array | None = None
+    """For a regressor, the true values as [records, outputs]."""
+
+    def __init__(self, model: LiveModel, records: Records, loss_of: LossOf, losses: Array) -> None:
+        """`losses` are the model's on the records."""
+        self.records = records
+        self.trains_alike_in_threads = model.trains_alike_in_threads
+        self.client = QueryClient(partial(loss_of, model), model, records, losses)
+        self._loss_of = loss_of
+
+    @classmethod
+    def of_a_regressor(cls, model: LiveModel, split: Split, outputs: Array, all_answers: Array) -> "LiveLoss":
+        """Its loss on a record is the size of its error. `outputs` are its own on the records."""
+        if all_answers.dtype.kind not in "biuf" or not np.isfinite(all_answers).all():
+            raise InputError("model is a regressor, so y must hold numbers, with none missing")
+        amounts = all_answers[split.records.number].reshape(len(outputs), -1).astype(np.float64)
+
+        def errors(what: str, predicted: Array, positions: Array | slice) -> Array:
+            if predicted.shape[1] != amounts.shape[1] or predicted.dtype.kind not in "biuf":
+                raise InputError(
+                    f"{what} gives {predicted.shape[1]} outputs, but y has {amounts.shape[1]} numbers a row"
+                )
+            if not np.isfinite(predicted).all():
+                raise InputError(f"{what} predicts a missing or infinite value")
+            return np.asarray(predicted - amounts[positions])
+
+        own_errors = errors(model.what, outputs, slice(None))
+        # Each output counts alike, or one in large units would hide what another has memorised.
+        usual = np.abs(own_errors).mean(axis=0)
+        weights = np.divide(usual.max(), usual, out=np.ones_like(usual), where=usual > 0)
+
+        def loss_of(regressor: LiveModel, rows: Any, positions: Array) -> Array:
+            return _size(weights * errors(regressor.what, regressor.outputs(rows), positions))
+
+        subject = cls(
+            model, _with_bands(split.records, all_answers, "error"), loss_of, _size(weights * own_errors)
+        )
+        always_the_mean = amounts[split.train].mean(axis=0)
+        subject.measure = ErrorMeasure("RMSE", _size(own_errors), _size(always_the_mean - amounts))
+        subject.amounts = amounts
+        return subject
+
+    @classmethod
+    def of_a_loss(cls, model: LiveModel, split: Split, loss: Loss, all_answers: Array) -> "LiveLoss":
+        records = _with_bands(split.records, all_answers, "loss")
+
+        def unbounded(own: LiveModel, rows: Any, positions: Array) -> Array:
+            with own.asked_about(rows):
+                return _checked(loss(own.model, rows, records.own_answers(positions)), count(rows))
+
+        first_losses = answers_on_records(partial(unbounded, model), model, records)
+
+        def loss_of(own: LiveModel, rows: Any, positions: Array) -> Array:
+            return bounded_losses(unbounded(own, rows, positions), like=first_losses)
+
+        losses = bounded_losses(first_losses, like=first_losses)
+        # With other records' answers, the model does as well as one that ignores its input.
+        try:
+            baseline = answers_on_records(
+                lambda rows, own: loss_of(model, rows, records.keys[own]), model, records
+            )
+        except Exception:  # as where an answer must have the length of its own input
+            baseline = losses
+        subject = cls(model, records, loss_of, losses)
+        subject.measure = ErrorMeasure(
+            "mean loss", losses, None if np.allclose(baseline, losses) else baseline
+        )
+        return subject
+
+    def reference(self, model: LiveModel, trained_on: Array) -> "LiveLoss":
+        """Another model of the same records."""
+        losses = answers_on_records(partial(self._loss_of, model), model, self.records)
+        return LiveLoss(model, self.records, self._loss_of, losses)
+
+    def signal(self, rows: Samples, changed: "Rows | None" = None) -> Array:
+        queries = rows.x if changed is None else changed
+        return -self.client.answers(queries, self.records.positions_of_keys(rows))
+
+    def utility(self, split: Split) -> dict[str, float]:
+        return self.measure.figures(split)
+
+
+def _with_bands(records: Records, all_answers: Array, signal: Signal) -> Records:
+    """Bands of the true answers take the part of classes: as groups, and as kinds of like records.
+
+    There are none unless each answer is one number, or one of a few labels.
+    """
+    try:
+        is_one_value = all_answers.size == len(all_answers) and all_answers.dtype.kind != "V"
+        bands = group_names(pd.Series(all_answers.ravel()), Notation()) if is_one_value else None
+    except ColumnError:
+        bands = None
+    if bands is None:
+        return records.with_answers(records.y, signal)
+    y = np.unique(bands.astype(str), return_inverse=True)[1]
+    names = replace(records.names, groups={"target": bands} | records.names.groups)
+    return records.with_names(names).with_answers(y[records.number], signal)
+
+
+def _size(errors: Array) -> Array:
+    """Of each row of [records, outputs]."""
+    return np.asarray(np.sqrt((errors**2).mean(axis=1)))
+
+
+def _checked(returned: Any, rows: int) -> Array:
+    losses = as_array(returned)
+    if losses.dtype.kind not in "biuf" or losses.shape not in ((rows,), (rows, 1)):
+        remedy = "Take the mean within each row" if losses.ndim > 1 else "In torch, use reduction='none'"
+        raise InputError(
+            f"loss must give one number for each of {rows:,} rows, not shape {losses.shape}. {remedy}"
+        )
+    if np.isnan(losses).any():
+        raise InputError("loss gave NaN; it must give a number for every row")
+    return losses.ravel().astype(np.float64)

@@ -1,0 +1,93 @@
+"""Sending an attack's queries to a live model."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from bench.api import Array, NotApplicable, Rows
+from bench.auditing.live.model import LiveModel
+from bench.auditing.reference_choice import shareable_cause
+from bench.protocol.target import ContractError
+from bench.records import Records, fingerprints_of
+from bench.records.containers import taken
+from bench.records.records import batches_of
+from bench.seeds import stream
+from bench.tables.frames import are_cells
+
+Ask = Callable[[Any, Array], Array]
+"""From rows as the model takes them, and the record that each stands for, to an answer for each row."""
+
+_ROWS_ASKED_AGAIN = 256
+
+
+def answers_on_records(ask: Ask, model: LiveModel, records: Records) -> Array:
+    """The records are asked about in a random order.
+
+    A model whose answers depend on the batch would otherwise treat the members, which come first, unlike
+    the others.
+    """
+    order = stream("asking order").permutation(len(records))
+    batches = batches_of(order, records.spec.shape)
+    answers = [ask(model.input_of_records(records, batch), batch) for batch in batches]
+    return np.asarray(np.concatenate(answers)[np.argsort(order)])
+
+
+class QueryClient:
+    """Asks one model about records and changed rows. It remembers the answers on the records."""
+
+    def __init__(self, ask: Ask, model: LiveModel, records: Records, first_answers: Array) -> None:
+        self.first_answers = first_answers
+        self._ask = ask
+        self._model = model
+        self._records = records
+        # Most attacks ask about the same records. A model that answers at random must be asked every time.
+        some = stream("asked again").permutation(len(records))
+        some = batches_of(some[: min(_ROWS_ASKED_AGAIN, len(some) // 2)], records.spec.shape)[0]
+        again = ask(model.input_of_records(records, some), some)
+        self._repeats = np.allclose(again, first_answers[some], atol=1e-5)
+
+    def answers(self, queries: Rows, positions: Array | None = None) -> Array:
+        """`positions` says which record each query is a copy of, where the answer depends on that."""
+        records = self._records
+        answers = np.empty((len(queries), *self.first_answers.shape[1:]), self.first_answers.dtype)
+        for batch in batches_of(np.arange(len(queries)), records.spec.shape):
+            of_records = np.full(len(batch), -1) if positions is None else positions[batch]
+            if are_cells(queries):
+                answers[batch] = self._of_changed(taken(queries, batch), of_records)
+                continue
+            x = records.spec.as_queries(np.asarray(queries)[batch])
+            if positions is None:
+                of_records = records.positions_of(x)
+                is_changed = of_records < 0
+            else:
+                is_changed = fingerprints_of(x) != records.fingerprints[of_records]
+            if not is_changed.all():
+                answers[batch[~is_changed]] = self._of_records(of_records[~is_changed])
+            if is_changed.any():
+                answers[batch[is_changed]] = self._of_changed(x[is_changed], of_records[is_changed])
+        return answers
+
+    def _of_records(self, positions: Array) -> Array:
+        if self._repeats:
+            return np.asarray(self.first_answers[positions])
+        with _without_its_message():
+            return self._ask(self._model.input_of_records(self._records, positions), positions)
+
+    def _of_changed(self, queries: Rows, positions: Array) -> Array:
+        rows = self._model.input_of_queries(self._records, queries)
+        # An encoder, for one, refuses a value that it has not seen.
+        with _without_its_message(refusals=(ValueError, LookupError)):
+            return self._ask(rows, positions)
+
+
+@contextmanager
+def _without_its_message(refusals: tuple[type[Exception], ...] = ()) -> Iterator[None]:
+    """The model's own error is dropped, since a cell's reason and traceback are shared."""
+    try:
+        yield
+    except refusals as error:
+        raise NotApplicable(f"the model refuses its changed queries ({shareable_cause(error)})") from None
+    except Exception as error:
+        raise ContractError(f"the model failed on its queries ({shareable_cause(error)})") from None

@@ -1,0 +1,109 @@
+"""A user's table or texts as float32 features, and back."""
+
+import hashlib
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from cachetools import LRUCache
+
+from bench.api import Array, Column, Rows, Schema
+from bench.records.columns import codec_for
+from bench.records.containers import as_array, in_container_of, taken, with_categories_of
+from bench.tables.encoding import check_size
+from bench.tables.frames import from_polars, is_polars, named
+
+_BATCHES_REMEMBERED = 8
+
+
+class TableSchema(Schema):
+    """The model gets every query in the container of the user's rows, with their columns and types."""
+
+    def __init__(self, rows: Any) -> None:
+        frame = as_frame(rows)
+        self._example = named(frame[:1], None, "x")
+        self._in_own_container = _container_maker(taken(rows, np.arange(1)), frame.columns)
+        self._codecs = [codec_for(values, is_alone=frame.shape[1] == 1) for _, values in frame.items()]
+        self._stops = np.cumsum([codec.width for codec in self._codecs]).tolist()
+        self._decoded_lately = LRUCache[bytes, pd.DataFrame](_BATCHES_REMEMBERED)
+        check_size(len(frame), self._stops[-1])
+        self.has_cells = isinstance(rows, pd.DataFrame) or not isinstance(frame.columns, pd.RangeIndex)
+        self.has_cells |= any(codec.kind in ("category", "text") for codec in self._codecs)
+        super().__init__(
+            [
+                Column(name, codec.kind, stop - codec.width, stop)
+                for name, codec, stop in zip(self._example.columns, self._codecs, self._stops, strict=True)
+            ]
+        )
+
+    @property
+    def row_identities(self) -> Array:
+        """A number for each of the user's rows, which is equal only where all their cells are."""
+        codes = pd.DataFrame(np.column_stack([codec.codes for codec in self._codecs]))
+        return pd.util.hash_pandas_object(codes, index=False).to_numpy()
+
+    def cells(self, rows: Any) -> pd.DataFrame:
+        return named(as_frame(rows), None, "x").reindex(columns=self._example.columns)
+
+    def encode(self, cells: pd.DataFrame) -> Array:
+        columns = named(cells, list(self._example.columns), "the query").items()
+        blocks = [codec.encode(values) for codec, (_, values) in zip(self._codecs, columns, strict=True)]
+        return np.hstack(blocks, dtype=np.float32)
+
+    def decode(self, queries: Rows) -> Any:
+        if isinstance(queries, pd.DataFrame):
+            cells = named(queries, list(self._example.columns), "the query")
+            for name in self._example.select_dtypes("category"):
+                cells[name] = with_categories_of(self._example[name], cells[name])
+            return self._in_own_container(cells.copy())
+        # The model and each of its references get the same queries, one after another.
+        key = hashlib.sha256(queries.tobytes()).digest()
+        if key not in self._decoded_lately:
+            blocks = np.split(queries, self._stops, axis=1)[:-1]
+            columns = [codec.decode(block) for codec, block in zip(self._codecs, blocks, strict=True)]
+            self._decoded_lately[key] = pd.concat(columns, axis=1).copy()  # the copy joins its blocks
+        return self._in_own_container(self._decoded_lately[key].copy())
+
+
+def as_frame(rows: Any) -> pd.DataFrame:
+    """Rows of one value each make the column `text`. Raises `ValueError` for rows of unequal shapes."""
+    rows = from_polars(rows)
+    if isinstance(rows, pd.DataFrame):
+        return rows
+    if isinstance(rows, pd.Series):
+        return rows.to_frame("text")
+    if isinstance(rows, list) and isinstance(rows[0], dict):
+        return pd.DataFrame(rows)
+    array = _as_cells(rows)
+    frame = pd.DataFrame(array.reshape(len(array), -1)).infer_objects()
+    return frame.set_axis(["text"], axis=1) if array.ndim == 1 else frame
+
+
+def _as_cells(rows: Any) -> Array:
+    """Text of a fixed width would cut a changed text short, and make text of the numbers beside it."""
+    if isinstance(rows, list) and isinstance(rows[0], str):
+        return np.array(rows, dtype=object)
+    array = as_array(rows)
+    return np.array(rows, dtype=object) if array.dtype.kind in "SU" else array
+
+
+def _container_maker(example: Any, names: "pd.Index[Any]") -> Callable[[pd.DataFrame], Any]:
+    """The inverse of `as_frame`, for rows like the example, which is one row."""
+    if is_polars(example):
+        from_pandas = sys.modules["polars"].from_pandas
+        if hasattr(example, "columns"):
+            return lambda frame: from_pandas(frame.set_axis(names, axis=1)).cast(example.schema)
+        return lambda frame: from_pandas(frame.iloc[:, 0]).cast(example.dtype).alias(example.name)
+    if isinstance(example, pd.DataFrame):
+        return lambda frame: frame.set_axis(names, axis=1)
+    if isinstance(example, pd.Series):
+        return lambda frame: frame.set_axis([example.name], axis=1).iloc[:, 0]
+    if isinstance(example, list) and isinstance(example[0], dict):
+        return lambda frame: frame.set_axis(names, axis=1).to_dict("records")
+    array = _as_cells(example)
+    dtype = None if isinstance(example, list) and array.dtype != object else array.dtype
+    return lambda frame: in_container_of(
+        example, frame.to_numpy(dtype, copy=True).reshape(-1, *array.shape[1:])
+    )
