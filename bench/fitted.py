@@ -38,14 +38,19 @@ class Fitted:
     """What `bench.fit` and `bench.load` give."""
 
     defense: Defense
+    """The plugin, with its parameters."""
     model: Model
+    """The architecture or the learner."""
     spec: Spec
+    """The shape of a record as the defense takes it, and the number of classes."""
     classes: Array
     """The labels, in the order of the columns of `predict_proba`."""
     facts: dict[str, float | str]
     """What the defense reported, such as the `epsilon` spent."""
     notes: list[str]
+    """What the defense had to say."""
     state: State = field(repr=False)
+    """What the defense's `fit` gave."""
     columns: list[str] | None = None
     """The names of a DataFrame's columns, by which those of a query are matched."""
     encoding: Encoding | None = None
@@ -70,15 +75,48 @@ class Fitted:
         return {name: value for name, value in self.facts.items() if name != "epsilon_data_dependent"}
 
     def predict(self, x: ArrayLike) -> Array:
-        """A label for each row, as labels were given to `fit`."""
+        """Classify rows, through the defense.
+
+        Parameters
+        ----------
+        x
+            Rows in the form that was given to `fit`.
+
+        Returns
+        -------
+        Array
+            A label for each, as labels were given to `fit`.
+        """
         return self.classes[self.deployed.labels(self.features(x))]
 
     def predict_proba(self, x: ArrayLike) -> Array:
-        """[rows, classes] probabilities, through the defense."""
+        """Give each class's probability, through the defense.
+
+        Parameters
+        ----------
+        x
+            Rows in the form that was given to `fit`.
+
+        Returns
+        -------
+        Array
+            [rows, classes] probabilities, in the order of `classes`.
+        """
         return self.deployed.probs(self.features(x))
 
     def features(self, x: ArrayLike) -> Array:
-        """Rows as the defense takes them: uint8 images, or a float32 table."""
+        """Encode rows as the defense takes them.
+
+        Parameters
+        ----------
+        x
+            Rows in the form that was given to `fit`.
+
+        Returns
+        -------
+        Array
+            uint8 images, or a float32 table.
+        """
         if self.encoding and self.columns is None and column_names(x):  # it was fitted on an array
             x = np.asarray(x)
         x = in_order(x, self.columns, "x") if self.encoding is None else encoded(x, self.encoding, "x")
@@ -88,7 +126,13 @@ class Fitted:
         return queries
 
     def save(self, folder: str | Path) -> None:
-        """Write a new folder that only its owner can read. It holds no pickle."""
+        """Write a folder that only its owner can read. It holds no pickle.
+
+        Parameters
+        ----------
+        folder
+            It must be new or empty.
+        """
         folder = Path(folder).expanduser()
         if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
             raise InputError(f"{folder} already exists and is not an empty folder; save to a new one")
@@ -144,7 +188,26 @@ def _trunk_files(model: Model, spec: Spec) -> list[str | None]:
 
 
 def load(folder: str | Path, *, device: str = "auto") -> Fitted:
-    """Open what `save` wrote. It answers as it did then, or is refused. Its plugins must be installed."""
+    """Open a saved defense. Its plugins must be installed.
+
+    Parameters
+    ----------
+    folder
+        What `Fitted.save` wrote, in this release or an earlier one.
+    device
+        `auto`, `cpu`, `cuda` or `cuda:N`.
+
+    Returns
+    -------
+    Fitted
+        It answers as it did when it was saved. If it would not, `bench.api.InputError` is raised.
+
+    Examples
+    --------
+    ```py
+    labels = bench.load("private-model").predict(x_test)
+    ```
+    """
     folder = Path(folder).expanduser()
     device = Hardware.choose(device).device
     stored: dict[str, Any] = {}

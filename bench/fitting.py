@@ -52,12 +52,49 @@ def fit(
     seed: int | None = None,
     device: str = "auto",
 ) -> Fitted:
-    """Fit a defense. `defense`, `model` and `training` are written as they are in a suite.
+    """Fit a defense to your own rows.
 
-    `spare=(x, y)` and `classes`, which lists every label that could occur, are public. A private defense pays
-    from its ε for all else that it keeps. `persons` says whose each row is, and ε is then for a person.
-    `text` names a DataFrame's columns of free text, and `encoder` a sentence encoder for them. Without a
-    `seed`, a secret one is drawn and not kept: whoever knows it can recompute a private defense's noise.
+    Parameters
+    ----------
+    defense
+        A name, or an entry as in a suite, such as `{"use": "dp-sgd", "epsilon": 3}`.
+    x
+        Images, an array of features, or a DataFrame.
+    y
+        A label for each row.
+    model
+        As in a suite. By default it is a small network that suits the rows.
+    training
+        Changes to the training recipe, as in a suite.
+    spare
+        Public rows as `(x, y)`, or a share of your rows to hold out. A private defense pays from its ε for
+        all that it keeps besides public rows and `classes`.
+    classes
+        Every label that could occur. The list counts as public.
+    persons
+        Whose each row is: a column of x, or a value for each row. Any ε is then for a person.
+    text
+        The columns of a DataFrame that hold free text.
+    encoder
+        A sentence encoder for those columns. By default their words are hashed.
+    seed
+        Without one, a secret seed is drawn and not kept. Whoever knows it can recompute a private defense's
+        noise.
+    device
+        `auto`, `cpu`, `cuda` or `cuda:N`.
+
+    Returns
+    -------
+    Fitted
+        It predicts like a scikit-learn classifier, and can be saved.
+
+    Examples
+    --------
+    ```py
+    fitted = bench.fit({"use": "dp-sgd", "epsilon": 3}, x_train, y_train)
+    probabilities = fitted.predict_proba(x_test)
+    fitted.save("private-model")
+    ```
     """
     hardware = Hardware.choose(device)
     texts = Texts([text] if isinstance(text, str) else list(text), encoder, hardware.device)

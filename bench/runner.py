@@ -169,10 +169,46 @@ def run(
     progress: bool = True,
     pictures: bool = True,
 ) -> pd.DataFrame:
-    """Run a suite, given as a path, a shipped name or a dict, and return the rows of `results.csv`.
+    """Run a suite: train its defenses, attack each, and judge the results.
 
-    A run's folder is written only if `out` names one. Bad input raises `bench.api.InputError`; a failed
-    cell is a row with that `status`.
+    Parameters
+    ----------
+    suite
+        A path, the name of a shipped suite, or a dict.
+    profile
+        One of the suite's profiles. The default is `quick`.
+    out
+        A folder for the report and the other files. Without it, none is written.
+    data_dir, cache_dir
+        Where named datasets and finished work are kept, if not in the usual folders.
+    overrides
+        Changes to the suite, each as for `--set`, such as `"training.epochs=5"`.
+    plugins
+        Plugin files to load.
+    device
+        `auto`, `cpu`, `cuda` or `cuda:N`.
+    workers
+        How many processes run jobs. With more than one, a script must make this call under `if __name__ ==
+        "__main__":`.
+    scheduler
+        The address of a Dask cluster whose workers share the cache.
+    progress
+        Whether to show the jobs as they finish.
+    pictures
+        Whether `records.html` shows the most exposed training images.
+
+    Returns
+    -------
+    DataFrame
+        The rows of `results.csv`. A failed cell is a row with that `status`, and bad input raises
+        `bench.api.InputError`.
+
+    Examples
+    --------
+    ```py
+    results = bench.run({"defenses": ["none", "miashield"], "attacks": ["threshold", "nudge"]})
+    print(results[["defense", "attack", "auc"]])
+    ```
     """
     cluster.stop_if_imported_by_a_worker()
     registry = Registry.discover(map(Path, plugins))

@@ -4,6 +4,7 @@ import ast
 import functools
 import importlib
 import inspect
+import re
 import textwrap
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,6 +19,7 @@ PAGE = Path(__file__).parents[1] / "docs/api.md"
 MODULES = ("bench", "bench.api", "bench.training", "bench.tables", "bench.testing", "bench.metrics")
 _RETURNED = {"bench": {"Audit": Audit, "EpsilonCheck": EpsilonCheck, "Fitted": Fitted}}
 _WIDTH = 120
+_SECTION = re.compile(r"\w+\n-{3,}\n")
 _OPENING = """<!-- Written by scripts/api_page.py from the code. -->
 # API reference
 
@@ -53,11 +55,7 @@ def _described(module: Any, name: str, value: Any) -> list[str]:
 
 def _parts_of_a_class(module: Any, value: type, node: Any) -> Iterator[str]:
     members = dict(_definitions(node))
-    items = [
-        textwrap.fill(f"- `{code}`: {text}", _WIDTH, subsequent_indent="  ", break_on_hyphens=False)
-        for code, text in members.items()
-        if text
-    ]
+    items = [_member(code, text) for code, text in members.items() if text]
     if items:
         yield "\n".join(items)
     if undescribed := [f"`{code}`" for code, text in members.items() if not text]:
@@ -65,6 +63,28 @@ def _parts_of_a_class(module: Any, value: type, node: Any) -> Iterator[str]:
     for base in value.__bases__:
         if base.__name__ in module.__all__:
             yield f"It extends `{base.__name__}`."
+
+
+def _member(code: str, docstring: str) -> str:
+    """A list item, with its parameters and its result as items under it. Examples are left to the source."""
+    paragraphs = docstring.split("\n\n")
+    summary = " ".join(" ".join(each.split()) for each in paragraphs if not _SECTION.match(each))
+    sections = [_section(each) for each in paragraphs if _SECTION.match(each) and "```" not in each]
+    return "\n".join([_item(f"`{code}`: {summary}"), *(textwrap.indent(each, "  ") for each in sections)])
+
+
+def _section(paragraph: str) -> str:
+    """A docstring's parameters or result as a list, or its example as it is."""
+    title, _, body = paragraph.split("\n", 2)
+    if title == "Examples":
+        return body
+    lead = "Returns " if title == "Returns" else ""
+    entries = re.findall(r"^(\S.*)\n((?:    .*\n?)+)", body, re.MULTILINE)
+    return "\n".join(_item(f"{lead}`{name}`: {' '.join(text.split())}") for name, text in entries)
+
+
+def _item(text: str) -> str:
+    return textwrap.fill(f"- {text}", _WIDTH - 2, subsequent_indent="  ", break_on_hyphens=False)
 
 
 @functools.cache
@@ -85,7 +105,7 @@ def _definitions(node: Any) -> Iterator[tuple[str, str]]:
             case _:
                 continue
         if not code.startswith(("_", "model_config")):
-            yield code, " ".join((text or "").split())
+            yield code, text or ""
 
 
 def _signature(function: Any) -> str:
@@ -99,7 +119,10 @@ def _signature(function: Any) -> str:
 def _paragraphs(docstring: str | None, of: str = "a module") -> list[str]:
     if not docstring:
         raise SystemExit(f"{of} is public, and has no docstring")
-    return [_wrapped(" ".join(paragraph.split())) for paragraph in docstring.split("\n\n")]
+    paragraphs = docstring.split("\n\n")
+    return [
+        _section(each) if _SECTION.match(each) else _wrapped(" ".join(each.split())) for each in paragraphs
+    ]
 
 
 def _wrapped(text: str) -> str:

@@ -15,7 +15,22 @@ MAX_DATA_BYTES = 8 << 30
 
 
 def as_inputs(x: Array, where: str, *, surely_images: bool = False) -> Array:
-    """Images as uint8 N×H×W×C, or a table as float32 N×D."""
+    """Bring a user's inputs to the form that plugins see, or raise `InputError`.
+
+    Parameters
+    ----------
+    x
+        N×H×W, N×H×W×C or N×D numbers.
+    where
+        What errors call them.
+    surely_images
+        Whether N×H×W is known to be images. Otherwise it is refused if it may be series.
+
+    Returns
+    -------
+    Array
+        Images as uint8 N×H×W×C, or a table as float32 N×D.
+    """
     if x.dtype.kind not in "buif":
         raise InputError(f"{where} must hold numbers, not {x.dtype}")
     if x.ndim not in (2, 3, 4) or x.size == 0:
@@ -64,7 +79,22 @@ def _may_be_series(x: Array) -> bool:
 
 
 def as_labels(y: Array, rows: int, where: str) -> Array:
-    """One label a row, from a vector, a column or one-hot rows."""
+    """Bring a user's labels to one for each row, or raise `InputError`.
+
+    Parameters
+    ----------
+    y
+        A vector, a column or one-hot rows.
+    rows
+        How many there must be.
+    where
+        What errors call them.
+
+    Returns
+    -------
+    Array
+        The labels, as numbers or text.
+    """
     if y.dtype.kind == "O":  # as pandas keeps text
         if any(label is None or label != label for label in y.flat):
             raise InputError(f"{where} has missing labels")
@@ -81,7 +111,18 @@ def as_labels(y: Array, rows: int, where: str) -> Array:
 
 
 def numbered(train: Samples, test: Samples | None = None) -> Data:
-    """Replace labels, numbers or text, by their rank among all labels, and keep them as class names."""
+    """Replace labels by their rank among all labels.
+
+    Parameters
+    ----------
+    train, test
+        Rows whose labels are numbers or text.
+
+    Returns
+    -------
+    Data
+        The labels are kept as the names of its classes.
+    """
     classes = np.unique(train.y if test is None else np.concatenate([train.y, test.y]))
 
     def renumber(part: Samples) -> Samples:

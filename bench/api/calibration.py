@@ -16,28 +16,69 @@ _MATHEMATICS = "bench.calibration"
 
 
 def calibrate(signals: Array, members: Array, y: Array, log_probs: Array | None = None) -> Array:
-    """A membership score for each record, from any signal of the target and its reference models.
+    """Turn any signal of the target and its references into a membership score. An attack that calls this
+    declares `libraries = ("scikit-learn", "scipy")`.
 
-    `signals` is [1 + references, records], the target's first, with a last axis if there are several
-    views of each record. Which way the signal points is learned. `members` is [references, records], in
-    the host's complementary pairs. `log_probs` is the references' [references, records, classes], and
-    says which records are alike. Give `libraries = ("scikit-learn", "scipy")` to an attack that calls this.
+    Parameters
+    ----------
+    signals
+        [1 + references, records], the target's first, with a last axis if there are several views of each
+        record. Which way the signal points is learned.
+    members
+        [references, records] booleans, in the host's complementary pairs.
+    y
+        Each record's class.
+    log_probs
+        The references' [references, records, classes], which say which records are alike.
+
+    Returns
+    -------
+    Array
+        A score for each record. Higher means member.
+
+    Examples
+    --------
+    ```py
+    models = [target, *(reference.model for reference in ctx.references)]
+    signals = comparable_signals(np.array([model.signal(rows) for model in models]), ctx.spec)
+    scores = calibrate(signals, np.array([each.members for each in ctx.references]), rows.y)
+    ```
     """
     return np.asarray(importlib.import_module(_MATHEMATICS).calibrate(signals, members, y, log_probs))
 
 
 def comparable_signals(signals: Array, spec: Spec) -> Array:
-    """The [models, records] values of `Target.signal`, on a scale where means and variances make sense.
+    """Put values of `Target.signal` on a scale where means and variances make sense.
 
-    The target's come first, and then its references'.
+    Parameters
+    ----------
+    signals
+        [models, records]. The target's come first, and then its references'.
+    spec
+        It says what the signal is made from.
+
+    Returns
+    -------
+    Array
+        Of the same shape.
     """
     return np.asarray(importlib.import_module(_MATHEMATICS).comparable_signals(signals, spec))
 
 
 def floored_log_odds(probs: Iterable[Array], y: Array) -> Array:
-    """The true class's [models, records] log-odds, from the probabilities of the target and its references.
+    """Give the log-odds of each record's true class, with none infinite.
 
-    An answer of exactly 0 or 1 lies just past the references' furthest other one, not at infinity, where
-    it would swamp every mean and variance.
+    Parameters
+    ----------
+    probs
+        The [records, classes] probabilities of the target, and then of each reference.
+    y
+        Each record's class.
+
+    Returns
+    -------
+    Array
+        [models, records]. An answer of exactly 0 or 1 lies just past the references' furthest other one,
+        since at infinity it would swamp every mean and variance.
     """
     return np.asarray(importlib.import_module(_MATHEMATICS).floored_log_odds(probs, y))

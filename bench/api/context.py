@@ -22,13 +22,49 @@ class Target(Protocol):
     """A deployed defense or an audited model, as an attacker meets it."""
 
     def probs(self, x: Rows) -> Array:
-        """[N, classes] probabilities in float64."""
+        """Ask for probabilities. Needs `probs`.
+
+        Parameters
+        ----------
+        x
+            N records or changed copies, as features or as cells.
+
+        Returns
+        -------
+        Array
+            [N, classes] in float64.
+        """
 
     def labels(self, x: Rows) -> Array:
-        """[N] predicted classes."""
+        """Ask for predicted classes. Needs `labels` or `probs`.
+
+        Parameters
+        ----------
+        x
+            As for `probs`.
+
+        Returns
+        -------
+        Array
+            [N] class numbers. An audited model's are those of its own `predict`, with -1 for any that is no
+            class.
+        """
 
     def signal(self, rows: Samples, changed: "Rows | None" = None) -> Array:
-        """[N] the model's confidence in a record: its true class's log-odds, or minus its loss or error."""
+        """Ask for the model's confidence in each record. Needs `signal` or `probs`.
+
+        Parameters
+        ----------
+        rows
+            N records, with their true answers.
+        changed
+            Changed copies of them to ask about instead, as features or as cells.
+
+        Returns
+        -------
+        Array
+            [N] log-odds of the true class, or minus the loss or the error.
+        """
 
     @property
     def network(self) -> "Network":
@@ -40,14 +76,17 @@ class Reference:
     """A model that is trained like the target, and which of the candidates it was trained on."""
 
     model: Target
+    """It answers as the target does, and has no budget."""
     members: Array
+    """For each candidate, whether this model was trained on it."""
 
 
 class AttackContext(Protocol):
     """What an attacker has besides the target."""
 
     @property
-    def spec(self) -> Spec: ...
+    def spec(self) -> Spec:
+        """The shape and the schema of a record, and the number of classes."""
 
     @property
     def rng(self) -> np.random.Generator:
@@ -100,10 +139,27 @@ class AttackContext(Protocol):
         """
 
     def note(self, text: str) -> None:
-        """Say something under the table. Others may read it, so it must tell of no record."""
+        """Say something under the table.
+
+        Parameters
+        ----------
+        text
+            Others may read it, so it must tell of no record.
+        """
 
     def has(self, need: str) -> bool:
-        """Whether the attack got it: every one of `needs`, and those of `may_use` that the setting offers."""
+        """Ask whether the attack got something.
+
+        Parameters
+        ----------
+        need
+            Such as `probs`.
+
+        Returns
+        -------
+        bool
+            True for every one of `needs`, and for those of `may_use` that the threat model offers.
+        """
 
     def train(
         self,
@@ -114,14 +170,26 @@ class AttackContext(Protocol):
         objective: "Objective | None" = None,
         teachers: "Sequence[Network]" = (),
     ) -> "Network":
-        """Train the target's kind of model on the attacker's rows, as a defense does. Needs `train`."""
+        """Train the target's kind of model on the attacker's rows, or fetch it from the cache. Needs `train`.
+
+        Parameters
+        ----------
+        rows, name, recipe, objective, teachers
+            As for `DefenseContext.train`.
+
+        Returns
+        -------
+        Network
+            The same one serves against every defense.
+        """
 
 
 class DefenseContext(Protocol):
     """What a defender has: its rows, and cached training."""
 
     @property
-    def spec(self) -> Spec: ...
+    def spec(self) -> Spec:
+        """The shape and the schema of a record, and the number of classes."""
 
     @property
     def rows(self) -> Samples:
@@ -152,7 +220,18 @@ class DefenseContext(Protocol):
         """What was already spent of a private defense's budget. In a suite, that is nothing."""
 
     def rng(self, purpose: str) -> np.random.Generator:
-        """A stream fixed by the seed and the purpose, the same for every defense."""
+        """Get a stream of random numbers.
+
+        Parameters
+        ----------
+        purpose
+            Any name. It and the seed fix the stream, which is the same for every defense.
+
+        Returns
+        -------
+        Generator
+            NumPy's.
+        """
 
     def train(
         self,
@@ -163,9 +242,25 @@ class DefenseContext(Protocol):
         objective: "Objective | None" = None,
         teachers: "Sequence[Network]" = (),
     ) -> "Network":
-        """Train the suite's model, or fetch it from the cache. `name` seeds it; `rows.y` may be soft.
+        """Train the suite's model, or fetch it from the cache.
 
-        `teachers` are networks that the objective may ask, as `run.teachers`.
+        Parameters
+        ----------
+        rows
+            What to train on. `rows.y` may be soft.
+        name
+            It seeds the network.
+        recipe
+            By default, `ctx.recipe`.
+        objective
+            Another loss or order of batches. The default is plain cross-entropy.
+        teachers
+            Networks that the objective may ask, as `run.teachers`.
+
+        Returns
+        -------
+        Network
+            It may go into the state.
         """
 
     def train_each(
@@ -175,13 +270,38 @@ class DefenseContext(Protocol):
         recipe: Recipe | None = None,
         objective: "Objective | None" = None,
     ) -> "list[Network]":
-        """`train` for several named parts, which workers can share out among themselves."""
+        """Train on several parts, which workers can share out among themselves.
+
+        Parameters
+        ----------
+        parts
+            The rows of each network, by its name.
+        recipe, objective
+            As for `train`.
+
+        Returns
+        -------
+        list[Network]
+            In the order of `parts`.
+        """
 
     def report(self, **facts: float | str) -> None:
-        """Add columns to the results. Tables show `epsilon`, which is for a record unless `unit="person"`."""
+        """Add columns to the results.
+
+        Parameters
+        ----------
+        **facts
+            Tables show `epsilon`, which is for a record unless `unit="person"`.
+        """
 
     def note(self, text: str) -> None:
-        """Say something under the table."""
+        """Say something under the table.
+
+        Parameters
+        ----------
+        text
+            Others may read it, so it must tell of no record.
+        """
 
 
 @dataclass(frozen=True, eq=False)
@@ -195,11 +315,20 @@ class Shards:
 
     @property
     def count(self) -> int:
+        """How many models the ensemble has."""
         return int(self.homes.shape[1])
 
 
 class Queries:
-    """A batch that an oracle decides on. The shard models run only if it reads `probs`."""
+    """A batch that an oracle decides on. The shard models run only if it reads `probs`.
+
+    Parameters
+    ----------
+    x
+        The queries, as in `Samples.x`.
+    shard_probs
+        From inputs to [N, shards, classes] probabilities.
+    """
 
     def __init__(self, x: Array, shard_probs: Callable[[Array], Array]) -> None:
         self.x = x

@@ -22,7 +22,9 @@ class Samples:
     """Inputs and labels. Images are uint8, N×H×W×C; tables are float32, N×D; labels count from 0."""
 
     x: Array
+    """The inputs. `Spec.schema` says what the features of a table stand for."""
     y: Array
+    """The classes. For a model without classes, the band that each true answer lies in."""
     unit: Array | None = None
     """Whose each row is, as a number that a person's rows share. None if the data has no persons."""
     groups: Array | None = None
@@ -71,10 +73,12 @@ def _joined_units(first: Samples, second: Samples) -> Array | None:
 
 @dataclass(frozen=True, eq=False)
 class Data:
-    """A whole dataset. `test` is its official test part, if it has one."""
+    """A whole dataset."""
 
     train: Samples
+    """All the rows, or the official training part."""
     test: Samples | None = None
+    """The official test part, if there is one."""
     classes: Sequence[str] | None = None
     """The name of each class, for reports."""
     ids: Array | None = None
@@ -99,10 +103,12 @@ class Data:
 
 @dataclass(frozen=True)
 class Spec:
-    """The shape of one record, (H, W, C) or (D,), and the number of classes."""
+    """What one record looks like, and the number of classes."""
 
     shape: tuple[int, ...]
+    """(H, W, C) or (D,)."""
     classes: int
+    """How many there are."""
     signal: Signal = "log-odds"
     """What `Target.signal` is made from. An `error` is the size of a regressor's."""
     schema: Schema = field(default_factory=Schema, compare=False, repr=False)
@@ -110,10 +116,22 @@ class Spec:
 
     @property
     def is_image(self) -> bool:
+        """Whether a record is an image, and not a row of a table."""
         return len(self.shape) == 3
 
     def as_queries(self, x: Array) -> Array:
-        """A copy of x in the dataset's type: images rounded and clipped, as an image API would."""
+        """Bring queries to the dataset's type, as a service would.
+
+        Parameters
+        ----------
+        x
+            A batch of records of this shape.
+
+        Returns
+        -------
+        Array
+            A copy: images rounded and clipped to uint8, or a float32 table.
+        """
         x = np.asarray(x)
         if x.shape[1:] != self.shape:
             raise ValueError(f"queries must have shape (N, {', '.join(map(str, self.shape))}), not {x.shape}")

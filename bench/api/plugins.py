@@ -28,8 +28,9 @@ class Plugin(Settings):
     """A method and its parameters, which are its annotated fields."""
 
     kind: ClassVar[str]
+    """`dataset`, `model`, `oracle`, `defense` or `attack`."""
     needs: ClassVar[Set[str]] = frozenset()
-    """`images`, `spare`, `gradients`; for attacks also `probs`, `signal`, `labels`, `known` and so on."""
+    """`images`, `spare`, `gradients`; for attacks also `probs`, `signal`, `labels`, `cells` and so on."""
     paper: ClassVar[str] = ""
     """Where the method was published."""
     libraries: ClassVar[tuple[str, ...]] = ()
@@ -47,10 +48,32 @@ class Dataset(Plugin):
 
     @abstractmethod
     def load(self, data_dir: Path) -> Data:
-        """Read every row. Raise `InputError` if the data is missing or malformed."""
+        """Read every row.
+
+        Parameters
+        ----------
+        data_dir
+            Where named datasets are kept.
+
+        Returns
+        -------
+        Data
+            Raise `InputError` instead if the data is missing or malformed.
+        """
 
     def is_local(self, data_dir: Path) -> bool:
-        """False while `load` would download, which `bench plan` does not do."""
+        """Say whether `load` can do without a download, which `bench plan` never starts.
+
+        Parameters
+        ----------
+        data_dir
+            As for `load`.
+
+        Returns
+        -------
+        bool
+            True by default.
+        """
         return True
 
 
@@ -61,16 +84,46 @@ class Model(Plugin):
 
     @abstractmethod
     def build(self, spec: Spec) -> "nn.Module":
-        """A fresh network from N×C×H×W pixels in 0..1, or N×D standardised features, to logits."""
+        """Make a fresh network.
+
+        Parameters
+        ----------
+        spec
+            The shape of a record, and the number of classes.
+
+        Returns
+        -------
+        Module
+            From N×C×H×W pixels in 0..1, or N×D standardised features, to logits.
+        """
 
     def rebuild(self, spec: Spec) -> "nn.Module":
-        """The layers of `build`, for weights that were stored. Override this if `build` reads a file."""
+        """Make the layers of `build`, for weights that were stored. Override this if `build` reads a file.
+
+        Parameters
+        ----------
+        spec
+            As for `build`.
+
+        Returns
+        -------
+        Module
+            Its weights are then replaced.
+        """
         return self.build(spec)
 
     def trunk(self, spec: Spec) -> "nn.Module | None":
-        """A fixed part that comes first. `build` then gets the spec of its output, as a table's.
+        """Make a fixed part that comes first. It is never trained, and runs once for each distinct input.
 
-        It is never trained, and the host runs it once for each distinct input.
+        Parameters
+        ----------
+        spec
+            That of the records. `build` then gets the spec of the trunk's output, as a table's.
+
+        Returns
+        -------
+        Module or None
+            None, the default, if there is no trunk.
         """
         return None
 
@@ -84,13 +137,48 @@ class Learner(Model):
 
     @abstractmethod
     def fit(self, x: Array, y: Array, seed: int) -> State:
-        """x is float32 N×D, with pixels in 0..1. y counts from 0, and holds every class, two or more."""
+        """Train on all the rows.
+
+        Parameters
+        ----------
+        x
+            float32 N×D, with pixels in 0..1.
+        y
+            It counts from 0, and holds every class, of two or more.
+        seed
+            For all of the learner's randomness.
+
+        Returns
+        -------
+        State
+            What `probs` needs.
+        """
 
     @abstractmethod
     def probs(self, state: State, x: Array) -> Array:
-        """[N, the classes that `fit` saw] probabilities."""
+        """Answer queries.
+
+        Parameters
+        ----------
+        state
+            What `fit` gave.
+        x
+            As for `fit`.
+
+        Returns
+        -------
+        Array
+            [N, the classes that `fit` saw] probabilities.
+        """
 
     def build(self, spec: Spec) -> "nn.Module":
+        """Raise `NotApplicable`, since a learner is no network.
+
+        Parameters
+        ----------
+        spec
+            As for `Model.build`.
+        """
         raise NotApplicable(NO_GRADIENTS)
 
 
@@ -101,11 +189,37 @@ class Oracle(Plugin):
 
     @abstractmethod
     def fit(self, shards: Shards, ctx: DefenseContext) -> State:
-        """Build whatever `exclude` looks up."""
+        """Build whatever `exclude` looks up.
+
+        Parameters
+        ----------
+        shards
+            The ensemble, and which of its models trained on each row.
+        ctx
+            The defense's own.
+
+        Returns
+        -------
+        State
+            The host stores it with the defense's.
+        """
 
     @abstractmethod
     def exclude(self, state: State, queries: Queries) -> Array:
-        """A boolean [queries, shards] mask, true where a model is left out."""
+        """Decide which models must not answer each query.
+
+        Parameters
+        ----------
+        state
+            What `fit` gave.
+        queries
+            A batch.
+
+        Returns
+        -------
+        Array
+            A boolean [queries, shards] mask, true where a model is left out.
+        """
 
 
 class Defense(Plugin):
@@ -120,26 +234,101 @@ class Defense(Plugin):
 
     @abstractmethod
     def fit(self, ctx: DefenseContext) -> State:
-        """Train on `ctx.rows`. The host stores the state, and may use it in another process."""
+        """Train on `ctx.rows`.
+
+        Parameters
+        ----------
+        ctx
+            The rows, and cached training.
+
+        Returns
+        -------
+        State
+            All that the answers depend on. The host stores it, and may use it in another process.
+
+        Examples
+        --------
+        ```py
+        def fit(self, ctx):
+            return {"network": ctx.train(ctx.rows)}
+        ```
+        """
 
     @abstractmethod
     def probs(self, state: State, x: Array) -> Array:
-        """[N, classes] probabilities."""
+        """Answer queries.
+
+        Parameters
+        ----------
+        state
+            What `fit` gave.
+        x
+            N queries, as in `Samples.x`.
+
+        Returns
+        -------
+        Array
+            [N, classes] probabilities.
+        """
 
     def labels(self, state: State, x: Array) -> Array:
-        """[N] classes. Override this where it is cheaper than `probs`."""
+        """Classify queries. Override this where it is cheaper than `probs`.
+
+        Parameters
+        ----------
+        state, x
+            As for `probs`.
+
+        Returns
+        -------
+        Array
+            [N] classes, each the one that `probs` ranks first.
+        """
         return np.asarray(self.probs(state, x).argmax(axis=1))
 
     def released_network(self, state: State) -> "Network | None":
-        """The one network behind its answers, which an attack that needs `weights` gets."""
+        """Give the one network behind its answers, for an attack that needs `weights`.
+
+        Parameters
+        ----------
+        state
+            What `fit` gave.
+
+        Returns
+        -------
+        Network or None
+            None, the default, if there is no such network.
+        """
         return None
 
     def homes(self, state: State) -> Array | None:
-        """For a defense with an oracle: the [training rows, shards] mask of who trained on what."""
+        """For a defense with an oracle, say which shard trained on what.
+
+        Parameters
+        ----------
+        state
+            What `fit` gave.
+
+        Returns
+        -------
+        Array or None
+            A [training rows, shards] mask, or None for any other defense.
+        """
         return None
 
     def excluded(self, state: State, x: Array) -> Array | None:
-        """For a defense with an oracle: its [N, shards] mask, which the host grades against `homes`."""
+        """For a defense with an oracle, say which shards it leaves out. The host grades that against `homes`.
+
+        Parameters
+        ----------
+        state, x
+            As for `probs`.
+
+        Returns
+        -------
+        Array or None
+            An [N, shards] mask, or None for any other defense.
+        """
         return None
 
     def privacy_budget(self) -> PrivacyBudget | None:
@@ -157,7 +346,7 @@ class Attack(Plugin):
     kind = "attack"
     needs: ClassVar[Set[str]] = frozenset({"probs"})
     may_use: ClassVar[Set[str]] = frozenset()
-    """Which of `probs`, `signal`, `labels`, `known` and `spare` it takes if offered. See `ctx.has`."""
+    """Which of `probs`, `signal`, `labels`, `known`, `spare` and `cells` it takes if offered."""
     adaptive: ClassVar[bool] = False
     """Whether it probes for the mechanism of a defense."""
     walks: ClassVar[bool] = False
@@ -168,7 +357,29 @@ class Attack(Plugin):
 
     @abstractmethod
     def score(self, target: Target, candidates: Samples, ctx: AttackContext) -> Array:
-        """One finite number for each candidate. Higher means member."""
+        """Score each candidate by how likely it is to be a member.
+
+        Parameters
+        ----------
+        target
+            The model, which gives the answers that `needs` names.
+        candidates
+            Members and non-members, in a random order.
+        ctx
+            All else that the attacker has.
+
+        Returns
+        -------
+        Array
+            One finite number for each candidate. Higher means member.
+
+        Examples
+        --------
+        ```py
+        def score(self, target, candidates, ctx):
+            return target.signal(candidates)
+        ```
+        """
 
     def queries_per_record(self) -> int:
         """The most that `score` asks about one record, for `bench plan`."""
@@ -179,11 +390,38 @@ class Attack(Plugin):
         return 0
 
     def variants(self, x: Array, rng: np.random.Generator) -> Iterable[Array]:
-        """The changed copies of x that it asks about, on which the host can measure the defense."""
+        """Make the changed copies that `score` asks about, on which the host can measure the defense.
+
+        Parameters
+        ----------
+        x
+            Some records.
+        rng
+            The source of randomness.
+
+        Returns
+        -------
+        Iterable[Array]
+            Each is a changed copy of all of x. By default there are none.
+        """
         return ()
 
     def variants_for(self, x: Array, spec: Spec, rng: np.random.Generator) -> Iterable[Array]:
-        """What the host calls. Override it in place of `variants` where they depend on `spec.schema`."""
+        """Make those copies with the schema at hand. Override this in place of `variants` where they depend
+        on it.
+
+        Parameters
+        ----------
+        x, rng
+            As for `variants`.
+        spec
+            It has the table's `schema`.
+
+        Returns
+        -------
+        Iterable[Array]
+            By default, those of `variants`.
+        """
         return self.variants(x, rng)
 
 

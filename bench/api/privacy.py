@@ -8,7 +8,9 @@ class PrivacyBudget:
     """What a private defense may spend in all."""
 
     epsilon: float
+    """The most that the whole fit may spend."""
     delta: float
+    """The δ that goes with it."""
     replaces: bool = False
     """Whether ε is for replacing a record. Otherwise it is for adding or removing one."""
 

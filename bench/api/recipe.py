@@ -68,4 +68,16 @@ class Recipe(Settings):
     augment: Augment = Augmentation()
 
     def changed(self, changes: RecipeChanges) -> "Recipe":
+        """Apply changes to a copy.
+
+        Parameters
+        ----------
+        changes
+            A setting that they leave out stays as it is.
+
+        Returns
+        -------
+        Recipe
+            The copy.
+        """
         return self.model_copy(update={name: value for name, value in changes if value is not None})

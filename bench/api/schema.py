@@ -51,10 +51,11 @@ class Schema:
 
     Examples
     --------
-    >>> schema = Schema([Column("age", "number", 0, 1), Column("town", "category", 1, 3)])
-    >>> x = np.array([[30, 1, 0], [50, 0, 1]])
-    >>> schema.mixed(x, x[::-1], is_taken=np.array([[False, True]] * 2)).tolist()
-    [[30, 0, 1], [50, 1, 0]]
+    ```py
+    schema = Schema([Column("age", "number", 0, 1), Column("town", "category", 1, 3)])
+    x = np.array([[30, 1, 0], [50, 0, 1]])
+    schema.mixed(x, x[::-1], is_taken=np.array([[False, True]] * 2))  # [[30, 0, 1], [50, 1, 0]]
+    ```
     """
 
     columns: Sequence[Column] = ()

@@ -20,6 +20,7 @@ class Tokens:
     """One model's pass over one text. Each array has a value for each token that is scored."""
 
     ids: Array
+    """The token's number in the vocabulary."""
     log_probs: Array
     """The log-probability of the token, given those before it."""
     is_top: Array
@@ -43,7 +44,9 @@ class ScoredText:
     """A text, or the scored turns of a chat, under the target model and under its base."""
 
     text: str
+    """The string that was scored."""
     target: Tokens
+    """Its tokens under the audited model."""
     base: Tokens
     """It is empty unless the attack needs `base`. With `base-tokens`, it has the target's ids."""
 
@@ -66,6 +69,7 @@ class TokenAttack(Attack):
     """Of a chat, the assistant's answers, or all else in it. A plain text counts as an answer."""
 
     def required(self) -> Set[str]:
+        """`needs`, with all that they and `turns` imply."""
         needs = {"tokens", *self.needs}
         if "base-tokens" in needs:
             needs.add("base")
@@ -77,9 +81,36 @@ class TokenAttack(Attack):
     def score_texts(
         self, texts: Sequence[ScoredText], rows: Samples, ctx: AttackContext
     ) -> Sequence[float] | Array:
-        """One finite number for each text, which has at least one token. Higher means member."""
+        """Score each text by how likely it is to be a member.
+
+        Parameters
+        ----------
+        texts
+            The candidates that have at least one token.
+        rows
+            The same candidates, with their persons and groups.
+        ctx
+            All else that the attacker has.
+
+        Returns
+        -------
+        Sequence[float] or Array
+            One finite number for each text. Higher means member.
+        """
 
     def score(self, target: Target, candidates: Samples, ctx: AttackContext) -> Array:
+        """Hand the texts to `score_texts`.
+
+        Parameters
+        ----------
+        target, candidates, ctx
+            As for `Attack.score`.
+
+        Returns
+        -------
+        Array
+            Their scores. A text with no token gets the median.
+        """
         texts = cast(_LanguageTarget, target).texts(candidates, self.turns)
         has_tokens = [len(text.target) and (len(text.base) or not ctx.has("base")) for text in texts]
         scored = np.flatnonzero(has_tokens)

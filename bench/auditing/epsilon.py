@@ -32,9 +32,32 @@ def audit_epsilon(
 ) -> EpsilonCheck:
     """Test a training function against its claim of differential privacy, on made-up rows.
 
-    `train(x, y, seed)` gets float32 rows and whole-number labels, and gives a model, as for `bench.audit`. It
-    is called sixty times. `mechanism="gaussian"` states that the noise is Gaussian, as in DP-SGD, and gives
-    a much tighter bound.
+    Parameters
+    ----------
+    train
+        `train(x, y, seed)`, which gets float32 rows and whole-number labels, and gives a model as for
+        `bench.audit`. It is called sixty times.
+    epsilon, delta
+        The claim, for one record.
+    mechanism
+        `"gaussian"` states that the noise is Gaussian, as in DP-SGD, and gives a much tighter bound than
+        `"any"`.
+    features, classes
+        How many the made-up rows have.
+    seed
+        It fixes the rows, and the seeds that `train` gets.
+
+    Returns
+    -------
+    EpsilonCheck
+        Its `verdict`, and the measured lower bound on ε.
+
+    Examples
+    --------
+    ```py
+    check = bench.audit_epsilon(train, epsilon=2, mechanism="gaussian")
+    assert check.verdict == "not-refuted"
+    ```
     """
     if not callable(train):
         raise InputError("train must be a function train(x, y, seed) that gives a fitted model")

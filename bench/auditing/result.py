@@ -64,22 +64,44 @@ class Audit:
         return self._suggestion.text if self._suggestion else None
 
     def gate(self, max_tpr: Rate, accept: Iterable[str] = ()) -> int:
-        """The gate's exit status: 0 passes, 3 is past the limit, 4 cannot tell, and 1 is a failed attack.
+        """Hold the model to a limit.
 
-        `max_tpr` is a share such as 0.05, or a text such as "5%". `accept` names the cautions to waive.
+        Parameters
+        ----------
+        max_tpr
+            The highest TPR at 1% FPR that is allowed: a share such as 0.05, or a text such as "5%".
+        accept
+            The cautions to waive, by name.
+
+        Returns
+        -------
+        int
+            The gate's exit status: 0 passes, 3 is past the limit, 4 cannot tell, and 1 is a failed attack.
         """
         return apply_gate(self.judged, Limit.checked(max_tpr, accept)).status
 
     def assert_within(self, max_tpr: Rate, accept: Iterable[str] = ()) -> None:
-        """Raises AssertionError unless the gate passes, so that a test can stop a release."""
+        """Raise `AssertionError` unless the gate passes, so that a test can stop a release.
+
+        Parameters
+        ----------
+        max_tpr, accept
+            As for `gate`.
+        """
         result = apply_gate(self.judged, Limit.checked(max_tpr, accept))
         if result.status != PASSED:
             raise AssertionError(f"{findings.of_the_gate(result)}\n{self}")
 
     def save(self, folder: str | Path, max_tpr: Rate | None = None, accept: Iterable[str] = ()) -> None:
-        """Write a run's folder. With `max_tpr` and `accept`, as for the gate, its report gives the outcome.
+        """Write a run's folder. For a table or text, it also gets the private `suite.yaml` and
+        `data.parquet`.
 
-        For a table or text, the folder also gets the private `suite.yaml` and `data.parquet`.
+        Parameters
+        ----------
+        folder
+            A new folder, or that of an earlier run.
+        max_tpr, accept
+            As for `gate`. With them, the report says whether the limit was met.
         """
         from bench.report.files import write_run
 

@@ -51,6 +51,7 @@ class EpsilonCheck:
     """What `bench.audit_epsilon` gives. Printed, it is the summary."""
 
     claim: Claim
+    """Its `epsilon`, `delta` and `mechanism`."""
     lower: float
     """The measured lower bound on ε, with 95% confidence."""
     could_miss: float
@@ -61,6 +62,7 @@ class EpsilonCheck:
     auc: float
     """How well the rows that were trained on were told from the others."""
     rows: int
+    """How many made-up rows the trials had in all."""
 
     @property
     def verdict(self) -> str:

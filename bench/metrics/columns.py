@@ -41,9 +41,21 @@ def read_both_ways(score: Array, member: Array, attacks: int = 1) -> Reading:
 
 
 def figures(score: Array, member: Array, *, attacks: int = 1, delta: float = 0) -> dict[str, float]:
-    """An attack's columns of `results.csv`.
+    """Work out all the figures of one attack.
 
-    `attacks` is how many attacks the reader will take the strongest of. `delta` is that of the claimed ε.
+    Parameters
+    ----------
+    score, member
+        As for `Roc.of`.
+    attacks
+        How many attacks the reader will take the strongest of.
+    delta
+        That of the claimed ε.
+
+    Returns
+    -------
+    dict[str, float]
+        Its columns of `results.csv`.
     """
     score = score.astype(float)
     non_members = int((~member).sum())

@@ -49,7 +49,18 @@ def _variance(*sides: Array) -> float:
 
 
 def auc_interval(score: Array, member: Array) -> tuple[float, float]:
-    """DeLong's 95% interval, taken on the logit scale so that it stays inside 0..1."""
+    """Give DeLong's 95% interval of an AUC, taken on the logit scale so that it stays inside 0..1.
+
+    Parameters
+    ----------
+    score, member
+        As for `Roc.of`.
+
+    Returns
+    -------
+    tuple[float, float]
+        Its two ends.
+    """
     members, others = _placements(score, member)
     auc = float(members.mean())
     if auc in (0, 1):  # no variance to see; bound the chance that so many independent pairs all fell one way
@@ -60,7 +71,22 @@ def auc_interval(score: Array, member: Array) -> tuple[float, float]:
 
 
 def tpr_interval(roc: Roc, level: float, *, split_ties: bool = False) -> tuple[float, float]:
-    """The 95% interval of the TPR at an FPR of `level`. It allows for the doubt in the threshold too."""
+    """Give the 95% interval of a TPR. It allows for the doubt in the threshold too.
+
+    Parameters
+    ----------
+    roc
+        The curve.
+    level
+        The FPR.
+    split_ties
+        Whether the attacker flips a coin among records that tie.
+
+    Returns
+    -------
+    tuple[float, float]
+        Its two ends.
+    """
     rng = np.random.default_rng(0)
     members = roc.true_positives[-1]
     others = roc.false_positives[-1]
@@ -78,7 +104,20 @@ def tpr_interval(roc: Roc, level: float, *, split_ties: bool = False) -> tuple[f
 
 
 def paired_difference(first: Array, second: Array, member: Array) -> tuple[float, float]:
-    """The first AUC minus the second on the same records, and half the width of its interval."""
+    """Compare two AUCs on the same records.
+
+    Parameters
+    ----------
+    first, second
+        The two sets of scores.
+    member
+        Whether each record is one.
+
+    Returns
+    -------
+    tuple[float, float]
+        The first AUC minus the second, and half the width of its 95% interval.
+    """
     sides = [a - b for a, b in zip(_placements(first, member), _placements(second, member), strict=True)]
     return float(sides[0].mean()), _Z * math.sqrt(_variance(*sides))
 
@@ -89,12 +128,42 @@ def auc_spread(members: float, others: float, seeds: int = 1) -> float:
 
 
 def chance_auc(each: int, attacks: int = 1, seeds: int = 1, *, others: int | None = None) -> float:
-    """How far from 0.5 the furthest of several mean AUCs strays by chance, at most 5% of the time."""
+    """Give how far from 0.5 an AUC may lie by chance.
+
+    Parameters
+    ----------
+    each
+        The number of members.
+    attacks
+        How many attacks the reader will take the strongest of.
+    seeds
+        How many seeds each AUC is the mean of.
+    others
+        The number of non-members, if it is not `each`.
+
+    Returns
+    -------
+    float
+        The furthest guesser exceeds it at most 5% of the time.
+    """
     others = each if others is None else others
     spread = auc_spread(each, others, seeds)
     return NormalDist().inv_cdf(1 - LEVEL / (2 * attacks)) * spread
 
 
 def chance_advantage(each: int, attacks: int = 1) -> float:
-    """The advantage that guessing reaches. It is a Kolmogorov-Smirnov statistic, and so never zero."""
+    """Give the advantage that guessing reaches. It is a Kolmogorov-Smirnov statistic, and so never zero.
+
+    Parameters
+    ----------
+    each
+        The number of members, and of non-members.
+    attacks
+        How many attacks the reader will take the strongest of.
+
+    Returns
+    -------
+    float
+        The strongest guesser exceeds it at most 5% of the time.
+    """
     return math.sqrt(math.log(2 * attacks / LEVEL) / each)

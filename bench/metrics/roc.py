@@ -17,34 +17,74 @@ class Roc:
 
     @classmethod
     def of(cls, score: Array, member: Array) -> "Roc":
+        """Make the curve of an attack's scores.
+
+        Parameters
+        ----------
+        score
+            A number for each record. Higher means member.
+        member
+            Whether each is one.
+
+        Returns
+        -------
+        Roc
+            With every threshold.
+        """
         distinct, rank = np.unique(-score, return_inverse=True)
         counts = (np.bincount(rank[side], minlength=len(distinct)) for side in (member, ~member))
         return cls(*(np.r_[0, count.cumsum()] for count in counts))
 
     @property
     def tpr(self) -> Array:
+        """The share of the members that each threshold flags."""
         return np.asarray(self.true_positives / self.true_positives[-1])
 
     @property
     def fpr(self) -> Array:
+        """The share of the non-members that each threshold flags."""
         return np.asarray(self.false_positives / self.false_positives[-1])
 
     @property
     def auc(self) -> float:
+        """The area under the curve."""
         return float(np.trapezoid(self.tpr, self.fpr))
 
     @property
     def advantage(self) -> float:
+        """The largest gap between the TPR and the FPR, either way."""
         return float(np.abs(self.tpr - self.fpr).max())
 
     def at(self, level: float) -> tuple[float, float]:
-        """The best TPR at an FPR of at most `level`, and the FPR really reached. Ties are never split."""
+        """Find the best threshold within an FPR. Ties are never split.
+
+        Parameters
+        ----------
+        level
+            The highest FPR that is allowed.
+
+        Returns
+        -------
+        tuple[float, float]
+            The TPR, and the FPR really reached.
+        """
         allowed = math.floor(level * self.false_positives[-1] + 1e-9)
         point = np.searchsorted(self.false_positives, allowed, side="right") - 1
         return float(self.tpr[point]), float(self.fpr[point])
 
     def reachable(self, level: float) -> float:
-        """The TPR at an FPR of `level`, for an attacker who flips a coin among records that tie."""
+        """Find the TPR of an attacker who flips a coin among records that tie.
+
+        Parameters
+        ----------
+        level
+            The FPR.
+
+        Returns
+        -------
+        float
+            The TPR there.
+        """
         allowed = level * self.false_positives[-1] + 1e-9
         return float(np.interp(allowed, self.false_positives, self.tpr).round(8))
 

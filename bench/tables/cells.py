@@ -24,24 +24,47 @@ class Notation:
     """How a file writes its values, where its owner or the file itself has made that clear."""
 
     missing: tuple[str, ...] = MISSING
+    """What stands for a missing value, besides an empty cell."""
     decimal: Literal[".", ","] | None = None
+    """The decimal mark."""
     dates: Literal["day-first", "month-first"] | None = None
+    """The order of day and month, in dates that have their year last."""
     first_year: int | None = None
     """The first of the hundred years that a year of two digits may stand for."""
 
 
 class ColumnError(Exception):
-    """What is wrong with a column, and the first row that shows it."""
+    """What is wrong with a column.
+
+    Parameters
+    ----------
+    cause
+        Words that follow the column's name.
+    row
+        The first row that shows it.
+    setting
+        A remedy by one of the settings that a file has, and a DataFrame lacks.
+    """
 
     def __init__(self, cause: str, row: int | None = None, setting: str = "") -> None:
         super().__init__(cause)
         self.row = row
         self.setting = setting
-        """A remedy by one of the settings that a file has, and a DataFrame lacks."""
 
 
 def plain(text: str) -> str:
-    """Text as it is compared: without regard to letter case, spacing or Unicode's variants."""
+    """Bring text to the form in which it is compared.
+
+    Parameters
+    ----------
+    text
+        A cell or a name.
+
+    Returns
+    -------
+    str
+        Without regard to letter case, spacing or Unicode's variants.
+    """
     return " ".join(unicodedata.normalize("NFKC", text).split()).casefold()
 
 

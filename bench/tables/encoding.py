@@ -70,8 +70,11 @@ class Encoding:
     """How each column becomes features."""
 
     columns: list[ColumnEncoding]
+    """How each column is encoded."""
     notation: Notation
+    """How the table writes its values."""
     encoder: str | None = None
+    """A sentence encoder for texts. Without one, their words are hashed."""
     is_scaled: bool = False
     """Whether its features are already scaled, so that a network need not scale them."""
     device: str | None = None
@@ -92,9 +95,29 @@ class Encoding:
         public: Array | slice = slice(None),
         any_text: bool = True,
     ) -> "Encoding":
-        """Choose each column's encoding. Kinds come from every row; levels and fills from `public` ones.
+        """Choose each column's encoding, or raise `InputError` with every faulty column.
 
-        With `any_text`, a lone column of unique values is taken for text.
+        Parameters
+        ----------
+        frame
+            The table. The kinds of its columns come from every row.
+        notation
+            How it writes its values.
+        describe
+            From a column's name and its fault, to a message, as `Sheet.fault` does.
+        text, categories
+            The columns that are of these kinds, whatever they look like.
+        encoder
+            A sentence encoder for texts. By default their words are hashed.
+        public
+            The rows from which levels and fills come.
+        any_text
+            Whether a lone column of unique values is taken for text.
+
+        Returns
+        -------
+        Encoding
+            It can make the features of any table with these columns.
         """
         columns = []
         faults = []
@@ -140,9 +163,11 @@ class Encoding:
 
     @property
     def encoder_in_use(self) -> str | None:
+        """The `encoder`, if any column is a text."""
         return self.encoder if any(column.kind == "text" for column in self.columns) else None
 
     def feature_names(self) -> list[str]:
+        """Give a name to each feature, such as `town=Oslo`."""
         return [name for column in self.columns for name in self._names(column)]
 
     def schema(self) -> Schema:
@@ -173,9 +198,19 @@ class Encoding:
         return [f"{column.name}={level}" for level in column.levels]
 
     def features(self, frame: pd.DataFrame, describe: Describe, folder: Path | None = None) -> Array:
-        """The [rows, features] float32 array of a table. Embeddings of text are kept in `folder`.
+        """Encode a table. A level that was not seen sets none of its column's features.
 
-        A level that was not seen sets none of its column's features.
+        Parameters
+        ----------
+        frame, describe
+            As for `fit`.
+        folder
+            Where embeddings of text are kept, if anywhere.
+
+        Returns
+        -------
+        Array
+            [rows, features] in float32.
         """
         width = len(self.feature_names())
         if not width:
@@ -193,7 +228,18 @@ class Encoding:
         return x
 
     def cut_texts(self, frame: pd.DataFrame) -> dict[str, str]:
-        """What to tell of each column whose texts are longer than the encoder reads."""
+        """Find the columns whose texts are longer than the encoder reads.
+
+        Parameters
+        ----------
+        frame
+            The table.
+
+        Returns
+        -------
+        dict[str, str]
+            What to tell of each, by its name.
+        """
         told = {}
         for column in self.columns:
             if column.kind == "text" and self.encoder:

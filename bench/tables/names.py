@@ -19,10 +19,20 @@ _MOST_UNBANDED_NUMBERS = 20
 
 
 def class_labels(column: "pd.Series[Any]", notation: Notation) -> tuple[Array, list[str]]:
-    """Each row's class, or -1 if it is missing, and the classes' names.
+    """Read a column as classes, or raise `ColumnError`.
 
     Where every label is a whole number, 1 and 1.0 are one class, and the classes are in the order of their
     values. Any other labels stay as they are typed, in alphabetical order.
+
+    Parameters
+    ----------
+    column, notation
+        As for `as_numbers`.
+
+    Returns
+    -------
+    tuple[Array, list[str]]
+        Each row's class, or -1 if it is missing, and the classes' names.
     """
     levels = Levels.of(column, notation, as_typed=True)
     whole = [_whole_number(name) for name in levels.names]
@@ -54,13 +64,35 @@ def _whole_number(name: str) -> int | None:
 
 
 def are_fractions(classes: list[str]) -> bool:
-    """Whether some of these names are fractions, and all the others are numbers."""
+    """Tell amounts from the names of classes.
+
+    Parameters
+    ----------
+    classes
+        The names.
+
+    Returns
+    -------
+    bool
+        Whether some are fractions, and all the others are numbers.
+    """
     are_numbers = all(re.fullmatch(r"[-+]?[\d.,]+(e[-+]?\d+)?", plain(name)) for name in classes)
     return are_numbers and any(re.search(r"[.,]\d*[1-9]", name) for name in classes)
 
 
 def identifiers(column: "pd.Series[Any]", notation: Notation) -> Array:
-    """Each row's id or person, as it is typed, or "" where the cell is missing."""
+    """Read a column as ids or persons, or raise `ColumnError`.
+
+    Parameters
+    ----------
+    column, notation
+        As for `as_numbers`.
+
+    Returns
+    -------
+    Array
+        Each row's, as it is typed, or "" where the cell is missing.
+    """
     names = column.astype("string").str.strip().fillna("").reset_index(drop=True)
     names = names.mask(names.str.lower().isin([plain(word) for word in notation.missing]), "")
     is_rounded = names.str.fullmatch(_ROUNDED_ID).to_numpy(bool)
@@ -77,7 +109,18 @@ def identifiers(column: "pd.Series[Any]", notation: Notation) -> Array:
 
 
 def group_names(column: "pd.Series[Any]", notation: Notation) -> Array:
-    """The name of each row's group. A column of many different numbers is grouped by its quartiles."""
+    """Read a column as groups, or raise `ColumnError`. One of many different numbers is cut at its quartiles.
+
+    Parameters
+    ----------
+    column, notation
+        As for `as_numbers`.
+
+    Returns
+    -------
+    Array
+        The name of each row's group.
+    """
     levels = Levels.of(column, notation)
     names = np.array([*levels.spelled, "missing"], dtype=object)
     numbers = level_numbers(levels, notation) if len(levels.names) > _MOST_UNBANDED_NUMBERS else None

@@ -102,7 +102,20 @@ def as_any_numbers(column: "pd.Series[Any]", notation: Notation) -> Array:
 
 
 def as_numbers(column: "pd.Series[Any]", notation: Notation) -> Array:
-    """Each row's number, or NaN where the cell is missing."""
+    """Read a column as numbers, or raise `ColumnError`.
+
+    Parameters
+    ----------
+    column
+        Its cells.
+    notation
+        How its file writes values.
+
+    Returns
+    -------
+    Array
+        Each row's number, or NaN where the cell is missing.
+    """
     values = as_any_numbers(column, notation)
     huge = np.abs(values) > np.finfo(np.float32).max
     if huge.any():

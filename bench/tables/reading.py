@@ -40,8 +40,36 @@ def read_table(
 ) -> Sheet:
     """Read delimited text, JSON Lines, a workbook or Parquet. Any fault raises `InputError`.
 
-    The header is the first line that names one of the `anchors`, or else the first full line. `verbatim`
-    columns stay text, and `narrowest` is the least number of columns that the file may have.
+    Parameters
+    ----------
+    path
+        The file.
+    notation
+        How it writes its values, as far as that is known.
+    header
+        Whether it names its columns.
+    anchors
+        Names that it should have. The header is the first line with one of them, or else the first full line.
+    verbatim
+        The columns that stay text.
+    narrowest
+        The least number of columns that it may have.
+    encoding
+        That of a text file. The default is UTF-8.
+    worksheet
+        The one to read, where a workbook leaves that in doubt.
+
+    Returns
+    -------
+    Sheet
+        The table, which can name the place of a fault.
+
+    Examples
+    --------
+    ```py
+    sheet = read_table(Path("visits.csv"), Notation(), anchors=["label"])
+    y, classes = class_labels(sheet.frame["label"], sheet.notation)
+    ```
     """
     source = Source(path, encoding, header, set(map(plain, anchors)), narrowest, worksheet)
     with _clear_errors(path, encoding):

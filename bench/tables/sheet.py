@@ -33,8 +33,11 @@ class Sheet:
     """A table as it was read, which can name the place of a fault."""
 
     path: Path
+    """Its file."""
     frame: pd.DataFrame
+    """Its cells."""
     notation: Notation
+    """How it writes its values."""
     place: Callable[[int], str]
     """Where a row stands in the file."""
     row_numbers: list[str]
@@ -43,13 +46,37 @@ class Sheet:
     """Whether a row of totals was left out."""
 
     def names_among(self, columns: Collection[Column]) -> list[str]:
-        """The names in `frame` of those of the columns that it has."""
+        """Find those of some columns that the table has.
+
+        Parameters
+        ----------
+        columns
+            Names in any letter case, or positions.
+
+        Returns
+        -------
+        list[str]
+            Their names in `frame`.
+        """
         wanted = {plain(column) if isinstance(column, str) else column for column in columns}
         names = list(self.frame.columns)
         return [name for at, name in enumerate(names) if wanted & {plain(name), at, at - len(names)}]
 
     def name(self, column: Column, purpose: str) -> str:
-        """The name in `frame` of a column as a user gives it. `purpose` goes into the error."""
+        """Find one column, or raise `InputError`.
+
+        Parameters
+        ----------
+        column
+            A name in any letter case, or a position.
+        purpose
+            What it is wanted for, which goes into the error.
+
+        Returns
+        -------
+        str
+            Its name in `frame`.
+        """
         names = list(self.frame.columns)
         if isinstance(column, int) and -len(names) <= column < len(names):
             return names[column]
@@ -63,7 +90,20 @@ class Sheet:
         return found[0]
 
     def fault(self, name: str, error: ColumnError) -> str:
-        """A column's fault as a message that starts with its place in the file."""
+        """Word a column's fault.
+
+        Parameters
+        ----------
+        name
+            The column.
+        error
+            What is wrong with it.
+
+        Returns
+        -------
+        str
+            A message that starts with its place in the file.
+        """
         place = self.path if error.row is None else self.place(error.row)
         return f"{place}: column {name!r} {error}" + (f". {error.setting}" if error.setting else "")
 

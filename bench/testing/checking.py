@@ -18,13 +18,28 @@ class Finding:
     """How a plugin fared under one rule."""
 
     rule: str
+    """What the plugin must do."""
     status: str
     """`ok`, `n/a` or `failed`."""
     advice: str = ""
+    """What to change, or why the rule did not apply."""
 
 
 def check(plugin: Plugin, *, data_dir: Path | None = None) -> list[Finding]:
-    """One finding for each rule, on small made-up data. If the first rule fails, the rest are not tested."""
+    """Hold a plugin to the rules of its kind, on small made-up data.
+
+    Parameters
+    ----------
+    plugin
+        With its parameters, such as `Margin(power=2)`.
+    data_dir
+        Where a dataset's files are, if not in the usual folder.
+
+    Returns
+    -------
+    list[Finding]
+        One for each rule. If the first fails, the rest are not tested.
+    """
     if not isinstance(plugin, Plugin):
         raise InputError(f"expected a plugin with its parameters, such as MyAttack(), not {plugin!r}")
     findings: list[Finding] = []
@@ -51,7 +66,20 @@ def check(plugin: Plugin, *, data_dir: Path | None = None) -> list[Finding]:
 
 
 def assert_contract(plugin: Plugin, *, data_dir: Path | None = None) -> None:
-    """Raise AssertionError if a rule fails, or if the plugin declines to run at all."""
+    """Raise `AssertionError` if a plugin breaks a rule, or declines to run at all.
+
+    Parameters
+    ----------
+    plugin, data_dir
+        As for `check`.
+
+    Examples
+    --------
+    ```py
+    def test_margin():
+        bench.testing.assert_contract(Margin())
+    ```
+    """
     findings = check(plugin, data_dir=data_dir)
     if broken := [each for each in findings if each.status == "failed" or findings[0].status != "ok"]:
         raise AssertionError("\n".join(f"{each.rule}: {each.advice}" for each in broken))

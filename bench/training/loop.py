@@ -82,17 +82,47 @@ class Training:
         self.rng = np.random.default_rng(secret)
 
     def count_steps(self, examples: int) -> None:
-        """Sets `steps_per_epoch` and `epochs`, for an epoch of so many rows or persons."""
+        """Set `steps_per_epoch` and `epochs`.
+
+        Parameters
+        ----------
+        examples
+            How many rows or persons an epoch has.
+        """
         self.steps_per_epoch = math.ceil(examples / self.recipe.batch_size)
         self.epochs = max(self.recipe.epochs, math.ceil(self.recipe.min_steps / self.steps_per_epoch))
 
     def inputs(self, x: Tensor, *, augmented: bool = True) -> Tensor:
-        """Stored rows, scaled and augmented for the model."""
+        """Make stored rows ready for the network.
+
+        Parameters
+        ----------
+        x
+            Some of `x` or of `spare_x`.
+        augmented
+            Whether images get the recipe's random changes.
+
+        Returns
+        -------
+        Tensor
+            The scaled inputs.
+        """
         scaled = as_inputs(x)
         return augment(scaled, self.recipe.augment) if augmented else scaled
 
     def logits(self, inputs: Tensor) -> Tensor:
-        """The network's [rows, classes] logits, in float32."""
+        """Run the network.
+
+        Parameters
+        ----------
+        inputs
+            As `inputs` gives them.
+
+        Returns
+        -------
+        Tensor
+            [rows, classes] logits, in float32.
+        """
         in_cpu_bfloat16 = self.hardware == Hardware("cpu", "bfloat16")
         convolutions = SmallMapConvolutions() if in_cpu_bfloat16 else nullcontext()
         with self.hardware.autocast(), convolutions:
@@ -100,7 +130,13 @@ class Training:
         return logits.float()
 
     def descend(self, loss: Tensor) -> None:
-        """Takes one step of the optimizer on this loss."""
+        """Take one step of the optimizer.
+
+        Parameters
+        ----------
+        loss
+            What to descend.
+        """
         self.optimizer.zero_grad()
         loss.backward()
         self.optimizer.step()
@@ -116,23 +152,68 @@ class Objective(Settings):
     libraries: ClassVar[tuple[str, ...]] = ()
 
     def start(self, run: Training) -> None:
-        """Called before the first epoch. It may wrap `run.module` and `run.optimizer`."""
+        """Prepare for the first epoch. This may wrap `run.module` and `run.optimizer`.
+
+        Parameters
+        ----------
+        run
+            The training in progress.
+        """
 
     def batches(self, run: Training) -> Iterable[Tensor]:
-        """One epoch's row positions. Even sizes avoid a last batch too small for BatchNorm."""
+        """Choose one epoch's batches. Even sizes avoid a last batch too small for BatchNorm.
+
+        Parameters
+        ----------
+        run
+            The training in progress.
+
+        Returns
+        -------
+        Iterable[Tensor]
+            The positions of each batch's rows.
+        """
         return torch.randperm(len(run.y), device=run.y.device).tensor_split(run.steps_per_epoch)
 
     def loss(self, run: Training, inputs: Tensor, y: Tensor) -> Tensor:
-        """One batch's loss, which `step` descends."""
+        """Give one batch's loss, which `step` descends.
+
+        Parameters
+        ----------
+        run
+            The training in progress.
+        inputs, y
+            The batch, ready for the network, and its labels.
+
+        Returns
+        -------
+        Tensor
+            One number.
+        """
         return functional.cross_entropy(run.logits(inputs), y)
 
     def step(self, run: Training, batch: Tensor) -> None:
+        """Train on one batch.
+
+        Parameters
+        ----------
+        run
+            The training in progress.
+        batch
+            The positions of its rows.
+        """
         # `run.x[batch]` would copy images byte by byte, and take seven times as long.
         x = run.x.index_select(0, torch.as_tensor(batch, device=run.x.device))
         run.descend(self.loss(run, run.inputs(x), run.y[batch]))
 
     def end_epoch(self, run: Training) -> None:
-        """Called after each epoch."""
+        """Do whatever follows each epoch. By default that is nothing.
+
+        Parameters
+        ----------
+        run
+            The training in progress.
+        """
 
 
 def train(

@@ -56,7 +56,18 @@ class Network:
         return trunk_of(self.model, self.spec, self.device)
 
     def inputs(self, x: Array) -> torch.Tensor:
-        """Records as the trained part takes them."""
+        """Prepare records for the trained part.
+
+        Parameters
+        ----------
+        x
+            As in `Samples.x`.
+
+        Returns
+        -------
+        Tensor
+            On the network's device, and past its trunk if it has one.
+        """
         rows = x.copy() if self._trunk is None else self._trunk(x)
         return as_inputs(torch.from_numpy(rows).to(self.device))
 
@@ -68,6 +79,18 @@ class Network:
         return rows_that_fit(self.frozen, spec, self.device, most=most)
 
     def logits(self, x: Array) -> Array:
+        """Answer with logits.
+
+        Parameters
+        ----------
+        x
+            N records, as in `Samples.x`.
+
+        Returns
+        -------
+        Array
+            [N, classes] in float32.
+        """
         module = self.frozen
         batch_size = self._batch_size
         logits = np.empty((len(x), self.spec.classes), dtype=np.float32)
@@ -78,9 +101,33 @@ class Network:
         return logits
 
     def probs(self, x: Array) -> Array:
+        """Answer with probabilities.
+
+        Parameters
+        ----------
+        x
+            As for `logits`.
+
+        Returns
+        -------
+        Array
+            [N, classes] in float64.
+        """
         logits = self.logits(x).astype(np.float64)
         odds = np.exp(logits - logits.max(axis=1, keepdims=True))
         return np.asarray(odds / odds.sum(axis=1, keepdims=True))
 
     def labels(self, x: Array) -> Array:
+        """Answer with classes.
+
+        Parameters
+        ----------
+        x
+            As for `logits`.
+
+        Returns
+        -------
+        Array
+            [N] class numbers.
+        """
         return np.asarray(self.logits(x).argmax(axis=1))

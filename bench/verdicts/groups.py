@@ -96,15 +96,16 @@ class GroupExposure:
 
 
 def most_exposed_first(groups: Iterable[Group]) -> list[Group]:
-    """Of those that may be shown: by the members surely found beyond guessing, and then by the AUC."""
+    """Those that may be shown, by the members surely found beyond guessing, and then by the AUC.
 
-    def exposure(group: Group) -> list[float]:
-        # The low ends count, or a few records would win by luck.
-        return [group.beats_chance, max(group.tpr.low, GATE_FPR), group.auc.mirrored().low]
-
-    return sorted(
-        (group for group in groups if group.has_both_sides and group.is_shown), key=exposure, reverse=True
+    The low ends count, or a few records would win by luck. Of one group's attacks, the highest TPR is first.
+    """
+    shown = [group for group in groups if group.has_both_sides and group.is_shown]
+    shown.sort(
+        key=lambda group: (not group.beats_chance, -max(group.tpr.low, GATE_FPR), -group.auc.mirrored().low)
     )
+    place = {group.naming: index for index, group in reversed(list(enumerate(shown)))}
+    return sorted(shown, key=lambda group: (place[group.naming], -group.tpr.value))
 
 
 def tpr_for_the_gate(group: Group) -> float:
