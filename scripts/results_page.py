@@ -13,7 +13,7 @@ import yaml
 
 import claims
 import leaderboard
-from bench.report import details, markdown, notes, oracles, tables, wording
+from bench.report import details, markdown, notes, tables, wording
 from bench.results.run import Run
 from bench.verdicts import JudgedDataset
 
@@ -21,7 +21,7 @@ ROOT = Path(__file__).parents[1]
 RESULTS = ROOT / "docs/results"
 _TABLES = {
     "comparison": tables.comparison,
-    "oracles": oracles.oracle_accuracy,
+    "oracles": details.oracle_accuracy,
     "low-rates": details.low_rates,
 }
 _HEADLINE = re.compile(r"(?<=<!-- headline -->\n).*?(?=<!-- /headline -->)", re.DOTALL)

@@ -2,7 +2,7 @@
 
 from bench.api.arrays import MAX_DATA_BYTES, MAX_SIDE, as_inputs, as_labels, numbered
 from bench.api.calibration import calibrate, comparable_signals, floored_log_odds
-from bench.api.context import AttackContext, DefenseContext, Queries, Reference, Shards, Target
+from bench.api.context import AttackContext, Context, DefenseContext, Queries, Reference, Shards, Target
 from bench.api.data import Data, Samples, Spec, State
 from bench.api.errors import InputError, NotApplicable
 from bench.api.plugins import Attack, Dataset, Defense, Learner, Model, Oracle, Plugin, ReferenceAttack
@@ -21,6 +21,7 @@ __all__ = [
     "AttackContext",
     "Augmentation",
     "Column",
+    "Context",
     "Data",
     "Dataset",
     "Defense",

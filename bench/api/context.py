@@ -81,12 +81,59 @@ class Reference:
     """For each candidate, whether this model was trained on it."""
 
 
-class AttackContext(Protocol):
-    """What an attacker has besides the target."""
+class Context(Protocol):
+    """What both an attacker and a defender have."""
 
     @property
     def spec(self) -> Spec:
         """The shape and the schema of a record, and the number of classes."""
+
+    @property
+    def has_trunk(self) -> bool:
+        """Whether the model has a frozen trunk. New inputs are then slow, and training never augments."""
+
+    def train(
+        self,
+        rows: Samples,
+        *,
+        name: str = "main",
+        recipe: Recipe | None = None,
+        objective: "Objective | None" = None,
+        teachers: "Sequence[Network]" = (),
+    ) -> "Network":
+        """Train the suite's model, or fetch it from the cache. An attack needs `train` for this.
+
+        Parameters
+        ----------
+        rows
+            What to train on. `rows.y` may be soft.
+        name
+            It seeds the network.
+        recipe
+            By default, `ctx.recipe`.
+        objective
+            Another loss or order of batches. The default is plain cross-entropy.
+        teachers
+            Networks that the objective may ask, as `run.teachers`.
+
+        Returns
+        -------
+        Network
+            A defense may put it in its state. An attacker's serves against every defense.
+        """
+
+    def note(self, text: str) -> None:
+        """Say something under the table.
+
+        Parameters
+        ----------
+        text
+            Others may read it, so it must tell of no record.
+        """
+
+
+class AttackContext(Context, Protocol):
+    """What an attacker has besides the target."""
 
     @property
     def rng(self) -> np.random.Generator:
@@ -112,10 +159,6 @@ class AttackContext(Protocol):
     def recipe(self) -> Recipe:
         """The suite's recipe, without the defense's changes."""
 
-    @property
-    def has_trunk(self) -> bool:
-        """Whether the model has a frozen trunk. New inputs are then slow, and training never augments."""
-
     def cells(self, rows: Samples) -> "DataFrame":
         """Get records in their own form, to change a real cell or a real word. Needs `cells`.
 
@@ -138,15 +181,6 @@ class AttackContext(Protocol):
         ```
         """
 
-    def note(self, text: str) -> None:
-        """Say something under the table.
-
-        Parameters
-        ----------
-        text
-            Others may read it, so it must tell of no record.
-        """
-
     def has(self, need: str) -> bool:
         """Ask whether the attack got something.
 
@@ -161,35 +195,9 @@ class AttackContext(Protocol):
             True for every one of `needs`, and for those of `may_use` that the threat model offers.
         """
 
-    def train(
-        self,
-        rows: Samples,
-        *,
-        name: str = "main",
-        recipe: Recipe | None = None,
-        objective: "Objective | None" = None,
-        teachers: "Sequence[Network]" = (),
-    ) -> "Network":
-        """Train the target's kind of model on the attacker's rows, or fetch it from the cache. Needs `train`.
 
-        Parameters
-        ----------
-        rows, name, recipe, objective, teachers
-            As for `DefenseContext.train`.
-
-        Returns
-        -------
-        Network
-            The same one serves against every defense.
-        """
-
-
-class DefenseContext(Protocol):
+class DefenseContext(Context, Protocol):
     """What a defender has: its rows, and cached training."""
-
-    @property
-    def spec(self) -> Spec:
-        """The shape and the schema of a record, and the number of classes."""
 
     @property
     def rows(self) -> Samples:
@@ -206,10 +214,6 @@ class DefenseContext(Protocol):
     @property
     def recipe(self) -> Recipe:
         """The suite's recipe, with the defense's `training` changes."""
-
-    @property
-    def has_trunk(self) -> bool:
-        """Whether the model has a frozen trunk. New inputs are then slow, and training never augments."""
 
     @property
     def has_gradients(self) -> bool:
@@ -231,36 +235,6 @@ class DefenseContext(Protocol):
         -------
         Generator
             NumPy's.
-        """
-
-    def train(
-        self,
-        rows: Samples,
-        *,
-        name: str = "main",
-        recipe: Recipe | None = None,
-        objective: "Objective | None" = None,
-        teachers: "Sequence[Network]" = (),
-    ) -> "Network":
-        """Train the suite's model, or fetch it from the cache.
-
-        Parameters
-        ----------
-        rows
-            What to train on. `rows.y` may be soft.
-        name
-            It seeds the network.
-        recipe
-            By default, `ctx.recipe`.
-        objective
-            Another loss or order of batches. The default is plain cross-entropy.
-        teachers
-            Networks that the objective may ask, as `run.teachers`.
-
-        Returns
-        -------
-        Network
-            It may go into the state.
         """
 
     def train_each(
@@ -292,15 +266,6 @@ class DefenseContext(Protocol):
         ----------
         **facts
             Tables show `epsilon`, which is for a record unless `unit="person"`.
-        """
-
-    def note(self, text: str) -> None:
-        """Say something under the table.
-
-        Parameters
-        ----------
-        text
-            Others may read it, so it must tell of no record.
         """
 
 

@@ -3,28 +3,45 @@
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
-from typing import Protocol
+from typing import Any
 
-from bench.auditing.reference_choice import References
+import pandas as pd
+import yaml
+
+from bench.auditing.references import References
 from bench.checks.splits import Cues
 from bench.protocol.split import Split
 from bench.protocol.subject import Subject
+from bench.results.folder import private
 from bench.results.manifest import AuditFacts
+from bench.tables.frames import storable
 
 
-class Suggestion(Protocol):
+@dataclass(frozen=True, eq=False)
+class Suggestion:
     """A suite that compares defenses on the audit's own data."""
 
-    @property
-    def text(self) -> str: ...
+    suite: dict[str, Any]
+    table: pd.DataFrame
+    learner: str
+    """Which learner the suite has, as the end of a sentence."""
 
-    def write(self, folder: Path) -> None: ...
+    @property
+    def text(self) -> str:
+        body = yaml.safe_dump(self.suite, sort_keys=False, default_flow_style=None, allow_unicode=True)
+        return f"# This compares defenses on the audit's data, {self.learner}.\n{body}"
+
+    def write(self, folder: Path) -> None:
+        # A learner's settings, such as its class weights, may name a rare class.
+        private(folder / "suite.yaml").write_text(self.text, encoding="utf-8")
+        storable(self.table).to_parquet(private(folder / self.suite["datasets"][0]["path"]), index=False)
 
 
 class AuditedModel(ABC):
-    """A fitted model with its records. To make one is to read the records, and to ask the model about them."""
+    """A fitted model with its records. Making one reads the records, and asks the model about them."""
 
     subject: Subject
     split: Split

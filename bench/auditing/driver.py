@@ -10,7 +10,7 @@ from bench.api import Attack
 from bench.auditing.audited import AuditedModel
 from bench.auditing.kinds import Kind, kind_of
 from bench.auditing.live.model import LiveModel
-from bench.auditing.reference_choice import References
+from bench.auditing.references import References
 from bench.auditing.request import AuditRequest, checked_name
 from bench.auditing.result import Audit
 from bench.checks.splits import check_split, untested_groups

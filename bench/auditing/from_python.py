@@ -8,9 +8,16 @@ from typing import Any
 import numpy as np
 
 from bench.api import InputError
-from bench.auditing.attack_list import AttackList
 from bench.auditing.driver import run_audit
-from bench.auditing.request import MOST_REFERENCES, AuditRequest, Loss, Train, Values, checked_name
+from bench.auditing.request import (
+    MOST_REFERENCES,
+    AttackList,
+    AuditRequest,
+    Loss,
+    Train,
+    Values,
+    checked_name,
+)
 from bench.auditing.result import Audit
 from bench.process import left_as_found
 from bench.results.folder import FILES_OF_A_SUGGESTION, check_run_folder

@@ -1,13 +1,19 @@
-"""What a user asks an audit to do."""
+"""What a user asks an audit to do, and the attacks that this calls for."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from bench.api import InputError
-from bench.auditing.attack_list import AttackList
+from bench.api import Attack, InputError, ReferenceAttack
+from bench.engine.plugin_checks import check_plugin
+from bench.protocol.needs import ThreatModel
+from bench.registry import Registry
+from bench.suite import Entry
+from bench.suite.entries import Builder
 from bench.suite.grids import MAX_LABEL
+from bench.suite.nodes import Node, parse_yaml
 
 MOST_REFERENCES = 1024
 
@@ -19,9 +25,58 @@ Values = tuple[Any, Any]
 """A value for each member, and one for each non-member."""
 
 
+def shipped(key: str) -> Node:
+    """A part of `_audit.yaml`. The names of plugins are data there, since the host knows none."""
+    source = resources.files("bench.suites").joinpath("_audit.yaml").read_bytes()
+    return parse_yaml(source, "_audit.yaml").mapping("the file")[key]
+
+
+@dataclass(frozen=True, eq=False)
+class AttackList:
+    registry: Registry
+    asked_for: list[Entry[Attack]]
+    """Under `attacks`, or else by a plugin file. One that cannot apply reads `n/a`."""
+    by_default: list[Entry[Attack]]
+    """One that cannot apply is left out."""
+    changing_queries: list[Entry[Attack]]
+    """Further default ones, for a model that answers changed queries."""
+
+    @classmethod
+    def of(cls, attacks: Any, plugins: str | Path | Iterable[str | Path]) -> "AttackList":
+        """`attacks` is None, or entries as in a suite."""
+        files = [plugins] if isinstance(plugins, str | Path) else plugins
+        registry = Registry.discover(map(Path, files))
+        builder = Builder(registry, {})
+        by_default: list[Entry[Attack]] = []
+        changing_queries: list[Entry[Attack]] = []
+        if attacks is None:
+            file_names = {file.name for file in registry.files}
+            offers = registry.offers["attack"]
+            attacks = [name for name in offers if offers[name][-1].package in file_names]
+            if registry.files and not attacks:
+                raise InputError(
+                    "the plugin files offer no attack, and an audit uses no other kind of plugin"
+                )
+            by_default = builder.entries("attack", shipped("attacks"))
+            changing_queries = builder.entries("attack", shipped("changed_queries"))
+            if not attacks:
+                return cls(registry, [], by_default, changing_queries)
+        asked_for = builder.entries("attack", Node(None, "attacks").holding(attacks))
+        for entry in asked_for:
+            check_plugin(entry.plugin, registry, f"attacks: {entry.label}")
+            if isinstance(entry.plugin, ReferenceAttack) and entry.plugin.imitate is not None:
+                raise InputError(f"attacks: {entry.label} cannot `imitate` in an audit; pass train= instead")
+        return cls(registry, asked_for, by_default, changing_queries)
+
+    def suitable(self, threat_model: ThreatModel, *, changed_queries: bool) -> list[Entry[Attack]]:
+        defaults = [*self.by_default, *(self.changing_queries if changed_queries else ())]
+        met = [entry for entry in defaults if not threat_model.unmet_need(entry.plugin, self.registry)]
+        return [*met, *self.asked_for]
+
+
 @dataclass(frozen=True, eq=False)
 class AuditRequest:
-    """The arguments of `bench.audit`. The command gives `SideFiles` as the `members`, which hold both sides."""
+    """The arguments of `bench.audit`. The command gives both sides as `members`, in `SideFiles`."""
 
     model: Any
     members: Any

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from bench import metrics
 from bench.api import Array, Samples
@@ -22,6 +23,7 @@ _CONTAMINATED_ABOVE_Z = 3.5  # sound references exceed it, either way, one time 
 _MOST_COMPARED = 8
 _LEAST_LIFT_TO_TELL = 0.1
 _MOST_NON_MEMBERS_TRAINED_ON = 0.2
+_RELATED_ABOVE_Z = 3
 
 
 @dataclass(frozen=True)
@@ -168,3 +170,18 @@ def _share_of_non_members_trained_on(
     # If a share s of the non-members was trained on, they are lifted by s × `by_training`, and the members'
     # lead over them falls short by as much. Each gives an estimate of s, and the smaller one is taken.
     return (min(of_non_members, missing_from_members) - chance) / by_training
+
+
+def are_unrelated(first: Subject, second: Subject, rows: Samples, memberships: Sequence[Array]) -> bool:
+    """Models of one task find the same records hard. Answers that were shuffled do not show that.
+
+    Records are ranked among those of their class and of their side in each model, since files that are
+    sorted by these would agree in them anyway.
+    """
+    signals = pd.DataFrame({"first": first.signal(rows), "second": second.signal(rows)})
+    alike = [rows.y, *memberships]
+    ranks = signals.groupby(alike).rank(pct=True)
+    centred = ranks - ranks.groupby(alike).transform("mean")
+    products = centred["first"] * centred["second"]
+    spread = math.sqrt((products**2).sum())
+    return spread > 1e-9 and bool(products.sum() / spread < _RELATED_ABOVE_Z)

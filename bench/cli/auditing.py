@@ -90,9 +90,8 @@ def audit_file(
     with clear_errors():
         with lasting_imports():
             from bench.api import InputError
-            from bench.auditing.attack_list import AttackList
             from bench.auditing.driver import run_audit
-            from bench.auditing.request import MOST_REFERENCES, AuditRequest, checked_name
+            from bench.auditing.request import MOST_REFERENCES, AttackList, AuditRequest, checked_name
             from bench.auditing.side_files import SideFiles, parse_roles
             from bench.results.folder import check_run_folder
             from bench.suite.nodes import parse_yaml

@@ -93,7 +93,8 @@ def assemble_run(measurements: Measurements, registry: Registry, provenance: Pro
 def scored_rows(dataset: str, seed: int, split: Split, names: Names) -> pd.DataFrame:
     """The ids, labels and groups of a split's candidates.
 
-    A person goes by their representative's record, and has a line for each combination of these among their rows.
+    A person goes by their representative's record. They have a line for each combination of these among
+    their rows.
     """
     rows = split.scored_rows(split.candidates)
     record = split.records.number[rows]

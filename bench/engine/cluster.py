@@ -60,8 +60,8 @@ def _check_main_guard() -> None:
     trial.join()
     if trial.exitcode == _EXIT_WITHOUT_A_MAIN_GUARD:
         raise InputError(
-            'each worker imports your script, so put the call of bench.run under `if __name__ == "__main__":`, '
-            "or leave `workers` out"
+            "each worker imports your script, so put the call of bench.run "
+            'under `if __name__ == "__main__":`, or leave `workers` out'
         ) from None
 
 

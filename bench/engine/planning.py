@@ -18,7 +18,7 @@ from bench.engine.jobs import AccuracyJob, AttackJob, Job
 from bench.engine.plan import Plan, PlannedSplit
 from bench.engine.plugin_checks import check_model, check_plugin
 from bench.engine.worker import Worker
-from bench.protocol import canaries, drawing
+from bench.protocol import drawing
 from bench.protocol.drawing import draw, resolve_sizes
 from bench.protocol.pool import Pool
 from bench.registry import Registry
@@ -64,7 +64,7 @@ def make_plan(
             )
             if store and not worker.cache.has(key):
                 drawn = draw(pool, experiment.conditions.split, seed)
-                worker.cache.fetch(key, (canaries.plant(drawn, planted, seed) if planted else drawn).as_state)
+                worker.cache.fetch(key, (drawing.plant(drawn, planted, seed) if planted else drawn).as_state)
             for dataset, on_canaries in experiment.populations().items():
                 split = PlannedSplit(
                     dataset, seed, key, checks_key, pool.records.names, sides_are_given, on_canaries
@@ -129,7 +129,7 @@ def _sizes(experiment: Experiment, pool: Pool) -> tuple[Counts, Counts | None]:
     sizes = resolve_sizes(conditions.split, pool)
     if not sizes["validation"] and any(defense.trials for defense in experiment.defenses):
         raise InputError("`tune` needs validation rows, and the split has none")
-    return sizes, canaries.canary_sizes(conditions.canaries, sizes) if conditions.canaries else None
+    return sizes, drawing.canary_sizes(conditions.canaries, sizes) if conditions.canaries else None
 
 
 def _beside_canaries(sizes: Counts, planted: Counts | None, on_canaries: bool) -> Sizes:
@@ -156,7 +156,7 @@ def _describe(data: Data, pool: Pool, sizes: Sizes) -> DataDescription:
 
 def _rows_key(experiment: Experiment, pool: Pool, planted: Counts | None) -> str:
     """All that a split depends on but its seed."""
-    code = [source_digest(module.__name__) for module in (drawing, canaries)]
+    code = source_digest(drawing.__name__)
     records = pool.records
     cells = None
     if records.spec.schema.has_cells:

@@ -10,6 +10,7 @@ import pandas as pd
 from bench.api import Array, InputError, Preparation, Samples, as_labels
 from bench.tables import Encoding, Notation
 from bench.tables.frames import column_names, describe_fault, from_polars, owner_names
+from bench.tables.names import numbered_by
 
 PASS_SPARE = "Pass spare=(x, y), or a share of the rows to hold out, such as spare=0.2"
 
@@ -80,13 +81,6 @@ class PreparedRows:
     classes: Array
     encoding: Encoding | None
     preparation: Preparation = field(default_factory=Preparation)
-
-
-def numbered_by(classes: Array, labels: Array) -> Array:
-    """Each label's position among the classes, or -1."""
-    return np.asarray(
-        pd.Index(classes.tolist(), dtype=object).get_indexer(pd.Index(labels.tolist(), dtype=object))
-    )
 
 
 def check_listed(classes: Array, labels: Array) -> None:

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from bench.api import Array, InputError, Samples, as_inputs, as_labels
-from bench.preparing.given import GivenRows, PreparedRows, check_listed, numbered_by
+from bench.preparing.given import GivenRows, PreparedRows, check_listed
 from bench.tables import Encoding, Notation
 from bench.tables.frames import column_names, encoded, in_order, named, needs_encoding
+from bench.tables.names import numbered_by
 
 
 def prepare_plainly(given: GivenRows, rng: np.random.Generator) -> PreparedRows:

@@ -12,13 +12,14 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 
 from bench.api import Array, InputError, Preparation, PrivacyBudget, Samples, as_inputs, as_labels
-from bench.preparing.given import GivenRows, PreparedRows, Texts, check_listed, numbered_by
+from bench.preparing.given import GivenRows, PreparedRows, Texts, check_listed
 from bench.preparing.invalid_cells import NOTATION, without_invalid_cells
 from bench.preparing.noisy_counts import NoisyCounts
 from bench.preparing.private_columns import PrivateTable
 from bench.tables import ColumnError, Encoding
 from bench.tables.encoding import READERS, ColumnEncoding
 from bench.tables.frames import describe_fault, encoded, named
+from bench.tables.names import numbered_by
 
 _IF_LEFT_OUT = "Give it a categorical or a date type, or list it under text="
 _SHARE_FOR_CLASSES = 1 / 3
@@ -188,10 +189,8 @@ def _features(frame: pd.DataFrame, encoding: Encoding) -> Array:
     cleaned = {}
     for column in encoding.columns:
         cleaned[column.name] = without_invalid_cells(frame[column.name], column)
-        if invalid_cells := int(cleaned[column.name].isna().sum() - frame[column.name].isna().sum()):
-            _warn(
-                f"{invalid_cells:,} cells of column {column.name!r} are no {column.kind}, and count as missing"
-            )
+        if invalid := int(cleaned[column.name].isna().sum() - frame[column.name].isna().sum()):
+            _warn(f"{invalid:,} cells of column {column.name!r} are no {column.kind}, and count as missing")
         if column.kind == "left-out":
             _warn(f"column {column.name!r} is {column}. {_IF_LEFT_OUT}")
     return np.ascontiguousarray(encoding.features(pd.DataFrame(cleaned), describe_fault))

@@ -1,4 +1,4 @@
-"""What a model is worth beside its accuracy: its error, its oracle and its speed, as columns of the results."""
+"""What a model is worth beside its accuracy: its error, its oracle and its speed, as result columns."""
 
 import time
 from dataclasses import dataclass
@@ -46,7 +46,7 @@ class ErrorMeasure:
 
 
 def bounded_losses(losses: Array, *, like: Array) -> Array:
-    """An infinite loss, as for a true class of probability 0, ranks past those in `like` and swamps no mean."""
+    """An infinite loss, as from a true class of probability 0, ranks past `like` and swamps no mean."""
     beyond = 2 * np.abs(like).max(initial=1, where=np.abs(like) < _LARGEST_LOSS)
     return np.where(np.abs(losses) < _LARGEST_LOSS, losses, np.sign(losses) * beyond)
 

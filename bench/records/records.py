@@ -92,7 +92,7 @@ class Records:
         return taken(self.given_y, positions)
 
     def with_answers(self, y: Array, signal: Signal, classes: Sequence[str] = ()) -> "Records":
-        """Once the model has shown what its task is. Without `classes`, `y` only says which records are alike."""
+        """Once the model has shown its task. Without `classes`, `y` only says which records are alike."""
         spec = replace(self.spec, classes=len(classes) or int(y.max()) + 1, signal=signal)
         return replace(self, y=y, spec=spec, names=replace(self.names, classes=list(classes)))
 

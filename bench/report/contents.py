@@ -1,6 +1,6 @@
 """Which tables a run shows, and in what order."""
 
-from bench.report import details, oracles, paired, tables
+from bench.report import details, tables
 from bench.report.layout import Table
 from bench.verdicts import JudgedDataset
 
@@ -8,9 +8,9 @@ _MAKERS = (
     tables.comparison,
     details.low_rates,
     details.worst_groups,
-    paired.paired_comparisons,
-    oracles.oracle_accuracy,
-    oracles.changed_queries,
+    details.paired_comparisons,
+    details.oracle_accuracy,
+    details.changed_queries,
 )
 
 

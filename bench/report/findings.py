@@ -21,7 +21,8 @@ _OBJECTIONS: dict[gate.Cause, str] = {
     "failed-attack": "{attack} failed",
     "refuted-epsilon": "the attacks refute its claimed ε",
     "finds": "{within}the attack {attack} finds at least {share:.1%} of members",
-    "may-find": "{within}the attack {attack} may find up to {share:.1%} of members; more records would settle that",
+    "may-find": "{within}the attack {attack} may find up to {share:.1%} of members; "
+    "more records would settle that",
     "inconclusive": "the verdict is inconclusive",
     "caution": "{why} (the caution {caution})",
     "few-records": "the attack {attack} scored under 100 non-members, too few for a rate of 1%",
@@ -72,8 +73,8 @@ def _of_a_leak(verdict: Verdict, strongest: Evidence) -> Iterator[str]:
     """The plainest sign of the leak comes first."""
     tpr = verdict.tpr
     finds = (
-        f"finds {percent(tpr.value)} ({percent_range(tpr)}) of the {verdict.unit}s that it was trained on, while "
-        "wrongly flagging 1% of others; guessing finds 1%."
+        f"finds {percent(tpr.value)} ({percent_range(tpr)}) of the {verdict.unit}s in the training data, "
+        "while wrongly flagging 1% of others; guessing finds 1%."
     )
     in_a_group = _of_the_worst_group(verdict, strongest)
     if tpr.low > GATE_FPR:
@@ -87,8 +88,8 @@ def _of_a_leak(verdict: Verdict, strongest: Evidence) -> Iterator[str]:
         yield f"The attack {strongest.attack} has AUC {strongest.auc.value:.2f}, where guessing has 0.5."
     elif all(test.kind == "tail" and test.z < 0 for test in strongest.significant):
         yield (
-            f"The attack {strongest.attack} can tell that some records were not trained on, since its extreme "
-            "scores go to non-members. That discloses membership too, although it picks out few members."
+            f"The attack {strongest.attack} can tell that some records were not trained on, since its "
+            "extreme scores go to non-members. That discloses membership too, though it finds few members."
         )
         return
     else:

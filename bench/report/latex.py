@@ -72,7 +72,8 @@ def _float(label: str, table: Table) -> Iterator[str]:
     yield "\\begin{table*}[t]\n\\centering\n\\footnotesize\n\\setlength{\\tabcolsep}{3pt}"
     yield f"\\caption{{{escape(caption)}}}"
     yield f"\\label{{tab:{re.sub('[^a-z0-9]+', '-', label.lower()).strip('-')}}}"
-    yield f"\\begin{{tabular}}{{l{''.join('l' if column.is_left_aligned else 'r' for column in columns)}}}\n\\toprule"
+    alignments = "".join("l" if column.is_left_aligned else "r" for column in columns)
+    yield f"\\begin{{tabular}}{{l{alignments}}}\n\\toprule"
     yield (
         " & ".join([table.row_heading, *(escape(column.heading) for column in columns)]) + " \\\\\n\\midrule"
     )

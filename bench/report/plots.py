@@ -25,9 +25,9 @@ from bench.report.trade_off import trade_off
 from bench.results.dataset import DatasetResults, mean_of
 from bench.results.manifest import AttackEntry, PluginEntry
 from bench.verdicts import JudgedDataset
+from bench.verdicts.comparisons import SeedFigures, spread
 from bench.verdicts.evidence import highest_auc
 from bench.verdicts.ranking import TradeOff, trade_offs
-from bench.verdicts.seeds import SeedFigures, spread
 
 _STYLE: Any = {"text.parse_math": False, "font.size": 9, "axes.spines.top": False, "axes.spines.right": False}
 _STYLE["pdf.fonttype"] = 42  # publishers refuse Type 3, the default

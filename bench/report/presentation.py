@@ -66,7 +66,7 @@ class Presentation(ABC):
         if dataset.data.unit == "person":
             yield "Members are persons here: all of a person's rows were scored together."
         if leaking := [name for name, verdict in dataset.with_weights.items() if verdict.kind == LEAKS]:
-            yield f"With the weights, which is another threat model, an attack finds a leak in {listed(leaking)}."
+            yield f"With the weights, another threat model, an attack finds a leak in {listed(leaking)}."
         if units := notes.units_of_epsilon(dataset):
             yield f"The guarantee {units}."
         # Attacks on real rows measure far less than a true ε, so they seldom can refute a false one.
@@ -74,7 +74,7 @@ class Presentation(ABC):
             each for each in dataset.verdicts.values() if each.guarantee and each.guarantee.standing != BROKEN
         ]
         if any(each.measured_epsilon < each.epsilon / 2 for each in unrefuted):
-            yield f"Attacks on real records seldom refute a false ε. To test one, use {self.tool_for_epsilon}."
+            yield f"Attacks on real records seldom refute a false ε. To test it, use {self.tool_for_epsilon}."
         yield from self._cautions()
 
     def _cautions(self) -> Iterator[str]:
@@ -218,7 +218,10 @@ def presentation_of(dataset: JudgedDataset) -> Presentation:
 
 def _recommendation(verdicts: list[Verdict]) -> str:
     if choice := ranking.recommended(verdicts):
-        return f"Recommended: “{choice.defense}”, with {choice.accuracy:.1%} accuracy. It was attacked with reference models."
+        return (
+            f"Recommended: “{choice.defense}”, with {choice.accuracy:.1%} accuracy. "
+            "It was attacked with reference models."
+        )
     if ranking.contenders(verdicts):
         return (
             "No defense is recommended yet. Those that leak little so far were not attacked with reference "

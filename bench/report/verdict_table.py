@@ -17,8 +17,8 @@ from bench.report.wording import (
 )
 from bench.results.dataset import mean_of
 from bench.verdicts import LEAKS, JudgedDataset, JudgedRun, Verdict, cautions
+from bench.verdicts.comparisons import BySeed, SeedFigures, spread
 from bench.verdicts.ranking import can_be_ranked
-from bench.verdicts.seeds import BySeed, SeedFigures, spread
 
 
 def side_by_side(judged: JudgedRun) -> list[list[JudgedDataset]]:

@@ -55,6 +55,11 @@ def class_labels(column: "pd.Series[Any]", notation: Notation) -> tuple[Array, l
     return np.append(np.argsort(ordered), -1)[levels.codes], [levels.spelled[level] for level in ordered]
 
 
+def numbered_by(classes: Any, labels: Any) -> Array:
+    """Each label's position among the classes, or -1."""
+    return np.asarray(pd.Index(classes, dtype=object).get_indexer(pd.Index(labels, dtype=object)))
+
+
 def _whole_number(name: str) -> int | None:
     """None for anything else, such as the code 038, or 1,000, which may be one or a thousand."""
     if not _NUMBER.fullmatch(name) or re.fullmatch(MAYBE_THOUSANDS, name):

@@ -180,8 +180,8 @@ def _error_at_baseline(error: float, baseline: float, entry: DefenseEntry) -> st
         return ""
     if entry.audit and entry.audit.base:
         return (
-            f"its {entry.audit.error_measure} on non-members is no better than its base's. Either it overfits, or the texts "
-            "are not in the form that it was trained on"
+            f"its {entry.audit.error_measure} on non-members is no better than its base's. "
+            "Either it overfits, or the texts are not in the form that it was trained on"
         )
     return (
         "its test error is no better than that of a model which ignores its input. Check that x has the "

@@ -15,8 +15,7 @@ from bench.metrics.columns import GATE_FPR
 from bench.metrics.intervals import Interval, auc_spread
 from bench.metrics.roc import relative_ranks
 from bench.results.dataset import DatasetResults
-from bench.verdicts.groups import Group, GroupExposure
-from bench.verdicts.naming import positions_by_group, row_count_bands
+from bench.verdicts.groups import Group, GroupExposure, positions_by_group, row_count_bands
 from bench.verdicts.permutation_tests import FALSE_ALARM_RATES, ChanceTest, permutation_tests
 
 

@@ -7,12 +7,13 @@ from scipy.special import entr
 from torch import Tensor
 from torch.nn import functional
 
-from bench.api import Array, Defense, DefenseContext, Samples, State
+from bench.api import Array, DefenseContext, Samples, State
 from bench.plugins._records import record_rngs
-from bench.training import Network, Objective, Training
+from bench.plugins.defenses.undefended import SingleNetwork
+from bench.training import Objective, Training
 
 
-class Hamp(Defense):
+class Hamp(SingleNetwork):
     """HAMP: train towards unsure answers, then release only their order, in a random input's values."""
 
     needs = {"gradients"}
@@ -51,12 +52,7 @@ class Hamp(Defense):
         return np.take_along_axis(descending, ranks, axis=1)
 
     def labels(self, state: State, x: Array) -> Array:
-        labels: Array = state["network"].labels(x)
-        return labels
-
-    def released_network(self, state: State) -> Network:
-        network: Network = state["network"]
-        return network
+        return self.released_network(state).labels(x)
 
 
 class RewardEntropy(Objective):

@@ -2,15 +2,15 @@ import numpy as np
 from pydantic import Field, PositiveInt
 from scipy.special import softmax
 
-from bench.api import Array, Defense, DefenseContext, NotApplicable, State
+from bench.api import Array, DefenseContext, NotApplicable, State
 from bench.plugins._records import record_rngs
 from bench.plugins.defenses._memguard_search import fit_classifier, membership_logit, mislead
-from bench.training import Network
+from bench.plugins.defenses.undefended import SingleNetwork
 
 _SEARCHES_TRIED = 128
 
 
-class MemGuard(Defense):
+class MemGuard(SingleNetwork):
     """MemGuard: add label-preserving noise that makes the defender's own attack classifier guess."""
 
     needs = {"spare"}
@@ -60,9 +60,4 @@ class MemGuard(Defense):
         return np.where(use_noise[:, None], noisy, plain)
 
     def labels(self, state: State, x: Array) -> Array:
-        labels: Array = state["network"].labels(x)
-        return labels
-
-    def released_network(self, state: State) -> Network:
-        network: Network = state["network"]
-        return network
+        return self.released_network(state).labels(x)

@@ -7,11 +7,10 @@ if TYPE_CHECKING:
 
 
 class SingleNetwork(Defense):
-    """A defense that releases one network's answers as they are."""
+    """A defense whose answers come from one network, and by default are that network's own."""
 
     def probs(self, state: State, x: Array) -> Array:
-        probs: Array = state["network"].probs(x)
-        return probs
+        return self.released_network(state).probs(x)
 
     def released_network(self, state: State) -> "Network":
         network: Network = state["network"]

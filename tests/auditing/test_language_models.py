@@ -18,7 +18,7 @@ import language_models as tiny
 from bench.api import InputError, TokenAttack
 from bench.auditing.kinds.language import passes
 from bench.auditing.kinds.language.models import ModelPair
-from bench.auditing.kinds.language.scoring import Passes
+from bench.auditing.kinds.language.passes import Passes
 from bench.auditing.kinds.language.texts import encode, render
 from bench.results.folder import SHAREABLE_FILES
 from bench.testing import check

@@ -10,7 +10,7 @@ from bench.plugins.attacks.boundary import Boundary
 from bench.plugins.attacks.noise import Noise
 from bench.plugins.defenses.undefended import Undefended
 from bench.plugins.models.small_cnn import SmallCnn
-from bench.protocol.attacker import Attacker
+from bench.protocol.attack import Attacker
 from bench.protocol.split import Split
 from bench.protocol.target import Deployed, MeteredTarget
 

@@ -6,7 +6,7 @@ import pytest
 from bench.api import Samples
 from bench.checks.blind import SHIFTED_ABOVE_Z, blind_check
 from bench.checks.columns import are_amounts, identifier_columns
-from bench.checks.near_copies import near_copies
+from bench.checks.splits import near_copies
 from helpers import blobs
 
 

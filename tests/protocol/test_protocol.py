@@ -6,8 +6,7 @@ import pytest
 from bench.api import Attack, Data, Defense, InputError, Samples, Spec
 from bench.api.sizes import Canaries, SplitSizes
 from bench.protocol.attack import run_attack
-from bench.protocol.canaries import canary_sizes, plant
-from bench.protocol.drawing import draw, resolve_sizes
+from bench.protocol.drawing import canary_sizes, draw, plant, resolve_sizes
 from bench.protocol.pool import Pool
 from bench.protocol.target import ContractError, Deployed, MeteredTarget
 

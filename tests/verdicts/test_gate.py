@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 from bench.api import InputError
-from bench.checks.near_copies import NearCopies
-from bench.checks.splits import SplitChecks
+from bench.checks.splits import NearCopies, SplitChecks
 from bench.results.run import no_rows, no_scores
 from bench.verdicts import JudgedRun, frames
 from bench.verdicts.gate import Limit

@@ -1,8 +1,8 @@
 """The kinds of model that can be audited. Each is a folder here, and `kind_of` alone tells them apart.
 
-To add one, make a folder whose `__init__` sets `KIND` to a subclass of `Kind`. If the model is a Python object
-that answers queries, subclass `LiveModel`, and override only what is particular to it. Every audit imports
-every `__init__`, so none may import torch or another slow library.
+To add one, make a folder whose `__init__` sets `KIND` to a subclass of `Kind`. If the model is a Python
+object that answers queries, subclass `LiveModel`, and override only what is particular to it. Every audit
+imports every `__init__`, so none may import torch or another slow library.
 """
 
 import importlib

@@ -3,23 +3,23 @@
 from dataclasses import replace
 from typing import Any
 
+import pandas as pd
 import sklearn
 
 from bench.api import Array, InputError
-from bench.auditing.audited import AuditedModel, libraries_of
+from bench.auditing.audited import AuditedModel, Suggestion, libraries_of
 from bench.auditing.live.classifier import LiveClassifier
 from bench.auditing.live.losses import LiveLoss
 from bench.auditing.live.model import Conventions, LiveModel, live_model
 from bench.auditing.live.outputs import gives_amounts, has_several_labels_a_row, output_widths
 from bench.auditing.live.queries import answers_on_records
-from bench.auditing.live.suggestion import SuggestedSuite, suggest_suite
 from bench.auditing.live.user_rows import UserRows
-from bench.auditing.reference_choice import References, checked_references, closest_references
-from bench.auditing.reference_training import ReferenceTrainer
-from bench.auditing.request import AuditRequest, Train
+from bench.auditing.references import References, ReferenceTrainer, checked_references, closest_references
+from bench.auditing.request import AuditRequest, Train, shipped
 from bench.protocol.needs import ANSWER_NAMES, ANSWERS
 from bench.protocol.split import Split
 from bench.protocol.subject import Subject
+from bench.records.tables import TableSchema
 from bench.results.manifest import AuditFacts, ModelIdentity
 from bench.seeds import digest
 
@@ -28,11 +28,11 @@ _ONLY_LABELS = (
     "since they usually show far more."
 )
 _NONE_ASKED_FOR = References(unavailable_because="none was asked for")
+_MOST_COLUMNS = 5000
 
 
 class LiveAudit(AuditedModel):
     subject: LiveClassifier | LiveLoss
-    suggestion: SuggestedSuite | None
     answers_changed_queries = True
 
     def __init__(self, kind: type[LiveModel], request: AuditRequest) -> None:
@@ -139,3 +139,30 @@ class FunctionTrainer(ReferenceTrainer):
         with self._audit.model.conventions.applied():
             model = self._function(records.own_rows(split.train), records.own_answers(split.train), seed)
         return self._audit.as_reference(model, split.train)
+
+
+def suggest_suite(classifier: LiveClassifier, request: AuditRequest) -> Suggestion | None:
+    """None unless it classifies a table or texts."""
+    records = classifier.records
+    schema = records.spec.schema
+    if not isinstance(schema, TableSchema) or len(schema.columns) > _MOST_COLUMNS:
+        return None
+    table = schema.cells(records.given_x).copy()
+    dataset: dict[str, Any] = {"label_column": _unused_name("label", table)}
+    table[dataset["label_column"]] = classifier.classes.labels_of(records.y)
+    if records.names.persons is not None:
+        owner = request.ids if request.persons is None else request.persons
+        dataset["person"] = str(owner) if isinstance(owner, str | int) else _unused_name("person", table)
+        table[dataset["person"]] = records.names.persons[records.number]
+    texts = [column.name for column in schema.columns if column.kind == "text" and schema.has_cells]
+    dataset["text"] = [name for name in texts if name != dataset.get("person")]
+    dataset["groups"] = [name for name in records.names.groups if name in table]
+    suite = shipped("suite").plain()
+    suite["datasets"][0] |= {key: value for key, value in dataset.items() if value}
+    return Suggestion(suite, table, classifier.model.write_into(suite, request.attacks.registry))
+
+
+def _unused_name(name: str, table: pd.DataFrame) -> str:
+    while name in map(str.casefold, table.columns):
+        name += "_"
+    return name

@@ -11,7 +11,7 @@ import pandas as pd
 from bench.api import Array, InputError, NotApplicable, Rows
 from bench.auditing.audited import AuditedModel
 from bench.auditing.kinds import Kind, kind_of
-from bench.auditing.reference_training import ReferenceTrainer
+from bench.auditing.references import ReferenceTrainer
 from bench.auditing.request import AuditRequest
 from bench.protocol.needs import NO_NETWORK
 from bench.records import Records
@@ -54,7 +54,7 @@ def learner_behind(model: Any) -> Any:
 
 
 class LiveModel(Kind):
-    """Anything with `predict_proba` or `predict`, or that can be called. A kind overrides what it knows better."""
+    """Anything with `predict_proba` or `predict`, or that can be called. A kind overrides the rest."""
 
     task: str | None = None
     """`classifier` or `regressor`, if the model says so. Otherwise its outputs tell."""

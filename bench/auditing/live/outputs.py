@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
-import pandas as pd
 from scipy.special import softmax
 
 from bench.api import Array, InputError
 from bench.auditing.live.model import LiveModel
 from bench.auditing.probabilities import as_probabilities
 from bench.checks.columns import are_amounts
+from bench.tables.names import numbered_by
 
 _MOST_VALUES_OF_A_SCALE = 20
 _ROUNDING_OF_HALF_PRECISION = 0.01
@@ -138,7 +138,7 @@ def _label_codes(what: str, outputs: Array, labels: Array, given: Sequence[Any] 
 
 def _one_hot(predicted: Array, codes: list[Any]) -> Array:
     """A label that no record had, which a changed query may get, favours no class."""
-    column = pd.Index(codes, dtype=object).get_indexer(pd.Index(predicted, dtype=object))
+    column = numbered_by(codes, predicted)
     is_chosen = (column[:, None] == np.arange(len(codes))) | (column[:, None] < 0)
     return np.asarray(is_chosen / is_chosen.sum(axis=1, keepdims=True))
 

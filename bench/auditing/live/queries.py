@@ -8,7 +8,7 @@ import numpy as np
 
 from bench.api import Array, NotApplicable, Rows
 from bench.auditing.live.model import LiveModel
-from bench.auditing.reference_choice import shareable_cause
+from bench.auditing.references import shareable_cause
 from bench.protocol.target import ContractError
 from bench.records import Records, fingerprints_of
 from bench.records.containers import taken

@@ -12,15 +12,13 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from bench.api import Array, NotApplicable, Rows
-from bench.auditing.kinds.estimator import Estimator
-from bench.auditing.kinds.estimator.clones import unfitted_clone
+from bench.auditing.kinds.estimator import Estimator, unfitted_clone
 from bench.auditing.live import families
 from bench.auditing.live.audit import LiveAudit
 from bench.auditing.live.classifier import LiveClassifier
 from bench.auditing.live.families import Family
 from bench.auditing.live.model import Conventions
-from bench.auditing.reference_choice import shareable_cause
-from bench.auditing.reference_training import ReferenceTrainer, reference_pool, train_references
+from bench.auditing.references import ReferenceTrainer, reference_pool, shareable_cause, train_references
 from bench.checks.references import comparable_answers, distance
 from bench.protocol.split import Split
 from bench.protocol.subject import Subject
@@ -57,7 +55,7 @@ def _families(audit: LiveAudit) -> list[Family]:
     found = []
     if not isinstance(audit.subject, LiveClassifier):
         if audit.subject.amounts is not None:  # a user's own loss may not take another kind of model
-            found = families.for_amounts(members, spec.shape[0])
+            found = families.for_a_table(members, spec.shape[0], None)
     elif spec.schema.has_cells and {column.kind for column in spec.schema.columns} == {"text"}:
         found = families.for_texts()
     else:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bench.auditing.live.model import Conventions, LiveModel, learner_behind
-from bench.auditing.reference_training import ReferenceTrainer
+from bench.auditing.references import ReferenceTrainer
 from bench.engine.defense_facts import as_columns
 from bench.engine.descriptions import has_oracle
 from bench.records import Records

@@ -6,14 +6,14 @@ import numpy as np
 
 from bench.api import Recipe, Samples, as_labels
 from bench.auditing.live.audit import LiveAudit
-from bench.auditing.reference_training import ReferenceTrainer
+from bench.auditing.references import ReferenceTrainer
 from bench.engine.defender import UNSCALED, DefenseTrainer
 from bench.fitted import Fitted
-from bench.preparing.given import numbered_by
 from bench.protocol.split import Split
 from bench.protocol.subject import Subject
 from bench.records.containers import as_array
 from bench.registry import with_inner
+from bench.tables.names import numbered_by
 from bench.training.hardware import Hardware
 
 _SHARE_KEPT_SPARE = 0.25

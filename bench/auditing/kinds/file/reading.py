@@ -10,11 +10,13 @@ import pandas as pd
 
 from bench.api import Array, InputError
 from bench.auditing.kinds.file.answers import Answers
-from bench.auditing.kinds.file.labels import Labelled, labels_if_classes, with_predictions
-from bench.auditing.kinds.file.probability_columns import (
+from bench.auditing.kinds.file.classes import (
+    Labelled,
     check_agreement,
     columns_by_class,
     doubt_as_loss,
+    labels_if_classes,
+    with_predictions,
     with_probabilities,
     with_probability_of_one,
 )
@@ -23,6 +25,7 @@ from bench.auditing.sides import Sides
 from bench.checks.columns import FEWEST_RECORDS_NAMED, flags_a_few
 from bench.protocol.utility import bounded_losses
 from bench.tables import Notation, Sheet, plain
+from bench.tables.names import numbered_by
 from bench.tables.numbers import as_any_numbers
 
 _WITHOUT_LABELS = (
@@ -68,8 +71,8 @@ def read_answer_file(files: SideFiles) -> AnswerFile:
         # Labels alone show so little that an answer which goes unread would clear a leaking model.
         for name in filter(lambda name: _LOOKS_LIKE_AN_ANSWER.search(plain(name)), columns.unused):
             raise InputError(
-                f"{files.path}: column {name!r} looks like the model's answer, but is not read under that name. "
-                f"Give its role, as in --column probability={name} or --column loss={name}; "
+                f"{files.path}: column {name!r} looks like the model's answer, but is not read under that "
+                f"name. Give its role, as in --column probability={name} or --column loss={name}; "
                 "or, if it is no answer, remove it"
             )
     unused = [_shareable_name(name, sheet, labelled) for name in columns.unused]
@@ -124,7 +127,7 @@ def _labels_and_answers(columns: ColumnReader, *, has_loss: bool) -> Labelled:
         return labelled
     if labelled.probs is None:
         return predictions
-    numbers = pd.Index(labelled.classes).get_indexer(pd.Index(predictions.classes))
+    numbers = numbered_by(labelled.classes, predictions.classes)
     predicted = numbers[np.asarray(predictions.predicted)]
     if not by_class:
         check_agreement(labelled.probs[:, 1], predicted == 1, sheet)

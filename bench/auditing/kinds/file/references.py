@@ -5,17 +5,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from bench.api import Array, InputError
 from bench.auditing.kinds.file.answers import COLUMNS_OF_ANSWERS, Answers, SavedModel
 from bench.auditing.kinds.file.reading import AnswerFile
-from bench.auditing.reference_choice import References
-from bench.checks.alignment import are_unrelated
-from bench.checks.references import check_references
+from bench.auditing.references import References
+from bench.checks.references import are_unrelated, check_references
 from bench.protocol.split import Split
 from bench.protocol.subject import Subject, TrainedReference
 from bench.seeds import stream
+from bench.tables.names import numbered_by
 
 _LEAST_COVERAGE = 0.5
 _COVERAGE_WORTH_A_PAIR = 0.8
@@ -109,7 +108,7 @@ def _aligned(file: AnswerFile, audited: AnswerFile, kept: Array) -> _SavedRefere
             answers = replace(answers, **{kind: None})
 
     if audited.classes and file.classes:
-        class_numbers = pd.Index(audited.classes).get_indexer(pd.Index(file.classes))
+        class_numbers = numbered_by(audited.classes, file.classes)
         differs = class_numbers[file.y[order]] != audited.y
         if differs.any():
             raise InputError(

@@ -1,4 +1,4 @@
-"""Any other model: a function, an object with `predict_proba` or `predict`, or whatever the user's `loss` takes."""
+"""Any other model: a function, an object with `predict_proba` or `predict`, or what `loss` takes."""
 
 import inspect
 from collections.abc import Iterator

@@ -1,30 +1,30 @@
 """A language model with its texts, ready for the driver."""
 
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
 
 from bench.api import Array, Column, InputError, Schema
 from bench.auditing.audited import AuditedModel, libraries_of
 from bench.auditing.kinds.file.answers import Answers, SavedModel
 from bench.auditing.kinds.language import can_generate
-from bench.auditing.kinds.language.cues import cues_of_texts
 from bench.auditing.kinds.language.models import LanguageModel, ModelPair
-from bench.auditing.kinds.language.scoring import Pass, Passes, ScoredModel
+from bench.auditing.kinds.language.passes import Pass, Passes, ScoredModel
 from bench.auditing.kinds.language.texts import Chat, as_texts_or_chats, checked_text_or_chat, render
-from bench.auditing.reference_choice import References, checked_references
-from bench.auditing.reference_training import ReferenceTrainer
+from bench.auditing.references import References, ReferenceTrainer, checked_references
 from bench.auditing.request import AuditRequest, Train
 from bench.auditing.side_files import ColumnReader, SideFiles, read_sides
 from bench.auditing.sides import Sides, check_sides
 from bench.checks.splits import Cues
 from bench.protocol.split import Split
 from bench.protocol.subject import Subject
+from bench.protocol.utility import ErrorMeasure
 from bench.records.forms import records_of_keys
 from bench.results.manifest import AuditFacts, BaseModelFacts, ModelIdentity
 
@@ -32,6 +32,9 @@ _COLUMNS_OF_TEXTS = ("text", "messages")
 _GIVE_THE_BASE = "give the model that it was fine-tuned from, as base= or with --base"
 _HOLD_TO_A_LIMIT = "gate each release with --max-tpr 5%, which needs about 1,000 texts on each side"
 _NOT_TESTED = "The base model's own training data was not audited, and no text was drawn out by prompting."
+_HASHED_TERMS = 1 << 17
+_SIZE_OF_A_SKETCH = 128
+_WORDS_AND_SIGNS = r"[\u3040-\u9fff]|\w+|[^\w ]"  # Chinese and Japanese go by the character
 
 
 class LanguageAudit(AuditedModel):
@@ -200,3 +203,22 @@ def _problem_of_the_base(models: ModelPair, passes: Passes) -> str:
     if models.differ_in_shape:
         return "the base has another architecture or size, so the model was not fine-tuned from it"
     return ""
+
+
+def cues_of_texts(texts: Sequence[str], measure: ErrorMeasure) -> Cues:
+    """Each text's words, signs and pairs of them, with their case; its length; and the base's loss."""
+    hasher = HashingVectorizer(
+        n_features=_HASHED_TERMS,
+        token_pattern=_WORDS_AND_SIGNS,
+        lowercase=False,
+        ngram_range=(1, 2),
+        binary=True,
+        norm=None,
+    )
+    words = TfidfTransformer().fit_transform(hasher.transform(texts))
+    features = [np.log1p(np.asarray(measure.weights)), np.log1p(list(map(len, texts)))]
+    if measure.baseline is not None:
+        features.append(measure.baseline)
+    # Near copies stay near in a random projection.
+    projection = np.random.default_rng(0).standard_normal((_HASHED_TERMS, _SIZE_OF_A_SKETCH), np.float32)
+    return Cues(np.column_stack(features), words.astype(np.float32) @ projection, words)
