@@ -33,6 +33,19 @@ attacks: [threshold, {use: noise, copies: 2}]
 """
 
 
+OFFERED_ATTACKS = {}
+
+
+def plugins_with(*attacks):
+    """For `plugins=`: a file that offers these classes, each under its name in lower case."""
+    OFFERED_ATTACKS.clear()
+    OFFERED_ATTACKS.update({attack.__name__.lower(): attack for attack in attacks})
+    Path("offered.py").write_text(
+        "import bench, helpers\n\n@bench.hookimpl\ndef bench_attacks():\n    return helpers.OFFERED_ATTACKS\n"
+    )
+    return ["offered.py"]
+
+
 def jobs_run(finished):
     return sorted(job["job"] for job in finished.about["jobs"])
 

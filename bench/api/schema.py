@@ -41,8 +41,6 @@ class Column:
     """The position of its first feature."""
     stop: int
     """The position after its last feature."""
-    length: float | None = None
-    """For a text whose words are scaled to one Euclidean length in every row, that length."""
 
 
 @dataclass(eq=False)
@@ -78,7 +76,7 @@ class Schema:
         -------
         Schema
             Each run of 0/1 features of which no row has two is one category. A wide run of mostly empty
-            features is a text, if every row has one length there.
+            features is a text, if the values there are equal within each row.
         """
         if x.ndim != 2:
             return Schema()
@@ -104,13 +102,15 @@ class Schema:
         """How many parts of a row can change by themselves."""
         return int(self.parts.max(initial=-1)) + 1
 
-    def measurements(self, x: Array) -> Array:
+    def measurements(self, x: Array, *, with_words: bool = False) -> Array:
         """Find the features that can change by a little, as an age can and a category cannot.
 
         Parameters
         ----------
         x
             Some rows. A feature that has only two values among them is no measurement.
+        with_words
+            Whether the weight of a word counts too.
 
         Returns
         -------
@@ -118,6 +118,8 @@ class Schema:
             A boolean for each feature.
         """
         is_amount = self._features_of("number", "date", "embedding", width=x.shape[1])
+        if with_words:
+            is_amount |= self._features_of("text", width=x.shape[1])
         has_a_third_value = ((x != x.min(axis=0)) & (x != x.max(axis=0))).any(axis=0)
         return np.asarray(is_amount & has_a_third_value)
 
@@ -158,11 +160,6 @@ class Schema:
         rows = x.copy()
         width = len(self.parts)
         np.copyto(rows[:, :width], others[:, :width], where=is_taken[:, self.parts])
-        for column in self.columns:
-            if column.length:
-                has_word = rows[:, column.start : column.stop] != 0
-                words = np.maximum(1, has_word.sum(axis=1, keepdims=True))
-                rows[:, column.start : column.stop] = has_word * (column.length / np.sqrt(words))
         return rows
 
     def view(self, x: Array, share: float, rng: np.random.Generator) -> Array:
@@ -270,19 +267,16 @@ def _guessed_columns(x: Array, names: Sequence[str]) -> list[Column]:
 
 
 def _bag_of_words(x: Array, is_flag: Array, names: Sequence[str]) -> Column | None:
-    """The longest run of mostly empty features, if each row's values there are equal and of one length."""
+    """The longest run of mostly empty features, if each row's values there are equal."""
     is_empty = x == 0
     may_be_a_word = (x >= 0).all(axis=0) & (is_empty.mean(axis=0) > 0.1) & (~is_flag | is_empty.all(axis=0))
     runs = np.split(np.arange(x.shape[1]), np.flatnonzero(np.diff(may_be_a_word)) + 1)
     run = max(runs, key=lambda features: len(features) * may_be_a_word[features[0]])
-    words = x[:, run][~is_empty[:, run].all(axis=1)]
-    if len(run) < _FEWEST_WORDS or not may_be_a_word[run[0]] or not len(words):
+    words = x[:, run]
+    if len(run) < _FEWEST_WORDS or not may_be_a_word[run[0]] or not words.any():
         return None
-    lengths = words.max(axis=1) * np.sqrt((words != 0).sum(axis=1))
-    has_equal_values = np.allclose(lengths, np.linalg.norm(words, axis=1), rtol=1e-4)
-    if not (has_equal_values and np.allclose(lengths, lengths[0], rtol=1e-4)):
-        return None
-    return Column(names[run[0]], "text", int(run[0]), int(run[-1]) + 1, float(lengths.max()))
+    has_equal_values = np.allclose(words, (words != 0) * words.max(axis=1, keepdims=True), rtol=1e-4)
+    return Column(names[run[0]], "text", int(run[0]), int(run[-1]) + 1) if has_equal_values else None
 
 
 def _end_of_category(is_on: Array, is_flag: Array, start: int) -> int:

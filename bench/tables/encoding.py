@@ -14,7 +14,7 @@ from bench.api import MAX_DATA_BYTES, Array, Column, InputError, Schema
 from bench.tables import cells, dates
 from bench.tables.cells import ColumnError, Levels, Notation, plain
 from bench.tables.numbers import as_numbers
-from bench.tables.text import VECTOR_LENGTH, Words, share_cut_short, text_features, text_width
+from bench.tables.text import Words, share_cut_short, text_features, text_width
 
 MOST_LEVELS = 100
 _FEW_LEVELS = 20
@@ -185,8 +185,7 @@ class Encoding:
             if column.kind == "text" and self.encoder:
                 columns.append(Column(column.name, "embedding", start, stop))
             elif column.kind != "left-out":
-                length = VECTOR_LENGTH if column.kind == "text" else None
-                columns.append(Column(column.name, column.kind, start, stop, length))
+                columns.append(Column(column.name, column.kind, start, stop))
             start = stop
         return EncodedSchema(self, columns)
 

@@ -13,11 +13,11 @@ def distances_in_a_table(
 ) -> Array:
     """Each row's distance to the nearest point found that the target labels differently.
 
-    If there are measurements, only they move, and distance is counted in their standard deviations.
+    If there are measurements or weighted words, only they move, and distance is in their standard deviations.
     `predicted` holds the target's labels for the rows. HopSkipJump is of no use here, because trees have no
     gradient.
     """
-    movable = schema.measurements(rows.x)
+    movable = schema.measurements(rows.x, with_words=True)
     if not movable.any():
         return _columns_to_change(target, rows, schema, predicted, budget, rng)
     spread = np.where(movable, rows.x.std(axis=0), 1)

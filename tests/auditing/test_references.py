@@ -14,11 +14,14 @@ from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassif
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import bench
+from bench.api import Attack
+from helpers import plugins_with
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -163,3 +166,41 @@ def test_a_model_that_was_trained_on_its_non_members_holds_the_gate(trained_on):
 def test_references_that_met_only_the_labels_do_not_clear_the_probabilities():
     model = LogisticRegression().fit(*SIDES[0])
     assert audit(model, attacks=["calibrated-labels"]).cautions == ["no-references"]
+
+
+def test_a_learner_that_needs_every_class_has_its_references_recorded_as_they_were_trained():
+    y = Y[:1600].copy()
+    rare = np.r_[0:20, 800:820]
+    y[rare] = 2 + np.arange(40) % 20  # each class has one member and one non-member
+    x = np.column_stack([X[:1600], np.arange(1600)])
+    trained_on = {}
+    recorded = []
+
+    def train(x, y, seed):
+        if len(set(y)) < 22:
+            raise ValueError("a class is missing")
+        model = RandomForestClassifier(10, bootstrap=False, max_features=1, random_state=seed).fit(x, y)
+        trained_on[seed] = set(x[:, -1])
+        return model
+
+    class Spy(Attack):
+        needs = {"probs", "references"}
+
+        def score(self, target, candidates, ctx):
+            recorded.extend(set(candidates.x[each.members, -1]) for each in ctx.references)
+            return target.signal(candidates)
+
+    model = train(x[:800], y[:800], 0)
+    trained_on.clear()
+    found = audit(
+        model,
+        [(x[:800], y[:800]), (x[800:], y[800:])],
+        train=train,
+        attacks=["lira", "spy"],
+        plugins=plugins_with(Spy),
+    )
+    assert len(recorded) == 4
+    assert all(rows in trained_on.values() for rows in recorded)
+    found.save("out")
+    scores = pd.read_parquet("out/scores.parquet").query("attack == 'lira'").set_index("record").score
+    assert roc_auc_score(rare < 800, scores[rare]) > 0.95

@@ -44,11 +44,13 @@ def test_a_view_moves_a_categorys_features_together():
     assert (view[:, 0] != x[:, 0]).mean() == pytest.approx(0.3, abs=0.06)
 
 
-def test_a_view_of_a_text_is_a_bag_of_words_too():
+def test_a_view_of_a_text_exchanges_a_share_of_its_words():
     rng = np.random.default_rng(0)
     x = text_features([" ".join(f"w{word}" for word in rng.integers(900, size=12)) for _ in range(300)], None)
-    view = Schema.guess(x).view(x, 0.3, rng)
-    assert np.linalg.norm(view, axis=1) == pytest.approx(np.linalg.norm(x, axis=1), rel=1e-4)
+    schema = Schema.guess(x)
+    assert [column.kind for column in schema.columns] == ["text"]
+    view = schema.view(x, 0.3, rng)
+    assert (view[x != 0] != 0).mean() == pytest.approx(0.7, abs=0.03)
     assert ((view != 0) != (x != 0)).any(axis=1).mean() > 0.9
 
 
