@@ -80,6 +80,14 @@ def test_a_stored_defense_of_format_3_gives_its_answers_and_its_recipe():
     assert fitted.recipe.epochs == 7
 
 
+@pytest.mark.parametrize("number", [3, 4])
+def test_a_stored_defense_still_leaves_out_its_column_of_codes(number):
+    stored = ROOT / f"tests/stored/defense-format-{number}"
+    queries = mixed_table(260)[0][190:210].assign(code="never seen")
+    found = bench.load(stored / "left-out").predict_proba(queries)
+    np.testing.assert_allclose(found, np.load(stored / "left-out.npy"), atol=1e-4)
+
+
 def test_a_data_frame_with_text_labels_is_learned():
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"income": rng.normal(5e4, 1e4, 600), "age": rng.integers(18, 80, 600)})

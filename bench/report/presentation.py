@@ -74,7 +74,8 @@ class Presentation(ABC):
             each for each in dataset.verdicts.values() if each.guarantee and each.guarantee.standing != BROKEN
         ]
         if any(each.measured_epsilon < each.epsilon / 2 for each in unrefuted):
-            yield f"Attacks on real records seldom refute a false ε. To test it, use {self.tool_for_epsilon}."
+            tool = self.tool_for_epsilon
+            yield f"Attacks on real records seldom refute a false ε. To test one, use {tool}."
         yield from self._cautions()
 
     def _cautions(self) -> Iterator[str]:

@@ -12,6 +12,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import api_page
 import bench
+from bench.testing import assert_contract
 from helpers import MARGIN, ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -57,6 +58,11 @@ def test_the_example_plugins_run(run, install):
     assert list(finished.results.status) == ["ok"] * 4
     assert finished.about["networks_trained"] == 2
     assert len(blocks("docs/plugins.md", "python")[1].splitlines()) <= 25
+
+
+def test_the_example_of_changed_cells_keeps_its_contract():
+    exec(next(text for text in blocks("docs/plugins.md", "python") if "ctx.cells" in text), names := {})
+    assert_contract(names["FirstWord"]())
 
 
 def test_the_tutorial_shows_the_example_package():

@@ -4,6 +4,7 @@ import hashlib
 import html
 import math
 import re
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -180,3 +181,20 @@ def test_a_comparisons_opening_names_a_broken_guarantee_beside_the_worst_leak():
     broken = made_up_run({"reference": noise + MEMBER}, MEMBER, defense="claims-privacy", epsilon=0.1)
     (answer,) = answers(JudgedRun(merge({"a": worst, "b": broken})), None)
     assert all(name in answer.finding for name in ("plain", "claims-privacy"))
+
+
+def test_the_terminal_the_report_and_the_gate_name_one_most_exposed_group(cli):
+    row, noise = np.arange(4000), np.random.default_rng(0).normal(size=4000)
+    labels = np.select([row < 600, row < 1200], [1, 2], 0)
+    # Class 1 has the higher AUC, and class 2 the higher TPR. Over all records, both hide among the others.
+    gap = np.select([labels == 1, row % 5 < 2], [1.3, 9], 0) * MEMBER
+    run = made_up_run({"reference": np.where(labels, (noise + gap) / 100, noise)}, MEMBER, labels)
+    Path("run").mkdir()
+    run.write(Path("run"))
+    finished = cli("report", "run", "--out", "out", "--max-tpr", "5%")
+
+    groups = finished.table("groups").set_index("group")
+    assert (groups.auc.idxmax(), groups.tpr_at_1pct_fpr.idxmax()) == ("class=1", "class=2")
+    assert finished.table("verdicts").worst_group[0] == "class=2"
+    assert re.findall(r"class=\d", finished.said) == ["class=2"] * 2
+    assert re.findall(r"class=\d", Path("out/report.html").read_text(encoding="utf-8"))[:3] == ["class=2"] * 3

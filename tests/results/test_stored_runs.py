@@ -56,7 +56,7 @@ def test_a_stored_audit_of_format_2_opens_whole_and_its_unchecked_references_hol
     assert all(words in finished.said for words in ("References have 130 rows", "old-audit/suite.yaml"))
 
 
-@pytest.mark.parametrize("name", ["run-format-3", "audit-format-3"])
+@pytest.mark.parametrize("name", [f"{kind}-format-3" for kind in ("run", "audit", "canaries", "language")])
 def test_a_stored_folder_of_format_3_opens_whole(name, cli):
     finished, stored = (
         cli("report", STORED / name, "--out", "out"),
@@ -64,6 +64,22 @@ def test_a_stored_folder_of_format_3_opens_whole(name, cli):
     )
     assert finished.status == 0
     stored = stored.drop(columns=["worst_group", "worst_group_auc"])  # that release chose it by the AUC alone
+    pd.testing.assert_frame_equal(finished.table("verdicts")[stored.columns], stored)
+
+
+def test_what_format_3_kept_in_a_flag_a_name_or_a_sentence_is_still_reported(cli):
+    cli("report", STORED / "canaries-format-3", "--out", "canaries")
+    tables = Path("canaries/tables.md").read_text(encoding="utf-8")
+    assert all(words in tables for words in ("code: left out", "20 + 20 mislabelled", "28 + 28 candidates"))
+    cli("report", STORED / "language-format-3", "--out", "language")
+    assert "own training data was not audited" in Path("language/report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("name", ["run-format-4", "audit-format-4"])
+def test_a_stored_folder_of_format_4_opens_whole(name, cli):
+    finished = cli("report", STORED / name, "--out", "out")
+    stored = pd.read_csv(STORED / name / "verdicts.csv")
+    assert finished.status == 0
     pd.testing.assert_frame_equal(finished.table("verdicts")[stored.columns], stored)
 
 
