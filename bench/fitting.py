@@ -227,5 +227,5 @@ def _notes_on_the_data(model: Model, encoding: Encoding | None) -> Iterator[str]
     for outside in filter(None, [model.outside_data(), encoding and encoding.encoder_in_use]):
         yield f"it starts from {outside}, whose training data is not protected"
     for column in encoding.columns if encoding else ():
-        if "left out" in column.kind:
+        if column.kind == "left-out":
             yield f"{column.name}: {column}"

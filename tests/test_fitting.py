@@ -88,6 +88,13 @@ def test_a_stored_defense_still_leaves_out_its_column_of_codes(number):
     np.testing.assert_allclose(found, np.load(stored / "left-out.npy"), atol=1e-4)
 
 
+def test_a_column_that_is_left_out_is_noted():
+    x, y = mixed_table(100)
+    x["code"] = [f"k{row}" for row in range(100)]
+    (note,) = bench.fit("none", x, y, model={"use": "sklearn", "estimator": "DecisionTreeClassifier"}).notes
+    assert note.startswith("code")
+
+
 def test_a_data_frame_with_text_labels_is_learned():
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"income": rng.normal(5e4, 1e4, 600), "age": rng.integers(18, 80, 600)})

@@ -176,7 +176,7 @@ class AttackContext(Context, Protocol):
         Examples
         --------
         ```py
-        moved = ctx.cells(candidates).assign(town="Atlantis")
+        moved = ctx.cells(candidates).assign(town="Oslo")
         change = target.signal(candidates) - target.signal(candidates, moved)
         ```
         """

@@ -198,7 +198,7 @@ class Schema:
         raise NotApplicable(NO_CELLS)
 
     def decode(self, queries: Rows) -> Any:
-        """Turn queries into the form that an audited model takes. The host does this for every query.
+        """Turn queries into the form that an audited model takes. The host does this for each changed one.
 
         Parameters
         ----------

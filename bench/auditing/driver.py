@@ -8,7 +8,7 @@ import numpy as np
 
 from bench.api import Attack
 from bench.auditing.audited import AuditedModel
-from bench.auditing.kinds import Kind, kind_of
+from bench.auditing.kinds import Kind, kind_of_model
 from bench.auditing.live.model import LiveModel
 from bench.auditing.references import References
 from bench.auditing.request import AuditRequest, checked_name
@@ -39,8 +39,8 @@ _SEED = 0
 
 def run_audit(request: AuditRequest) -> Audit:
     """Opens the model, finds its references, runs the attacks, and assembles a run of one row."""
-    # The user's own loss calls the model, whatever else that could be taken for.
-    audited = kind_of(request.model, among=LiveModel if request.loss else Kind).open(request)
+    # With `loss=`, only live kinds are considered, since that function calls the model itself.
+    audited = kind_of_model(request.model, among=LiveModel if request.loss else Kind).open(request)
 
     import sklearn  # only now, so that bad input is refused at once
 
@@ -75,12 +75,12 @@ def _measure(audited: AuditedModel, request: AuditRequest) -> Measurements:
     cells = []
     attack_entries = []
     for entry, count in zip(attacks, counts, strict=True):
-        own = references.models[:count]
-        lacking = "" if own else references.unavailable_because or "none was asked for"
-        own_terms = replace(threat_model, no_references_because=lacking)
-        outcome, scores = _attempt_attack(entry.plugin, audited, own, own_terms, registry)
+        models = references.models[:count]
+        lacking = "" if models else references.unavailable_because or "none was asked for"
+        terms = replace(threat_model, no_references_because=lacking)
+        outcome, scores = _attempt_attack(entry.plugin, audited, models, terms, registry)
         cells.append(MeasuredCell(_DATASET, name, entry.label, _SEED, outcome, scores, utility))
-        attack_entries.append(describe_attack(entry, registry, threat_model, len(own)))
+        attack_entries.append(describe_attack(entry, registry, threat_model, len(models)))
 
     data = _checked_data(audited)
     experiment = ExperimentEntry(

@@ -42,7 +42,7 @@ class ReferenceTrainer(Trainer):
 
 
 def reference_pool(split: Split, spare: int = 0) -> Split:
-    """Its candidates, which are halved, are every member and at most as many non-members.
+    """Its candidates are the records that references train on: every member, and at most as many others.
 
     So a half is no larger than the audited model's own rows.
     """

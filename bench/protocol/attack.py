@@ -77,7 +77,7 @@ class Attacker:
     def cells(self, rows: Samples) -> pd.DataFrame:
         require("cells", self._needs)
         records = self._split.records
-        return self.spec.schema.cells(records.own_rows(records.positions_of_keys(rows)))
+        return self.spec.schema.cells(records.given_rows(records.positions_of_keys(rows)))
 
     def note(self, text: str) -> None:
         self.notes.append(str(text))

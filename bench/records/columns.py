@@ -1,4 +1,8 @@
-"""One column of a user's table as features, and changed features as cells of the same type."""
+"""One column of a user's table as features, and changed features as cells of the same type.
+
+An audit needs the way back to the user's cells. `tables/encoding.py` is for training instead: it cleans cells
+as they were typed, is stored with a defense, and cannot be reversed.
+"""
 
 from abc import ABC, abstractmethod
 from functools import cached_property

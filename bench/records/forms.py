@@ -31,16 +31,16 @@ def records_of_rows(rows: Any) -> Records:
     if look_like_images(as_array(taken(rows, np.arange(1)))):
         images = ImageSchema(rows)
         if (pixels := images.pixels(rows)) is not None:
-            return _without_answers(pixels, images, rows)
+            return _without_truths(pixels, images, rows)
     table = TableSchema(rows)
     features = table.encode(as_frame(rows))
     names = Names(features=table.feature_names)
     if not table.has_cells:  # a bare array, of which several columns may be one category
         table.columns = Schema.guess(features, names.features).columns
-    return replace(_without_answers(_kept_distinct(features, table.row_identities), table, rows), names=names)
+    return replace(_without_truths(_kept_distinct(features, table.row_identities), table, rows), names=names)
 
 
-def records_of_keys(identities: Array, schema: Schema, rows: Any = None) -> Records:
+def records_without_features(identities: Array, schema: Schema, rows: Any = None) -> Records:
     """For rows that have no features, as in a file of answers. Equal rows have equal `identities`.
 
     Their `x` only says which record a query is: a shuffled number, and a random check that any change breaks.
@@ -48,10 +48,10 @@ def records_of_keys(identities: Array, schema: Schema, rows: Any = None) -> Reco
     codes, distinct = pd.factorize(identities)
     rng = stream("record keys")
     keys = np.column_stack([rng.permutation(len(distinct)), rng.random(len(distinct))])
-    return _without_answers(keys[codes].astype(np.float32), schema, rows)
+    return _without_truths(keys[codes].astype(np.float32), schema, rows)
 
 
-def _without_answers(x: Array, schema: Schema, rows: Any) -> Records:
+def _without_truths(x: Array, schema: Schema, rows: Any) -> Records:
     return Records.of_samples(Samples(x, np.zeros(len(x), dtype=np.int64)), 1, schema, rows)
 
 
@@ -93,4 +93,4 @@ def _summarised(rows: Any) -> Records:
         identities = [hash(tuple(row)) for row in items]
     components = min(_COMPONENTS, matrix.shape[1] - 1)
     summary = np.nan_to_num(TruncatedSVD(components, random_state=0).fit_transform(matrix)).astype(np.float32)
-    return _without_answers(_kept_distinct(summary, np.array(identities)), Schema.guess(summary), rows)
+    return _without_truths(_kept_distinct(summary, np.array(identities)), Schema.guess(summary), rows)

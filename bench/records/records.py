@@ -39,13 +39,13 @@ class Records:
 
     x: Array
     y: Array
-    """Both as in `Samples`."""
+    """`x` and `y` are as in `Samples`."""
     spec: Spec
     number: Array
     """Each row's number in the dataset, or among the user's members and non-members."""
     unit: Array | None = None
     groups: Array | None = None
-    """Both as in `Samples`."""
+    """`unit` and `groups` are as in `Samples`."""
     given_x: Any = None
     """The rows as the user's model takes them, or as a dataset's file has them. None if that is just `x`."""
     given_y: Any = None
@@ -85,13 +85,13 @@ class Records:
         """These records as a plugin gets them."""
         return Samples(self.x, self.y, self.unit, self.groups, self.keys)[positions]
 
-    def own_rows(self, positions: Array) -> Any:
+    def given_rows(self, positions: Array) -> Any:
         return taken(self.given_x, positions)
 
-    def own_answers(self, positions: Array) -> Any:
+    def truths_as_given(self, positions: Array) -> Any:
         return taken(self.given_y, positions)
 
-    def with_answers(self, y: Array, signal: Signal, classes: Sequence[str] = ()) -> "Records":
+    def with_truths(self, y: Array, signal: Signal, classes: Sequence[str] = ()) -> "Records":
         """Once the model has shown its task. Without `classes`, `y` only says which records are alike."""
         spec = replace(self.spec, classes=len(classes) or int(y.max()) + 1, signal=signal)
         return replace(self, y=y, spec=spec, names=replace(self.names, classes=list(classes)))

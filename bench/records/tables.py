@@ -19,7 +19,10 @@ _BATCHES_REMEMBERED = 8
 
 
 class TableSchema(Schema):
-    """The model gets every query in the container of the user's rows, with their columns and types."""
+    """The model gets every query in the container of the user's rows, with their columns and categories.
+
+    Changed features come back in each column's own type. Changed cells keep the type that the attack gave.
+    """
 
     def __init__(self, rows: Any) -> None:
         frame = as_frame(rows)
@@ -61,7 +64,7 @@ class TableSchema(Schema):
         # The model and each of its references get the same queries, one after another.
         key = hashlib.sha256(queries.tobytes()).digest()
         if key not in self._decoded_lately:
-            blocks = np.split(queries, self._stops, axis=1)[:-1]
+            blocks = np.split(queries, self._stops, axis=1)[:-1]  # the rest only tells records apart
             columns = [codec.decode(block) for codec, block in zip(self._codecs, blocks, strict=True)]
             self._decoded_lately[key] = pd.concat(columns, axis=1).copy()  # the copy joins its blocks
         return self._in_own_container(self._decoded_lately[key].copy())

@@ -7,7 +7,7 @@ import numpy as np
 
 from bench.api import Array, Samples, Target
 from bench.plugins.attacks._paths import Path, reversing_faint_waves, side_by_side, towards_mirror
-from bench.plugins.attacks._signals import log, log_odds, true_class
+from bench.plugins.attacks._signals import l1_norm, log, log_odds, true_class
 
 _STEPS = 10
 _HALVINGS = 5
@@ -61,7 +61,7 @@ def _find_jumps(target: Target, path: Path, start_log_probs: Array, y: Array) ->
     images = np.array([path(np.full(len(y), position)) for position in positions])
     probs = target.probs(images[1:].reshape(-1, *images.shape[2:]))
     answers = np.array([start_log_probs, *log(probs).reshape(_STEPS, len(y), -1)])
-    step_sizes = _l1_norm(np.diff(answers, axis=0))
+    step_sizes = l1_norm(np.diff(answers, axis=0))
 
     # Divide by each step's length in pixels, or a long smooth step would be taken for the jump.
     squared_lengths = []
@@ -78,14 +78,14 @@ def _find_jumps(target: Target, path: Path, start_log_probs: Array, y: Array) ->
     for _ in range(_HALVINGS):
         middle = (near + far) / 2
         answer = log(target.probs(path(middle)))
-        in_first_half = _l1_norm(answer - before) >= _l1_norm(after - answer)
+        in_first_half = l1_norm(answer - before) >= l1_norm(after - answer)
         near = np.where(in_first_half, near, middle)
         far = np.where(in_first_half, middle, far)
         before = np.where(in_first_half[:, None], before, answer)
         after = np.where(in_first_half[:, None], answer, after)
 
     jump = after - before
-    size = _l1_norm(jump)
+    size = l1_norm(jump)
     signals = [
         near,
         np.log(size),
@@ -98,8 +98,3 @@ def _find_jumps(target: Target, path: Path, start_log_probs: Array, y: Array) ->
         true_class(np.exp(after) - np.exp(before), y),
     ]
     return _Jumps(np.column_stack(signals), jump)
-
-
-def _l1_norm(change: Array) -> Array:
-    """Over the last axis, and never quite 0."""
-    return np.asarray(np.abs(change).sum(axis=-1) + _TINY)

@@ -24,6 +24,11 @@ def log_odds(probs: Array, y: Array) -> Array:
     return np.asarray(log(true_class(probs, y)) - log(others))
 
 
+def l1_norm(change: Array) -> Array:
+    """Over the last axis, and never quite 0."""
+    return np.asarray(np.abs(change).sum(axis=-1) + 1e-9)
+
+
 def one_hot(y: Array, classes: int) -> Array:
     return np.asarray(y[:, None] == np.arange(classes), dtype=np.float64)
 

@@ -3,13 +3,12 @@
 import numpy as np
 
 from bench.api import Array, Samples, Target
-from bench.plugins.attacks._signals import log, log_odds, true_class
+from bench.plugins.attacks._signals import l1_norm, log, log_odds, true_class
 from bench.plugins.attacks._table_walks import TablePath, Terrain
 
 _POSITIONS = np.r_[0, np.geomspace(0.02, 1, 10)]
 _HALVINGS = 8
 QUERIES_OF_A_TABLE_WALK = len(_POSITIONS) - 1 + _HALVINGS
-_TINY = 1e-9
 
 
 def table_walk_features(
@@ -35,7 +34,7 @@ def _jump(target: Target, path: TablePath, start: Array, y: Array) -> Array:
     lengths = np.diff(_POSITIONS)[:, None, None]
     slopes = np.diff(answers, axis=0) / lengths
     # A smooth answer has much the same slope in the steps on either side. A jump stands out from both.
-    turns = _size(np.diff(slopes, axis=0))
+    turns = l1_norm(np.diff(slopes, axis=0))
     surprise = np.minimum(np.vstack([turns[:1], turns]), np.vstack([turns, turns[-1:]]))
     sharpest = surprise.argmax(axis=0)
     beside = slopes[np.where(sharpest > 0, sharpest - 1, 1), rows]
@@ -48,7 +47,7 @@ def _jump(target: Target, path: TablePath, start: Array, y: Array) -> Array:
         middle = (near + far) / 2
         answer = log(target.probs(path.rows_at(middle)))
         smooth = beside * (middle - near)[:, None]
-        in_first_half = _size(answer - before - smooth) >= _size(after - answer - smooth)
+        in_first_half = l1_norm(answer - before - smooth) >= l1_norm(after - answer - smooth)
         near = np.where(in_first_half, near, middle)
         far = np.where(in_first_half, middle, far)
         before = np.where(in_first_half[:, None], before, answer)
@@ -59,15 +58,11 @@ def _jump(target: Target, path: TablePath, start: Array, y: Array) -> Array:
     return np.column_stack(
         [
             near * path.length,
-            np.log(_size(jump)),
-            np.log(_size(jump) / (_size(beside) * (far - near))),
+            np.log(l1_norm(jump)),
+            np.log(l1_norm(jump) / (l1_norm(beside) * (far - near))),
             true_class(jump, y).clip(-2, 2),
             true_class(np.exp(after) - np.exp(before), y),
             true_class_along.max(axis=0),
             true_class_along[:: len(true_class_along) // 3].T,
         ]
     )
-
-
-def _size(change: Array) -> Array:
-    return np.asarray(np.abs(change).sum(axis=-1) + _TINY)

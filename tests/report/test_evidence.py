@@ -4,7 +4,6 @@ import hashlib
 import html
 import math
 import re
-import re
 from dataclasses import replace
 from pathlib import Path
 

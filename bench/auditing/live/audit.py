@@ -60,18 +60,18 @@ class LiveAudit(AuditedModel):
         split = rows.split
         classes = self.request.classes
         if self.request.loss is not None:
-            return LiveLoss.of_a_loss(model, split, self.request.loss, rows.all_answers)
-        answers = rows.all_answers[split.records.number]
-        if has_several_labels_a_row(answers) and model.task != "regressor":
+            return LiveLoss.of_a_loss(model, split, self.request.loss, rows.all_truths)
+        truths = rows.all_truths[split.records.number]
+        if has_several_labels_a_row(truths) and model.task != "regressor":
             raise InputError(
                 "y has several labels in a row, as for a multi-label model. Pass loss=, a function "
                 "loss(model, x, y) that gives one number for each row"
             )
-        model.conventions = replace(model.conventions, output_widths=output_widths(answers, classes))
-        outputs = answers_on_records(lambda own_rows, _: model.outputs(own_rows), model, split.records)
-        if classes is None and gives_amounts(model, outputs, answers):
-            return LiveLoss.of_a_regressor(model, split, outputs, rows.all_answers)
-        return LiveClassifier.of_the_audited(model, split, outputs, answers, classes)
+        model.conventions = replace(model.conventions, output_widths=output_widths(truths, classes))
+        outputs = answers_on_records(lambda given_rows, _: model.outputs(given_rows), model, split.records)
+        if classes is None and gives_amounts(model, outputs, truths):
+            return LiveLoss.of_a_regressor(model, split, outputs, rows.all_truths)
+        return LiveClassifier.of_the_audited(model, split, outputs, truths, classes)
 
     def as_reference(self, model: Any, trained_on: Array) -> Subject:
         """A newly trained model that takes the user's rows."""
@@ -137,7 +137,9 @@ class FunctionTrainer(ReferenceTrainer):
     def train(self, split: Split, seed: int) -> Subject:
         records = split.records
         with self._audit.model.conventions.applied():
-            model = self._function(records.own_rows(split.train), records.own_answers(split.train), seed)
+            model = self._function(
+                records.given_rows(split.train), records.truths_as_given(split.train), seed
+            )
         return self._audit.as_reference(model, split.train)
 
 

@@ -129,11 +129,11 @@ class LiveClassifier(Subject):
         model: LiveModel,
         split: Split,
         outputs: Array,
-        answers: Array,
+        truths: Array,
         given_classes: Sequence[Any] | None,
     ) -> "LiveClassifier":
         """Its `records` are the split's, with their classes numbered as the model orders them."""
-        labels = as_labels(answers, len(answers), "y")
+        labels = as_labels(truths, len(truths), "y")
         reader = ClassReader.of(model, outputs, labels, given_classes)
         probs = reader.probs(outputs, split.records.number)
         classes = Classes.of_model(probs.shape[1], reader.codes, given_classes, labels, split.train)
@@ -143,7 +143,7 @@ class LiveClassifier(Subject):
             raise InputError(
                 "model is far more accurate with its columns in another order; pass classes=, in their order"
             )
-        records = split.records.with_answers(y, "log-odds", classes.names)
+        records = split.records.with_truths(y, "log-odds", classes.names)
         return cls(model, records, outputs, reader, classes, classes.columns)
 
     def reference(self, model: LiveModel, trained_on: Array) -> "LiveClassifier":

@@ -41,11 +41,11 @@ class LiveLoss(Subject):
         self._loss_of = loss_of
 
     @classmethod
-    def of_a_regressor(cls, model: LiveModel, split: Split, outputs: Array, all_answers: Array) -> "LiveLoss":
+    def of_a_regressor(cls, model: LiveModel, split: Split, outputs: Array, all_truths: Array) -> "LiveLoss":
         """Its loss on a record is the size of its error. `outputs` are its own on the records."""
-        if all_answers.dtype.kind not in "biuf" or not np.isfinite(all_answers).all():
+        if all_truths.dtype.kind not in "biuf" or not np.isfinite(all_truths).all():
             raise InputError("model is a regressor, so y must hold numbers, with none missing")
-        amounts = all_answers[split.records.number].reshape(len(outputs), -1).astype(np.float64)
+        amounts = all_truths[split.records.number].reshape(len(outputs), -1).astype(np.float64)
 
         def errors(what: str, predicted: Array, positions: Array | slice) -> Array:
             if predicted.shape[1] != amounts.shape[1] or predicted.dtype.kind not in "biuf":
@@ -65,7 +65,7 @@ class LiveLoss(Subject):
             return _size(weights * errors(regressor.what, regressor.outputs(rows), positions))
 
         subject = cls(
-            model, _with_bands(split.records, all_answers, "error"), loss_of, _size(weights * own_errors)
+            model, _with_bands(split.records, all_truths, "error"), loss_of, _size(weights * own_errors)
         )
         always_the_mean = amounts[split.train].mean(axis=0)
         subject.measure = ErrorMeasure("RMSE", _size(own_errors), _size(always_the_mean - amounts))
@@ -73,23 +73,23 @@ class LiveLoss(Subject):
         return subject
 
     @classmethod
-    def of_a_loss(cls, model: LiveModel, split: Split, loss: Loss, all_answers: Array) -> "LiveLoss":
-        records = _with_bands(split.records, all_answers, "loss")
+    def of_a_loss(cls, model: LiveModel, split: Split, loss: Loss, all_truths: Array) -> "LiveLoss":
+        records = _with_bands(split.records, all_truths, "loss")
 
-        def unbounded(own: LiveModel, rows: Any, positions: Array) -> Array:
-            with own.asked_about(rows):
-                return _checked(loss(own.model, rows, records.own_answers(positions)), count(rows))
+        def unbounded(asked: LiveModel, rows: Any, positions: Array) -> Array:
+            with asked.asked_about(rows):
+                return _checked(loss(asked.model, rows, records.truths_as_given(positions)), count(rows))
 
         first_losses = answers_on_records(partial(unbounded, model), model, records)
 
-        def loss_of(own: LiveModel, rows: Any, positions: Array) -> Array:
-            return bounded_losses(unbounded(own, rows, positions), like=first_losses)
+        def loss_of(asked: LiveModel, rows: Any, positions: Array) -> Array:
+            return bounded_losses(unbounded(asked, rows, positions), like=first_losses)
 
         losses = bounded_losses(first_losses, like=first_losses)
-        # With other records' answers, the model does as well as one that ignores its input.
+        # The keys are a shuffle. With other records' truths, a model does as well as ignoring its input.
         try:
             baseline = answers_on_records(
-                lambda rows, own: loss_of(model, rows, records.keys[own]), model, records
+                lambda rows, positions: loss_of(model, rows, records.keys[positions]), model, records
             )
         except Exception:  # as where an answer must have the length of its own input
             baseline = losses
@@ -112,21 +112,21 @@ class LiveLoss(Subject):
         return self.measure.figures(split)
 
 
-def _with_bands(records: Records, all_answers: Array, signal: Signal) -> Records:
+def _with_bands(records: Records, all_truths: Array, signal: Signal) -> Records:
     """Bands of the true answers take the part of classes: as groups, and as kinds of like records.
 
     There are none unless each answer is one number, or one of a few labels.
     """
     try:
-        is_one_value = all_answers.size == len(all_answers) and all_answers.dtype.kind != "V"
-        bands = group_names(pd.Series(all_answers.ravel()), Notation()) if is_one_value else None
+        is_one_value = all_truths.size == len(all_truths) and all_truths.dtype.kind != "V"
+        bands = group_names(pd.Series(all_truths.ravel()), Notation()) if is_one_value else None
     except ColumnError:
         bands = None
     if bands is None:
-        return records.with_answers(records.y, signal)
+        return records.with_truths(records.y, signal)
     y = np.unique(bands.astype(str), return_inverse=True)[1]
     names = replace(records.names, groups={"target": bands} | records.names.groups)
-    return records.with_names(names).with_answers(y[records.number], signal)
+    return records.with_names(names).with_truths(y[records.number], signal)
 
 
 def _size(errors: Array) -> Array:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from bench.api import Array, InputError, NotApplicable, Rows
 from bench.auditing.audited import AuditedModel
-from bench.auditing.kinds import Kind, kind_of
+from bench.auditing.kinds import Kind, kind_of_model
 from bench.auditing.references import ReferenceTrainer
 from bench.auditing.request import AuditRequest
 from bench.protocol.needs import NO_NETWORK
@@ -44,7 +44,7 @@ class Conventions:
 
 
 def live_model(model: Any, what: str, conventions: Conventions) -> "LiveModel":
-    return kind_of(model, among=LiveModel)(model, what, conventions)
+    return kind_of_model(model, among=LiveModel)(model, what, conventions)
 
 
 def learner_behind(model: Any) -> Any:
@@ -54,7 +54,11 @@ def learner_behind(model: Any) -> Any:
 
 
 class LiveModel(Kind):
-    """Anything with `predict_proba` or `predict`, or that can be called. A kind overrides the rest."""
+    """Anything with `predict_proba` or `predict`, or that can be called.
+
+    A kind must set `order` and `recognises`. The usual others are `answer`, `may_give_logits` and
+    `own_trainer`, and the rest have defaults that suit most models.
+    """
 
     task: str | None = None
     """`classifier` or `regressor`, if the model says so. Otherwise its outputs tell."""
@@ -65,7 +69,7 @@ class LiveModel(Kind):
     """As in `Subject`."""
     device = "cpu"
     reported: Mapping[str, float | str] = {}
-    """Both as in `AuditedModel`."""
+    """This, `device` and `has_oracle` are as in `AuditedModel`."""
 
     def __init__(self, model: Any, what: str, conventions: Conventions) -> None:
         """`what` names it in errors."""
@@ -137,7 +141,7 @@ class LiveModel(Kind):
     # How it is asked.
 
     def input_of_records(self, records: Records, positions: Array) -> Any:
-        return records.own_rows(positions)
+        return records.given_rows(positions)
 
     def input_of_queries(self, records: Records, queries: Rows) -> Any:
         return records.spec.schema.decode(queries)
@@ -147,11 +151,11 @@ class LiveModel(Kind):
         """Whether `predict` stands beside its probabilities. A tuned threshold makes the two differ."""
         return hasattr(self.model, "predict_proba") and hasattr(self.model, "predict")
 
-    def outputs(self, rows: Any, ask: Callable[[Any], Any] | None = None) -> Array:
-        """[rows, outputs]: probabilities, logits, labels or amounts. `ask` is by default `answer`."""
+    def outputs(self, rows: Any, method: Callable[[Any], Any] | None = None) -> Array:
+        """[rows, outputs]: probabilities, logits, labels or amounts. `method` is by default `answer`."""
         with self.asked_about(rows):
-            answer = (ask or self.answer)(rows)
-        if not ask and isinstance(answer, pd.DataFrame) and not isinstance(answer.columns, pd.RangeIndex):
+            answer = (method or self.answer)(rows)
+        if not method and isinstance(answer, pd.DataFrame) and not isinstance(answer.columns, pd.RangeIndex):
             self.output_names = answer.columns.tolist()
         outputs = as_array(answer)
         if outputs.dtype == object:  # as pandas keeps text

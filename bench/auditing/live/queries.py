@@ -84,7 +84,7 @@ class QueryClient:
 
 @contextmanager
 def _without_its_message(refusals: tuple[type[Exception], ...] = ()) -> Iterator[None]:
-    """The model's own error is dropped, since a cell's reason and traceback are shared."""
+    """The model's own error is dropped, since the reason and traceback of a result are shared."""
     try:
         yield
     except refusals as error:

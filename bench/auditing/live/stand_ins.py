@@ -92,7 +92,7 @@ class _StandIns(ReferenceTrainer):
             options[f"{step}sample_weight"] = weights / weights.mean()
         if self.family.takes_user_rows:
             with audit.model.conventions.applied():
-                estimator.fit(records.own_rows(rows), records.own_answers(rows), **options)
+                estimator.fit(records.given_rows(rows), records.truths_as_given(rows), **options)
             is_asked_for_labels = audit.subject.offers == {"labels"}
             return audit.as_reference(estimator.predict if is_asked_for_labels else estimator, rows)
         stand_in = _OnFeatures(estimator, "a stand-in", Conventions())
@@ -116,6 +116,7 @@ class _OnFeatures(Estimator):
         if not are_cells(queries):
             return np.asarray(queries)
         features = records.spec.schema.encode(queries)
+        # The records may have one more feature, which only tells them apart.
         return np.pad(features, [(0, 0), (0, records.x.shape[1] - features.shape[1])])
 
 

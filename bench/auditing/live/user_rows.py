@@ -21,7 +21,7 @@ from bench.tables.frames import column_names, named
 @dataclass(frozen=True, eq=False)
 class UserRows:
     split: Split
-    all_answers: Array
+    all_truths: Array
     """The true answers as an array, also of the rows that were left out."""
     remarks: list[str]
 
@@ -51,9 +51,9 @@ class UserRows:
             x, feature_names, [each for each in describing if isinstance(each, str)]
         )
         records = records_of_rows(inputs)
-        answers = _as_answers(y)
-        _leave_out_copies_of_members(sides, records.fingerprints, answers)
-        return cls(sides.split(replace(records, given_y=y)), answers, sides.remarks)
+        truths = _as_truths(y)
+        _leave_out_copies_of_members(sides, records.fingerprints, truths)
+        return cls(sides.split(replace(records, given_y=y)), truths, sides.remarks)
 
 
 def _as_pair(side: Any, name: str) -> tuple[Any, Any]:
@@ -98,18 +98,18 @@ def _as_the_model_takes_them(x: Any, feature_names: list[str] | None, describing
     return x if own_names == column_names(x) else x[own_names]
 
 
-def _as_answers(y: Any) -> Array:
+def _as_truths(y: Any) -> Array:
     try:
-        answers = as_array(y)
+        truths = as_array(y)
     except ValueError:  # they are of unequal lengths, which only a `loss` can read
-        answers = np.array([repr(answer) for answer in y], dtype=object)
-    return answers
+        truths = np.array([repr(truth) for truth in y], dtype=object)
+    return truths
 
 
 def _leave_out_copies_of_members(sides: Sides, fingerprints: Array, y: Array) -> None:
     """A row on both sides was trained on, unless strangers often have equal rows anyway."""
-    answers = [repr(answer) for answer in y.tolist()] if y.dtype.hasobject else fingerprints_of(y)
-    record = pd.DataFrame({"x": fingerprints, "y": answers}).groupby(["x", "y"]).ngroup().to_numpy()
+    truths = [repr(truth) for truth in y.tolist()] if y.dtype.hasobject else fingerprints_of(y)
+    record = pd.DataFrame({"x": fingerprints, "y": truths}).groupby(["x", "y"]).ngroup().to_numpy()
     non_member = ~sides.member & sides.is_kept
     is_copy = non_member & np.isin(record, record[sides.member])
     found = "non-members equal a member, so are on both sides"

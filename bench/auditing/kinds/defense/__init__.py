@@ -61,7 +61,7 @@ class FittedDefense(LiveModel):
     def network(self, records: Records) -> "Network":
         """An attack gives the network its own features, so those must be the ones that the network takes."""
         for batch in batches_of(np.arange(len(records)), records.spec.shape):
-            if not np.array_equal(self.learner.features(records.own_rows(batch)), records.x[batch]):
+            if not np.array_equal(self.learner.features(records.given_rows(batch)), records.x[batch]):
                 return super().network(records)
         return self.learner.deployed.network
 

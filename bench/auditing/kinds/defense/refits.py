@@ -34,7 +34,7 @@ class Refits(ReferenceTrainer):
         y = numbered_by(fitted.classes, as_labels(as_array(records.given_y), len(records), "y"))
         # A defense that was fitted by record must be fitted again in that way, even in an audit of persons.
         unit = records.unit if fitted.knows_persons else None
-        self._rows = Samples(fitted.features(records.own_rows(np.arange(len(records)))), y, unit)
+        self._rows = Samples(fitted.features(records.given_rows(np.arange(len(records)))), y, unit)
 
     def train(self, split: Split, seed: int) -> Subject:
         fitted = self._fitted

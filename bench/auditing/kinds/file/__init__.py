@@ -19,7 +19,7 @@ from bench.auditing.references import References
 from bench.auditing.request import AuditRequest
 from bench.auditing.side_files import SideFiles
 from bench.auditing.sides import check_sides
-from bench.records.forms import records_of_keys
+from bench.records.forms import records_without_features
 from bench.report.wording import listed
 from bench.results.manifest import AuditFacts, ModelIdentity
 
@@ -36,16 +36,26 @@ _SEND_QUERIES = "bench.audit(model, ...) in Python, which also sends changed que
 _MOST_COLUMNS_NAMED = 30
 
 
-class FileAudit(AuditedModel):
+class FileOfAnswers(Kind, AuditedModel):
+    order = 10
+
+    @classmethod
+    def recognises(cls, model: Any) -> bool:
+        return isinstance(model, SideFiles)
+
+    @classmethod
+    def open(cls, request: AuditRequest) -> AuditedModel:
+        return cls(request.model)
+
     def __init__(self, files: SideFiles) -> None:
         self._files = files
         self._file = file = read_answer_file(files)
         check_sides(file.sides.member, f"{file.path}: column 'member'")
         file.sides.find_persons(str(file.path))
-        split = file.sides.split(records_of_keys(np.arange(len(file.y)), Schema()))
+        split = file.sides.split(records_without_features(np.arange(len(file.y)), Schema()))
         kept = split.records.number
         signal: Signal = "log-odds" if file.answers.loss is None else "loss"
-        records = split.records.with_answers(file.y[kept], signal, file.classes)
+        records = split.records.with_truths(file.y[kept], signal, file.classes)
         self.split = replace(split, records=records)
         self.subject = SavedModel(file.answers[kept], records)
         if not files.references:
@@ -91,18 +101,6 @@ def _identity(files: SideFiles) -> ModelIdentity:
         if files.non_members
         else "the file of its answers",
     )
-
-
-class FileOfAnswers(Kind):
-    order = 10
-
-    @classmethod
-    def recognises(cls, model: Any) -> bool:
-        return isinstance(model, SideFiles)
-
-    @classmethod
-    def open(cls, request: AuditRequest) -> AuditedModel:
-        return FileAudit(request.model)
 
 
 KIND = FileOfAnswers

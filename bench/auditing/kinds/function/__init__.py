@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Iterator
 
-from bench.auditing.kinds import kind_of
+from bench.auditing.kinds import kind_of_model
 from bench.auditing.live.model import LiveModel
 from bench.registry import Registry
 
@@ -22,7 +22,7 @@ class Function(LiveModel):
             variables = inspect.getclosurevars(self.learner)
             held = {**variables.nonlocals, **variables.globals}
         for part in held.values():
-            kind = kind_of(part, among=LiveModel)
+            kind = kind_of_model(part, among=LiveModel)
             is_a_model = kind is not Function and not isinstance(part, type)
             yield from kind(part, self.what, self.conventions).parts() if is_a_model else [part]
 

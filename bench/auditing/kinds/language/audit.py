@@ -25,7 +25,7 @@ from bench.checks.splits import Cues
 from bench.protocol.split import Split
 from bench.protocol.subject import Subject
 from bench.protocol.utility import ErrorMeasure
-from bench.records.forms import records_of_keys
+from bench.records.forms import records_without_features
 from bench.results.manifest import AuditFacts, BaseModelFacts, ModelIdentity
 
 _COLUMNS_OF_TEXTS = ("text", "messages")
@@ -50,11 +50,13 @@ class LanguageAudit(AuditedModel):
         target = self.models.target
         rendered = [render(text, target.tokenizer) for text in given]
         schema = _PlainTexts([Column("text", "text", 0, 0)]) if isinstance(given[0], str) else Schema()
-        records = records_of_keys(np.array([text.text for text in rendered], dtype=object), schema, given)
+        records = records_without_features(
+            np.array([text.text for text in rendered], dtype=object), schema, given
+        )
         self._sides.find_persons("the audit")
         _leave_out_repeats(self._sides, records.fingerprints)
         split = self._sides.split(records)
-        self.split = replace(split, records=split.records.with_answers(split.records.y, "loss"))
+        self.split = replace(split, records=split.records.with_truths(split.records.y, "loss"))
         self.passes = Passes.of(
             self.models, [rendered[row] for row in split.records.number], progress=request.progress
         )
@@ -66,7 +68,7 @@ class LanguageAudit(AuditedModel):
         self.libraries = libraries_of([*target.module.modules(), target.tokenizer])
         self.reported = _shares_completed(self.passes, self.split)
         if not (request.train and request.references):
-            self.lacks_references_because = "no train= was given"
+            self.lacks_references_because = "none was asked for" if request.train else "no train= was given"
 
     def references(self, count: int) -> References:
         if not (self.request.train and count):
@@ -122,7 +124,7 @@ class _FineTuner(ReferenceTrainer):
 
     def train(self, split: Split, seed: int) -> Subject:
         target = self._audit.models.target
-        module = self._function(split.records.own_rows(split.train), None, seed)
+        module = self._function(split.records.given_rows(split.train), None, seed)
         if module is target.module or not can_generate(module):
             raise InputError("train must give a new causal language model, fine-tuned from a fresh base")
         encoded = self._audit.passes.target.encoded

@@ -40,7 +40,7 @@ class FreshWeights(ReferenceTrainer):
         """The caller has seeded the global generators, which this draws from."""
         module = copy.deepcopy(self._audit.model.model).eval()
         with FlopCounterMode(display=False) as counter:
-            forward(module, split.records.own_rows(split.train[:1]), self._audit.model.conventions)
+            forward(module, split.records.given_rows(split.train[:1]), self._audit.model.conventions)
         if counter.get_total_flops() * len(split.train) > _MOST_OPERATIONS_IN_A_PASS:
             raise NotApplicable("the module is too large to train again unasked")
         _reset(module)
@@ -66,7 +66,7 @@ class FreshWeights(ReferenceTrainer):
 
     def _loss(self, module: Any, batch: Array) -> torch.Tensor:
         records = self._audited.records
-        output = forward(module, records.own_rows(batch), self._audit.model.conventions).float()
+        output = forward(module, records.given_rows(batch), self._audit.model.conventions).float()
         if self._audited.reader.kind == "probabilities":
             probs = torch.cat([1 - output, output], dim=1) if output.shape[1] == 1 else output
             logits = probs.clamp(min=1e-30).log()
