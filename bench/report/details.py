@@ -68,8 +68,7 @@ def _best_by(row: pd.DataFrame, column: str) -> pd.DataFrame:
 
 
 def _bound(verdict: Verdict) -> str:
-    bounds = [each.epsilon_lower for each in verdict.evidence.values()]
-    return f"{max(bounds):.2f}" if bounds else MISSING
+    return f"{verdict.measured_epsilon:.2f}" if verdict.evidence else MISSING
 
 
 def _interval(cells: pd.DataFrame, fpr_name: str) -> str:
