@@ -43,7 +43,7 @@ def plugins_with(*attacks):
     Path("offered.py").write_text(
         "import bench, helpers\n\n@bench.hookimpl\ndef bench_attacks():\n    return helpers.OFFERED_ATTACKS\n"
     )
-    return ["offered.py"]
+    return ["offered.py"] if attacks else []
 
 
 def jobs_run(finished):

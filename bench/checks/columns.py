@@ -8,6 +8,8 @@ from bench.api import Array
 
 FEWEST_RECORDS_NAMED = 10
 """The name of a smaller class, group or category would tell of single records, and is never shared."""
+POOL_OF_RARE_VALUES = "(rare values, pooled)"
+"""What the smaller classes, or the smaller groups of one kind, are called when they are tested together."""
 
 _FEWEST_ROWS_FOR_AN_ID = 50
 _FEWEST_AMOUNTS = 20

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from bench.api import Array
 from bench.checks.blind import BlindCheck, blind_check
-from bench.checks.columns import identifier_columns
+from bench.checks.columns import FEWEST_RECORDS_NAMED, POOL_OF_RARE_VALUES, identifier_columns
 from bench.protocol.split import Split
 from bench.records import Records
 
@@ -128,7 +128,10 @@ def untested_groups(split: Split) -> list[str]:
     sides = pd.DataFrame({"members": member, "non_members": ~member, "unit": split.representative[rows]})
     untested = []
     for kind, values in kinds:
-        counts = sides.assign(value=values).drop_duplicates().groupby("value").sum()
+        units = sides.assign(value=values).drop_duplicates()
+        is_rare = units.groupby("value")["unit"].transform("size") < FEWEST_RECORDS_NAMED
+        units["value"] = units["value"].mask(is_rare, POOL_OF_RARE_VALUES)
+        counts = units.drop_duplicates().groupby("value").sum()
         has_members = counts["members"] >= _FEWEST_MEMBERS_OF_A_GROUP
         lacks_non_members = counts["non_members"] < _FEWEST_NON_MEMBERS_TO_TEST
         untested += [f"{kind}={value}" for value in counts.index[has_members & lacks_non_members]]

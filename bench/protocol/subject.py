@@ -47,20 +47,21 @@ class Subject:
     def utility(self, split: Split) -> dict[str, float]:
         """What it is worth on the split's measured rows, as columns of the results."""
         rows = split.scored_rows(split.measured)
-        figures = self.accuracy(split, rows, split.records.x[rows])
+        figures = accuracy_of(self.labels(split.records.x[rows]), split, rows)
         figures["generalization_gap"] = figures["member_accuracy"] - figures["test_accuracy"]
         test_labels = split.records.y[rows[~split.is_member(rows)]]
         figures["baseline_accuracy"] = float(np.bincount(test_labels).max() / len(test_labels))
         return figures
 
-    def accuracy(self, split: Split, rows: Array, x: Array) -> dict[str, float]:
-        """On each side, where `x` holds those rows or changed copies of them."""
-        member = split.is_member(rows)
-        is_right = self.labels(x) == split.records.y[rows]
-        return {
-            "member_accuracy": float(is_right[member].mean()),
-            "test_accuracy": float(is_right[~member].mean()),
-        }
+
+def accuracy_of(labels: Array, split: Split, rows: Array) -> dict[str, float]:
+    """On each side, from a model's labels for those rows or for changed copies of them."""
+    member = split.is_member(rows)
+    is_right = labels == split.records.y[rows]
+    return {
+        "member_accuracy": float(is_right[member].mean()),
+        "test_accuracy": float(is_right[~member].mean()),
+    }
 
 
 class Trainer(ABC):

@@ -8,6 +8,7 @@ import numpy as np
 
 from bench.api import Array, Attack
 from bench.protocol.split import Split
+from bench.protocol.subject import accuracy_of
 from bench.protocol.target import Deployed
 
 _TIMED_ROWS = 256
@@ -83,7 +84,7 @@ def measure_changed_queries(
     """Accuracy and the oracle's figures, averaged over the changed copies that an attack asks about."""
     part = split.scored_rows(split.balanced(split.candidates, attack.subset))
     by_copy = [
-        deployed.accuracy(split, part, x) | _oracle_on(deployed, split, part, x)
+        accuracy_of(deployed.labels(x), split, part) | _oracle_on(deployed, split, part, x)
         for x in attack.variants_for(split.records.x[part], deployed.spec, rng)
     ]
     if not by_copy:

@@ -27,7 +27,7 @@ class TableSchema(Schema):
     def __init__(self, rows: Any) -> None:
         frame = as_frame(rows)
         self._example = named(frame[:1], None, "x")
-        self._in_own_container = _container_maker(taken(rows, np.arange(1)), frame.columns)
+        self._in_own_container = _container_maker(rows, frame.columns)
         self._codecs = [codec_for(values, is_alone=frame.shape[1] == 1) for _, values in frame.items()]
         self._stops = np.cumsum([codec.width for codec in self._codecs]).tolist()
         self._decoded_lately = LRUCache[bytes, pd.DataFrame](_BATCHES_REMEMBERED)
@@ -92,8 +92,9 @@ def _as_cells(rows: Any) -> Array:
     return np.array(rows, dtype=object) if array.dtype.kind in "SU" else array
 
 
-def _container_maker(example: Any, names: "pd.Index[Any]") -> Callable[[pd.DataFrame], Any]:
-    """The inverse of `as_frame`, for rows like the example, which is one row."""
+def _container_maker(rows: Any, names: "pd.Index[Any]") -> Callable[[pd.DataFrame], Any]:
+    """The inverse of `as_frame`, for rows like these."""
+    example = taken(rows, np.arange(1))
     if is_polars(example):
         from_pandas = sys.modules["polars"].from_pandas
         if hasattr(example, "columns"):
@@ -104,9 +105,26 @@ def _container_maker(example: Any, names: "pd.Index[Any]") -> Callable[[pd.DataF
     if isinstance(example, pd.Series):
         return lambda frame: frame.set_axis([example.name], axis=1).iloc[:, 0]
     if isinstance(example, list) and isinstance(example[0], dict):
-        return lambda frame: frame.set_axis(names, axis=1).to_dict("records")
+        written_gaps = {key: cell for row in rows for key, cell in row.items() if _is_gap(cell)}
+        return lambda frame: _as_dicts(frame.set_axis(names, axis=1), written_gaps)
     array = _as_cells(example)
     dtype = None if isinstance(example, list) and array.dtype != object else array.dtype
     return lambda frame: in_container_of(
         example, frame.to_numpy(dtype, copy=True).reshape(-1, *array.shape[1:])
     )
+
+
+def _as_dicts(frame: pd.DataFrame, written_gaps: dict[Any, Any]) -> list[dict[Any, Any]]:
+    """A gap is None or NaN where the user writes it so under that key. Otherwise the key is left out."""
+    return [
+        {
+            key: written_gaps[key] if _is_gap(cell) else cell
+            for key, cell in row.items()
+            if key in written_gaps or not _is_gap(cell)
+        }
+        for row in frame.to_dict("records")
+    ]
+
+
+def _is_gap(cell: Any) -> bool:
+    return pd.isna(cell) is True  # for a list, it gives an array

@@ -6,6 +6,7 @@ from dataclasses import astuple, dataclass
 from statistics import fmean
 
 import numpy as np
+import pandas as pd
 
 from bench.checks.blind import SHIFTED_ABOVE_Z, BlindCheck
 from bench.results.dataset import DatasetResults, mean_of
@@ -149,7 +150,7 @@ def _untested_group(dataset: DatasetResults) -> str:
 
 def _at_baseline(dataset: DatasetResults, defense: str) -> str:
     cells = dataset.cells(defense)
-    accuracy = mean_of(cells, "test_accuracy")
+    accuracy = _accuracy_at_best(cells, "test_accuracy")
     if math.isnan(accuracy):
         return _error_at_baseline(
             mean_of(cells, "test_error"), mean_of(cells, "baseline_error"), dataset.defenses[defense]
@@ -166,13 +167,18 @@ def _at_baseline(dataset: DatasetResults, defense: str) -> str:
     if dataset.experiment.purpose == "comparison":
         return sentence if is_at_baseline else ""
     # A model that gets the wrong inputs gives nearly one answer, which may land just above the baseline.
-    on_either_side = max(accuracy, mean_of(cells, "member_accuracy"))
+    on_either_side = max(accuracy, _accuracy_at_best(cells, "member_accuracy"))
     if is_at_baseline or on_either_side <= baseline + min(luck_at(baseline), _NEARLY_ONE_ANSWER):
         return (
             f"{sentence}. Check that x has the preprocessing, such as scaling, that the model expects. "
             "A sound model of a rare class may read so too"
         )
     return ""
+
+
+def _accuracy_at_best(cells: pd.DataFrame, column: str) -> float:
+    """A threshold that was tuned for recall gives up accuracy, so the likeliest class counts too."""
+    return float(np.fmax(mean_of(cells, column), mean_of(cells, f"likeliest_{column}")))
 
 
 def _error_at_baseline(error: float, baseline: float, entry: DefenseEntry) -> str:

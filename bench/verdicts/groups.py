@@ -10,7 +10,7 @@ import pandas as pd
 
 from bench import metrics
 from bench.api import Array
-from bench.checks.columns import FEWEST_RECORDS_NAMED
+from bench.checks.columns import FEWEST_RECORDS_NAMED, POOL_OF_RARE_VALUES
 from bench.metrics.columns import GATE_FPR, read_both_ways
 from bench.metrics.intervals import Interval
 from bench.results.run import GROUP_PREFIX, ROW_COUNT
@@ -79,7 +79,7 @@ def _named_lines(values: "pd.Series[str]", kind: str, record: Array) -> Iterator
         elif not is_a_rare_flag:
             yield GroupName(name, name, is_small=False), lines
     if len(small) > 1 and not is_a_rare_flag:
-        name = f"{kind}=(rare values, pooled)"
+        name = f"{kind}={POOL_OF_RARE_VALUES}"
         yield GroupName(name, name, is_small(pooled)), pooled
 
 
@@ -163,16 +163,20 @@ class GroupExposure:
 
 
 def most_exposed_first(groups: Iterable[Group]) -> list[Group]:
-    """Those that may be shown, by the members surely found beyond guessing, and then by the AUC.
+    """Those that may be shown, by the members found beyond guessing, and then by the low end of the AUC.
 
-    The low ends count, or a few records would win by luck. Of one group's attacks, the highest TPR is first.
+    Of one group's attacks, the highest TPR is first.
     """
     shown = [group for group in groups if group.has_both_sides and group.is_shown]
-    shown.sort(
-        key=lambda group: (not group.beats_chance, -max(group.tpr.low, GATE_FPR), -group.auc.mirrored().low)
-    )
+    shown.sort(key=lambda group: (not group.beats_chance, -_credited_tpr(group), -group.auc.mirrored().low))
     place = {group.naming: index for index, group in reversed(list(enumerate(shown)))}
     return sorted(shown, key=lambda group: (place[group.naming], -group.tpr.value))
+
+
+def _credited_tpr(group: Group) -> float:
+    """By the TPR itself, a few records would win by luck. By its low end, a small group would never win."""
+    tpr = group.tpr
+    return max(GATE_FPR, (tpr.low + tpr.value) / 2 if group.beats_chance else tpr.low)
 
 
 def tpr_for_the_gate(group: Group) -> float:

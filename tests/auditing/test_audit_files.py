@@ -330,6 +330,18 @@ def test_a_group_without_non_members_holds_the_gate(audit):
     assert (finished.status, "ward=rare" in finished.said) == (4, True)
 
 
+@pytest.mark.parametrize(("non_members", "is_held"), [(3, True), (30, False)])
+def test_rare_values_count_together_when_they_lack_non_members(audit, non_members, is_held):
+    row = np.arange(4000)
+    is_rare = np.isin(row, np.r_[row[MEMBER][:30], row[~MEMBER][:non_members]])
+    ward = np.where(is_rare, np.char.add("ward ", row.astype(str)), "common")
+    frame = pd.DataFrame(
+        {"member": MEMBER, "ward": ward, "loss": np.random.default_rng(0).exponential(size=4000)}
+    )
+    finished = audit(frame, *GATE, "--group", "ward", "--attack", "threshold")
+    assert ("untested-group" in finished.table("verdicts").cautions[0]) == is_held
+
+
 def test_the_later_rows_of_an_id_are_audited_too(audit):
     row = np.arange(4000)
     is_exposed = MEMBER & (row % 2 == 1)

@@ -211,6 +211,100 @@ def test_a_models_labels_are_those_of_its_own_predict():
     assert found.results.test_accuracy[0] == pytest.approx(model.score(*sides[1]))
 
 
+def test_a_threshold_that_gives_up_accuracy_for_recall_is_not_taken_for_wrong_inputs():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(3000, 3))
+    y = (2.5 * x[:, 0] + rng.logistic(size=3000) > 2.5).astype(int)
+    sides = halves(x, y)
+    model = FixedThresholdClassifier(LogisticRegression(), threshold=0.03).fit(*sides[0])
+    found = audit(model, sides, ["threshold"])
+    assert found.results.test_accuracy[0] < found.results.baseline_accuracy[0]
+    assert "at-baseline" not in found.verdicts.cautions[0]
+    unscaled = halves(x / 1000 - 5, y)
+    assert "at-baseline" in audit(model, unscaled, ["threshold"]).verdicts.cautions[0]
+
+
+def not_implemented(probs):
+    raise NotImplementedError
+
+
+PREDICTS_OF_ANOTHER_PURPOSE = {
+    "none": lambda probs: None,
+    "dicts": lambda probs: [{"risk": risk} for risk in probs[:, 1]],
+    "a pair": lambda probs: (probs.argmax(axis=1), probs.max(axis=1)),
+    "raises": not_implemented,
+    "column numbers": lambda probs: probs.argmax(axis=1),
+    "signs": lambda probs: np.where(probs[:, 0] > probs[:, 1], -1, 1),
+}
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+@pytest.mark.parametrize("predict", PREDICTS_OF_ANOTHER_PURPOSE)
+def test_a_predict_that_gives_no_labels_yields_to_the_likeliest_class(predict, classes):
+    x, y = blobs(COUNT)
+    sides = halves(x, 1 + y % classes)
+    inner = LogisticRegression().fit(*sides[0])
+
+    class Service:
+        classes_ = inner.classes_
+        predict_proba = staticmethod(inner.predict_proba)
+
+        def predict(self, rows):
+            return PREDICTS_OF_ANOTHER_PURPOSE[predict](inner.predict_proba(rows))
+
+    found = audit(Service(), sides, ["gap"])
+    assert found.results.test_accuracy[0] == pytest.approx(inner.score(*sides[1]))
+
+
+def test_a_wrapper_that_names_its_own_features_keeps_the_column_of_a_group():
+    x, y = people()
+    inner = pipeline().fit(*halves(x, y)[0])
+
+    class Wrapper:
+        classes_ = inner.classes_
+        feature_names_ = ["age", "smokes"]
+        predict_proba = staticmethod(inner.predict_proba)
+
+    found = audit(Wrapper(), halves(x, y), ["threshold"], groups=["town"])
+    assert "town=Oslo" in set(found.groups.group)
+
+
+class Views(Attack):
+    needs = {"probs"}
+
+    def score(self, target, candidates, ctx):
+        return target.probs(ctx.spec.schema.view(candidates.x, 0.3, ctx.rng))[:, 0]
+
+
+def test_changed_dicts_have_their_gaps_as_the_user_writes_them():
+    x, y = blobs(COUNT)
+    rows = [
+        {"size": size, "colour": None if shade < 0 else "red"} | ({"weight": weight} if weight > 0 else {})
+        for size, shade, weight in x[:, :3].tolist()
+    ]
+    seen = []
+
+    def model(rows):
+        seen.extend(rows)
+        return np.array([1 / (1 + np.exp(-row["size"] - row.get("weight", 0))) for row in rows])
+
+    found = audit(model, [(rows[:120], y[:120] % 2), (rows[120:], y[120:] % 2)], [Views])
+    changed = [row for row in seen if row not in rows]
+    assert found.results.status[0] == "ok"
+    assert {row["colour"] for row in changed} == {None, "red"}
+    assert {"weight" in row for row in changed} == {True, False}
+
+
+def test_a_model_that_reads_the_index_refuses_changed_rows_and_fails_no_attack():
+    x, y = blobs(COUNT)
+    frame = pd.DataFrame(x[:, :3], pd.date_range("2020-01-01", periods=COUNT)).add_prefix("lab")
+
+    def model(rows):
+        return 1 / (1 + np.exp(-rows.lab0.to_numpy() - rows.index.month.to_numpy() / 12))
+
+    assert list(audit(model, halves(frame, y % 2), ["threshold", Views]).results.status) == ["ok", "n/a"]
+
+
 class CopiesItsSetting(ClassifierMixin, BaseEstimator):
     def __init__(self, depths=()):
         self.depths = list(depths)

@@ -197,3 +197,12 @@ def test_the_terminal_the_report_and_the_gate_name_one_most_exposed_group(cli):
     assert finished.table("verdicts").worst_group[0] == "class=2"
     assert re.findall(r"class=\d", finished.said) == ["class=2"] * 2
     assert re.findall(r"class=\d", Path("out/report.html").read_text(encoding="utf-8"))[:3] == ["class=2"] * 3
+
+
+def test_a_small_group_that_is_found_almost_whole_is_more_exposed_than_a_large_one_with_a_slight_leak():
+    row, noise = np.arange(4000), np.random.default_rng(0).normal(size=4000)
+    labels = (row < 100).astype(int)
+    verdict = verdict_of(
+        made_up_run({"reference": noise + np.where(labels, 4, 0.7) * MEMBER}, MEMBER, labels)
+    )
+    assert [group.name for group in verdict.exposed_groups] == ["class=1", "class=0"]

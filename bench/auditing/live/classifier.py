@@ -14,7 +14,7 @@ from bench.auditing.live.queries import QueryClient, answers_on_records
 from bench.auditing.probabilities import seems_misordered
 from bench.protocol.needs import ANSWERS
 from bench.protocol.split import Split
-from bench.protocol.subject import Subject
+from bench.protocol.subject import Subject, accuracy_of
 from bench.records import Records
 from bench.tables.names import numbered_by
 
@@ -171,6 +171,17 @@ class LiveClassifier(Subject):
             return self._client_of_labels.answers(x)
         return np.asarray(self._in_every_class(self.client.answers(x)).argmax(axis=1))
 
+    def utility(self, split: Split) -> dict[str, float]:
+        """If its labels are not always the likeliest class, also the accuracy of that class."""
+        figures = super().utility(split)
+        rows = split.scored_rows(split.measured)
+        likeliest = self._in_every_class(self.client.first_answers[rows]).argmax(axis=1)
+        if self._client_of_labels and (likeliest != self._client_of_labels.first_answers[rows]).any():
+            figures |= {
+                f"likeliest_{name}": value for name, value in accuracy_of(likeliest, split, rows).items()
+            }
+        return figures
+
     @property
     def network(self) -> "Network":
         return self.model.network(self.records)
@@ -190,6 +201,24 @@ class LiveClassifier(Subject):
             predicted = self.model.outputs(rows, self.model.model.predict)
             return self.classes.of_predictions(predicted, self.reader.codes, self._column_classes)
 
-        first_answers = answers_on_records(ask, self.model, self.records)
-        gives_labels = (first_answers >= 0).mean() > 0.5  # it may abstain on some
-        return QueryClient(ask, self.model, self.records, first_answers) if gives_labels else None
+        try:
+            predicted = answers_on_records(ask, self.model, self.records)
+        except Exception:  # a `predict` that serves another purpose may take or give anything
+            return None
+        if not _are_decisions(predicted, self._in_every_class(self.client.first_answers)):
+            return None
+        return QueryClient(ask, self.model, self.records, predicted)
+
+
+def _are_decisions(predicted: Array, probs: Array) -> bool:
+    """Whether these classes were chosen from those probabilities. It may abstain on some, which is -1.
+
+    Codes of the model's own, such as -1 and 1 or the columns' numbers, may equal some labels by accident.
+    """
+    decided = np.flatnonzero(predicted >= 0)
+    classes = predicted[decided]
+    if len(decided) < len(predicted) and (len(decided) < len(predicted) / 2 or len(np.unique(classes)) < 2):
+        return False
+    # Under any threshold, a class is chosen where it is likelier than usual.
+    above_usual = probs[decided, classes] - probs.mean(axis=0)[classes]
+    return bool(above_usual.mean() > -1e-9)

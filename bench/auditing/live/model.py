@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bench.api import Array, InputError, NotApplicable, Rows
-from bench.auditing.audited import AuditedModel
+from bench.auditing.audited import AuditedModel, libraries_of
 from bench.auditing.kinds import Kind, kind_of_model
 from bench.auditing.references import ReferenceTrainer
 from bench.auditing.request import AuditRequest
@@ -22,9 +22,6 @@ if TYPE_CHECKING:
     from bench.auditing.live.audit import LiveAudit
     from bench.auditing.live.families import Family
     from bench.training import Network
-
-_NAMES_OF_FEATURES = ("feature_names_in_", "feature_names_", "feature_name")
-"""Where scikit-learn, CatBoost and LightGBM's own booster keep them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,10 +107,14 @@ class LiveModel(Kind):
 
     def feature_names(self) -> list[str] | None:
         """The columns that it was fitted on, in their order, if it says."""
-        for attribute in _NAMES_OF_FEATURES:
-            if (names := getattr(self.learner, attribute, None)) is not None:
-                return list(names() if callable(names) else names)
-        return None
+        names = getattr(self.learner, "feature_names_in_", None)
+        # In any other class, these two may well name the features that it makes of its columns.
+        libraries = libraries_of([self.learner])
+        if "catboost" in libraries:
+            names = getattr(self.learner, "feature_names_", None)
+        if "lightgbm" in libraries and hasattr(self.learner, "feature_name"):
+            names = self.learner.feature_name()
+        return None if names is None else list(names)
 
     def listed_classes(self) -> list[Any] | None:
         """The class of each of its outputs, if it says."""

@@ -77,8 +77,8 @@ class QueryClient:
 
     def _of_changed(self, queries: Rows, positions: Array) -> Array:
         rows = self._model.input_of_queries(self._records, queries)
-        # An encoder, for one, refuses a value that it has not seen.
-        with _without_its_message(refusals=(ValueError, LookupError)):
+        # An encoder refuses a value that it has not seen, and a model that reads the index misses its type.
+        with _without_its_message(refusals=(ValueError, LookupError, TypeError, AttributeError)):
             return self._ask(rows, positions)
 
 
