@@ -17,7 +17,7 @@ from bench.engine.assembly import Provenance
 from bench.engine.cached_results import read_run
 from bench.engine.confirmation import next_confirmations
 from bench.engine.inline import run_inline
-from bench.engine.jobs import AccuracyJob, AttackJob, Job
+from bench.engine.jobs import Job, Measurement
 from bench.engine.outcome import Outcome
 from bench.engine.plan import Plan, jobs_of
 from bench.engine.planning import make_plan, pending
@@ -85,7 +85,7 @@ class _Executor:
     outcomes: dict[str, Outcome] = field(default_factory=dict)
     started_jobs: list[Job] = field(default_factory=list)
 
-    def run(self, wanted: Iterable[AccuracyJob | AttackJob], plan: Plan) -> None:
+    def run(self, wanted: Iterable[Measurement], plan: Plan) -> None:
         jobs = [] if self.options.partial else pending(wanted, self.worker)
         if not jobs:
             return

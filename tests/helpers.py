@@ -34,6 +34,7 @@ attacks: [threshold, {use: noise, copies: 2}]
 
 
 OFFERED_ATTACKS = {}
+OFFERED_DEFENSES = {}
 
 
 def plugins_with(*attacks):
@@ -170,7 +171,9 @@ def made_up_run(
         [cell | metrics.figures(scores[cell["attack"]], member, attacks=len(scores)) for cell in cells]
     ).assign(status="ok", reason="", test_accuracy=accuracy, baseline_accuracy=1 / classes, **facts)
     scored = [
-        pd.DataFrame(cell | {"record": record, "member": member, "score": scores[cell["attack"]]})
+        pd.DataFrame(
+            cell | {"record": record, "member": member, "score": scores[cell["attack"]], "target": 0}
+        )
         for cell in cells
     ]
     names = np.zeros_like(record) if labels is None else labels
@@ -196,7 +199,9 @@ def noisy_trainings(gaps, rng, seeds=3, pairs=(("a", "b"),), accuracies=None, ea
                 score = ease + rng.normal(scale=0.3, size=2 * each) + leak * member
                 results.append(cell | metrics.figures(score, member) | {"test_accuracy": accuracy})
                 scores.append(
-                    pd.DataFrame(cell | {"record": range(2 * each), "member": member, "score": score})
+                    pd.DataFrame(
+                        cell | {"record": range(2 * each), "member": member, "score": score, "target": 0}
+                    )
                 )
     manifest = made_up_manifest(gaps, attacks)
     changes = {"compare": [list(pair) for pair in pairs], "seeds": list(range(seeds))}

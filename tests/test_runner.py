@@ -20,7 +20,7 @@ def test_a_run_writes_figures_that_its_scores_bear_out(run):
     results, scores = finished.results, pd.read_parquet("out/scores.parquet")
     assert finished.status == 0
     assert len(results) == 16
-    assert list(scores) == ["dataset", "defense", "attack", "seed", "record", "member", "score"]
+    assert list(scores) == ["dataset", "defense", "attack", "seed", "record", "member", "score", "target"]
     for row in results.itertuples():
         cell = scores[
             (scores.defense == row.defense) & (scores.attack == row.attack) & (scores.seed == row.seed)
@@ -175,8 +175,8 @@ def test_a_paired_comparison_and_the_exposed_records_follow_from_the_scores(run)
     scores = pd.read_parquet("out/scores.parquet").query(
         "defense == 'exact' and attack == 'nudge' and seed == 0"
     )
-    top = finished.table("records").query("defense == 'exact' and seed == 0").iloc[0]
-    assert (top.attack, top.record, top.fpr) == ("nudge", scores.record[scores.score.idxmax()], 0)
+    top = finished.table("records").query("defense == 'exact' and seed == 0").nlargest(1, "score").iloc[0]
+    assert (top.attack, top.score, top.fpr) == ("nudge", pytest.approx(scores.score.max()), 0)
 
 
 def test_python_runs_a_path_or_a_dict_to_the_commands_figures(run):

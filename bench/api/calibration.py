@@ -25,7 +25,8 @@ def calibrate(signals: Array, members: Array, y: Array, log_probs: Array | None 
         [1 + references, records], the target's first, with a last axis if there are several views of each
         record. Which way the signal points is learned.
     members
-        [references, records] booleans, in the host's complementary pairs.
+        [references, records] booleans, which say who was trained on what. In the host's own order they come
+        in rounds, which makes the score stronger.
     y
         Each record's class.
     log_probs

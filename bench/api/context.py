@@ -149,7 +149,8 @@ class AttackContext(Context, Protocol):
 
     @property
     def references(self) -> Sequence[Reference]:
-        """Each candidate is a member of exactly half of these. Needs `references`."""
+        """Each candidate is a member of some of these, and not of others. In a run, and in an audit of equal
+        sides, it is a member of exactly half. Needs `references`."""
 
     @property
     def spare(self) -> Samples:

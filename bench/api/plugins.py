@@ -431,6 +431,6 @@ class ReferenceAttack(Attack):
     needs: ClassVar[Set[str]] = frozenset({"probs", "references"})
 
     references: int | None = Field(default=None, ge=2, le=1024, multiple_of=2)
-    """How many, if not the suite's number."""
+    """How many, if not the suite's number. An audit rounds it up to whole rounds."""
     imitate: Defense | None = None
     """Build references with this defense, not the target's: a weaker attacker."""

@@ -1,10 +1,12 @@
 """How many rows play each part."""
 
-from typing import Literal
+from typing import Literal, get_args
 
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt, field_validator
 
 from bench.api.settings import Settings
+
+CanaryKind = Literal["mislabelled", "duplicate"]
 
 
 class SplitSizes(Settings):
@@ -30,7 +32,17 @@ class SplitSizes(Settings):
 class Canaries(Settings):
     """Candidates and known rows that are replaced by records made to stand out."""
 
-    kind: Literal["mislabelled", "duplicate"] = "mislabelled"
-    """A `duplicate` is a mislabelled copy of a record that is always trained on."""
+    kind: tuple[CanaryKind, ...] = Field(default=("mislabelled",), min_length=1)
+    """One or both. A `duplicate` is a mislabelled copy of a record that is always trained on."""
     count: PositiveInt | None = None
-    """Members, and as many non-members, among the candidates. A tenth of them by default."""
+    """Members, and as many non-members, of each kind among the candidates. A tenth of them by default."""
+
+    @field_validator("kind", mode="before")
+    @classmethod
+    def _one_or_more(cls, kind: object) -> object:
+        return kind if isinstance(kind, list | tuple) else [kind]
+
+    @field_validator("kind")
+    @classmethod
+    def _each_once(cls, kinds: tuple[CanaryKind, ...]) -> tuple[CanaryKind, ...]:
+        return tuple(kind for kind in get_args(CanaryKind) if kind in kinds)

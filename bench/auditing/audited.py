@@ -58,8 +58,8 @@ class AuditedModel(ABC):
     suggestion: Suggestion | None = None
 
     @abstractmethod
-    def references(self, count: int) -> References:
-        """At most that many, in complementary pairs."""
+    def references(self, count: int | None) -> References:
+        """That many, or with None as many as suit the sides."""
 
     @abstractmethod
     def facts(self, references: References) -> AuditFacts:

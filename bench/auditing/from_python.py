@@ -10,17 +10,20 @@ import numpy as np
 from bench.api import InputError
 from bench.auditing.driver import run_audit
 from bench.auditing.request import (
-    MOST_REFERENCES,
     AttackList,
     AuditRequest,
     Loss,
     Train,
     Values,
     checked_name,
+    checked_prior,
 )
 from bench.auditing.result import Audit
 from bench.process import left_as_found
 from bench.results.folder import FILES_OF_A_SUGGESTION, check_run_folder
+from bench.results.manifest import DEFAULT_PRIOR
+
+_MOST_REFERENCES = 1024
 
 
 @left_as_found()
@@ -28,7 +31,7 @@ def audit(
     model: Any,
     members: Any,
     non_members: Any,
-    references: int = 8,
+    references: int | None = None,
     train: Train | None = None,
     groups: Sequence[str] | Mapping[str, Values] = (),
     out: str | Path | None = None,
@@ -42,6 +45,7 @@ def audit(
     name: str | None = None,
     attacks: Sequence[str | Mapping[str, Any]] | None = None,
     plugins: Iterable[str | Path] = (),
+    prior: float = DEFAULT_PRIOR,
     progress: bool = True,
 ) -> Audit:
     """Attack a fitted model, to find whether it gives away which records it was trained on.
@@ -56,7 +60,8 @@ def audit(
         (x, y) as the model takes them, or a torch `Dataset` or `DataLoader`. For a language model, each is a
         list of texts or of chats.
     references
-        How many reference models to train: an even number from 0 to 1,024.
+        How many reference models to train, up to 1,024: an even number, or a multiple of the number of folds.
+        By default the audit starts with about eight, and adds more while the gate would be undecided at 5%.
     train
         `train(x, y, seed)`, which gives a new model that is trained from scratch, just as yours was. Without
         it, the audit finds references of its own.
@@ -84,6 +89,8 @@ def audit(
         Entries as in a suite. By default, every suitable attack runs.
     plugins
         Plugin files. Without `attacks`, their attacks join the default ones.
+    prior
+        The share of members among the people whom an attacker tries, for the attacker's `precision`.
     progress
         Whether to show progress bars.
 
@@ -122,6 +129,7 @@ def audit(
         base=base,
         tokenizer=tokenizer,
         classes=classes,
+        prior=checked_prior(prior, "prior"),
         folder=folder,
         progress=progress,
     )
@@ -133,8 +141,10 @@ def audit(
 
 def _check_options(references: object, train: object, loss: object) -> None:
     is_whole = isinstance(references, int | np.integer) and not isinstance(references, bool)
-    if not is_whole or references not in range(0, MOST_REFERENCES + 1, 2):
-        raise InputError(f"references is {references!r}; expected an even number from 0 to {MOST_REFERENCES}")
+    if references is not None and not (is_whole and references in range(_MOST_REFERENCES + 1)):
+        raise InputError(
+            f"references is {references!r}; expected an even number from 0 to {_MOST_REFERENCES}"
+        )
     if train is not None and not callable(train):
         raise InputError("train must be a function train(x, y, seed) that gives a fitted model")
     if loss is not None and (not callable(loss) or hasattr(loss, "forward")):  # torch's take no model

@@ -1,4 +1,4 @@
-"""An audit's reference models: training them on complementary halves of the records, and choosing among them.
+"""An audit's reference models: training them on folds of the records, and choosing among them.
 
 With `train=`, the user's own are checked, and never replaced. Otherwise the audit takes the first that pass
 the check, of those that the kind of model can make. Where none passes, the closest are used, and the audit
@@ -13,16 +13,20 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from bench.api import NotApplicable
+from bench.api import InputError, NotApplicable
 from bench.checks.references import ReferenceCheck, check_references
 from bench.process import seeded, state_of_generators
 from bench.progress import tracked
-from bench.protocol.attack import in_half_of
-from bench.protocol.split import Split, shuffled_subset
+from bench.protocol.panel import Panel
+from bench.protocol.split import HALVES, Folds, Split, shuffled_subset
 from bench.protocol.subject import Subject, TrainedReference, Trainer
 from bench.results.manifest import AuditedReferences
 from bench.seeds import derived_seed, stream
 
+USUAL_REFERENCES = 8
+_MOST_FOLDS = 10
+_NEARLY_THE_SAME_SIZE = 0.98
+_LEAST_SIZE_TO_CLEAR = 0.89
 _ROWS_THAT_A_CLASS_MAY_NEED = 5
 _UNCHECKED = ReferenceCheck(None, "there are none")
 
@@ -32,20 +36,20 @@ class ReferenceTrainer(Trainer):
 
     description: str
     """What they are, as in "its references are ..."."""
+    follows_the_recipe = False
+    """Whether it trains them as the audited model was trained, so that a panel of them may clear it."""
     known_problem = ""
     """Why they cannot clear a model, even if they pass the check."""
+    prefers_halves = False
     spare_non_members = 0
-    """How many to keep out of every half, for `Split.spare`."""
+    """How many to keep out of every training set, for `Split.spare`."""
     device = "cpu"
     is_known_to_suit_threads = False
     """Otherwise the first reference is trained alone, to find that out."""
 
 
 def reference_pool(split: Split, spare: int = 0) -> Split:
-    """Its candidates are the records that references train on: every member, and at most as many others.
-
-    So a half is no larger than the audited model's own rows.
-    """
+    """Its candidates are the records that references train on: every member, and at most as many others."""
     member = split.is_member(split.candidates)
     non_members = min(member.sum(), (~member).sum() - spare)
     pool = shuffled_subset(split.candidates, member | ((~member).cumsum() <= non_members))
@@ -53,46 +57,66 @@ def reference_pool(split: Split, spare: int = 0) -> Split:
     return replace(split, candidates=pool, spare=the_rest if spare else the_rest[:0])
 
 
-def train_references(
-    trainer: ReferenceTrainer, split: Split, numbers: Sequence[int], *, progress: bool
-) -> list[TrainedReference]:
-    """References 0 and 1 are a complementary pair, as are 2 and 3, and so on.
+def folds_of(pool: Split, count: int | None = None) -> Folds:
+    """The fewest that give each reference the audited model's size, as five do for a split of 80 to 20.
 
-    Some learners refuse a half with too few rows of a class. The halves are then drawn again, with one more.
+    If `count` references are no whole number of such rounds, they make two rounds or more of another size.
+    """
+    share_inside = pool.is_member(pool.candidates).mean()
+    fewest = math.ceil(1 / (1 - _NEARLY_THE_SAME_SIZE * share_inside))
+    fewest = min(max(2, fewest), _MOST_FOLDS)
+    size = fewest
+    if count and count % fewest:
+        if count % 2:
+            raise InputError(
+                f"references is {count}; expected an even number"
+                + (f", or a multiple of {fewest}" if fewest % 2 else "")
+            )
+        larger_sizes = (size for size in range(fewest, count // 2) if count % size == 0)
+        size = next(larger_sizes, max(2, count // 2))
+    return Folds(size, 1 - share_inside)
+
+
+def train_references(
+    trainer: ReferenceTrainer, split: Split, folds: Folds, numbers: Sequence[int], title: str = ""
+) -> list[TrainedReference]:
+    """The references of these numbers. With a `title`, a progress bar shows the time that is left.
+
+    Some learners refuse too few rows of a class. The folds are then drawn again, with one more.
     """
     pool = reference_pool(split, trainer.spare_non_members)
-    halves = [pool.reference(0, number) for number in numbers]
+    splits = [pool.reference(0, number, folds) for number in numbers]
     while True:
         try:
-            trained = _trained(trainer, halves, numbers)
-            return list(tracked(trained, "Training references", len(halves), show=progress))
+            trained = _trained(trainer, splits, numbers, folds)
+            return list(tracked(trained, title, len(splits), show=bool(title)))
         except Exception:
-            least = _fewest_of_a_class(split, halves) + 1
-            redrawn = [_half_with_every_class(pool, least, number) for number in numbers]
+            least = _fewest_of_a_class(split, splits) + 1
+            redrawn = [_with_every_class(pool, folds, least, number) for number in numbers]
             if least > _ROWS_THAT_A_CLASS_MAY_NEED or _fewest_of_a_class(split, redrawn) < least:
                 raise
-            halves = redrawn
+            splits = redrawn
 
 
 def _trained(
-    trainer: ReferenceTrainer, halves: Sequence[Split], numbers: Sequence[int]
+    trainer: ReferenceTrainer, splits: Sequence[Split], numbers: Sequence[int], folds: Folds
 ) -> Iterator[TrainedReference]:
     """Side by side in threads, where that gives the same models as one after another does."""
     from joblib import Parallel, delayed
 
-    def train(half: Split, seed: int) -> TrainedReference:
-        return TrainedReference(trainer.train(half, seed), half.train)
+    def seed_of(number: int) -> int:
+        return derived_seed("reference", number) % 2**31
 
-    waiting = [
-        (half, derived_seed("reference", number) % 2**31)
-        for half, number in zip(halves, numbers, strict=True)
-    ]
+    def train(split: Split, number: int) -> TrainedReference:
+        return TrainedReference(trainer.train(split, seed_of(number)), split.train, folds.round_of(number))
+
+    waiting = list(zip(splits, numbers, strict=True))
     suits_threads = trainer.is_known_to_suit_threads
     while waiting and not suits_threads:
-        half, seed = waiting.pop(0)
-        with seeded(seed, trainer.device):
+        split, number = waiting.pop(0)
+        with seeded(seed_of(number), trainer.device):
             before = state_of_generators()
-            reference = train(half, seed)
+            reference = train(split, number)
             suits_threads = reference.model.trains_alike_in_threads and state_of_generators() == before
         yield reference
     # In threads, the user's function is never pickled, and learners release the interpreter's lock.
@@ -101,45 +125,51 @@ def _trained(
     )
 
 
-def _fewest_of_a_class(split: Split, halves: Sequence[Split]) -> int:
-    """The fewest rows that a half has of any class of which the model had more."""
+def _fewest_of_a_class(split: Split, splits: Sequence[Split]) -> int:
+    """The fewest rows that a reference has of any class of which the model had more."""
     y = split.records.y
     classes = len(split.records.names.classes)
     if not classes:
         return _ROWS_THAT_A_CLASS_MAY_NEED
-    counts = np.array([np.bincount(y[half.train], minlength=classes) for half in halves])
+    counts = np.array([np.bincount(y[each.train], minlength=classes) for each in splits])
     is_short = counts < np.bincount(y[split.train], minlength=classes)
     return int(counts.min(where=is_short, initial=_ROWS_THAT_A_CLASS_MAY_NEED))
 
 
-def _half_with_every_class(pool: Split, least: int, number: int) -> Split:
-    """Each class is halved by itself. If that gives under `least`, the fewest possible are in both halves.
+def _with_every_class(pool: Split, folds: Folds, least: int, number: int) -> Split:
+    """Each class is dealt out among the folds. If that leaves under `least`, the fewest are never left out.
 
-    Those are the same for every pair, so that all the other records stay in exactly half of the references.
+    Those are the same in every round, so that every round compares the same records.
     """
     rows = pool.all_rows_of(pool.candidates)
     labelled = pd.DataFrame({"unit": pool.representative[rows], "label": pool.records.y[rows]})
     labelled = labelled.drop_duplicates()
     labelled["of_class"] = labelled.groupby("label")["unit"].transform("size")
     is_needed = labelled["label"].isin(pool.records.y[pool.train])
-    in_both = labelled["unit"][
-        is_needed & (labelled.groupby("label").cumcount() < 2 * least - labelled["of_class"])
+    folds_left_out = max(1, math.ceil(folds.share_left_out * folds.count - 1e-9))
+    may_be_dealt = (labelled["of_class"] - least) // folds_left_out * folds.count
+    in_all = labelled["unit"][
+        is_needed & (labelled.groupby("label").cumcount() < labelled["of_class"] - may_be_dealt)
     ]
     # A person counts for the rarest class that they have.
     others = (
-        labelled[~labelled["unit"].isin(in_both)]
+        labelled[~labelled["unit"].isin(in_all)]
         .sort_values("of_class", kind="stable")
         .drop_duplicates("unit")
     )
-    rng = stream("even halves", number // 2)
-    in_turn = others.sample(frac=1, random_state=rng).sort_values("label", kind="stable")["unit"]
-    units = np.r_[in_both.unique(), in_turn.to_numpy()[number % 2 :: 2]]
-    return replace(pool, train=rng.permutation(pool.all_rows_of(units)))
+    rng = stream("even folds", folds.round_of(number))
+    by_class = others.sample(frac=1, random_state=rng).sort_values("label", kind="stable")["unit"].to_numpy()
+    dealt = [rng.permutation(by_class[fold :: folds.count]) for fold in range(folds.count)]
+    # Filled from the start, the first folds are the longest. `kept_by` cuts its order evenly.
+    edges = np.ceil(np.arange(folds.count + 1) * len(by_class) / folds.count).astype(int)
+    place = np.argsort(np.argsort(-np.diff(edges), kind="stable"))
+    kept = folds.kept_by(number, np.concatenate([dealt[fold] for fold in place]))
+    return replace(pool, train=rng.permutation(pool.all_rows_of(np.r_[in_all.unique(), kept])))
 
 
 @dataclass(frozen=True, eq=False)
 class References:
-    """An audit's reference models, in complementary pairs."""
+    """An audit's reference models, in whole rounds."""
 
     models: Sequence[TrainedReference] = ()
     source: str = ""
@@ -147,6 +177,16 @@ class References:
     check: ReferenceCheck = _UNCHECKED
     unavailable_because: str = ""
     remarks: Sequence[str] = ()
+    can_clear: bool = False
+    """As in `AuditedPanel`."""
+    train_more: Callable[[Sequence[int], str], list[TrainedReference]] | None = None
+    """From their numbers, and the title of a progress bar."""
+
+    def first(self, count: int | None) -> Sequence[TrainedReference]:
+        """That many, rounded up to whole rounds. None stands for all."""
+        if count is None or count >= len(self.models):
+            return self.models
+        return [each for each in self.models if count and each.round <= self.models[count - 1].round]
 
     @property
     def description(self) -> AuditedReferences | None:
@@ -166,40 +206,45 @@ def shareable_cause(error: Exception) -> str:
 
 
 def checked_references(
-    trainer: ReferenceTrainer, subject: Subject, split: Split, count: int, *, progress: bool
+    trainer: ReferenceTrainer, subject: Subject, split: Split, count: int | None, *, progress: bool
 ) -> References:
     """From one trainer. Any fault of its own reaches the caller."""
-    models = train_references(trainer, split, range(count), progress=progress)
-    check = check_references(subject, models, split)
+    pool = reference_pool(split, trainer.spare_non_members)
+    folds = HALVES if trainer.prefers_halves and not (count or 0) % 2 else folds_of(pool, count)
+
+    def train(numbers: Sequence[int], title: str) -> list[TrainedReference]:
+        return train_references(trainer, split, folds, numbers, title if progress else "")
+
+    usual_count = folds.count * max(2, round(USUAL_REFERENCES / folds.count))
+    panel = Panel(train(range(count or usual_count), "Training references"), split)
+    check = check_references(subject, panel)
     check = replace(check, problem=check.problem or trainer.known_problem)
 
     remarks = []
-    units = "rows" if split.records.unit is None else "persons"
-    rows = int(np.isin(split.candidates, models[0].train).sum())
-    members = int(split.is_member(split.candidates).sum())
-    if rows < members:
-        remarks.append(
-            f"References have {rows:,} {units}, and the model had {members:,}, which weakens them. "
-            "More non-members would cure that."
-        )
-    pool = reference_pool(split, trainer.spare_non_members).candidates
-    if in_all := len(pool) - len(in_half_of(models, pool)):
+    if in_all := len(pool.candidates) - len(panel.candidates):
+        units = "rows" if split.records.unit is None else "persons"
         remarks.append(
             f"The learner needs every class, so {in_all:,} {units} of the rarest were in every reference. "
             "Only the attacks without references scored those."
         )
-    return References(models, trainer.description, check, remarks=remarks)
+    members = split.is_member(split.candidates).sum()
+    have_its_size = np.isin(split.candidates, panel.models[0].train).sum() >= _LEAST_SIZE_TO_CLEAR * members
+    can_clear = trainer.follows_the_recipe and have_its_size and not check.model_leaks_more
+    return References(
+        panel.models, trainer.description, check, remarks=remarks, can_clear=bool(can_clear), train_more=train
+    )
 
 
 def closest_references(
     ways: Iterable[Callable[[], ReferenceTrainer | None]],
     subject: Subject,
     split: Split,
-    count: int,
+    count: int | None,
     *,
     progress: bool,
 ) -> References:
     """Each of the `ways` gives a trainer if it applies, and is only tried if those before it fell short."""
+    folds_of(reference_pool(split), count)  # a number that it refuses is no trainer's failure
     attempts: list[References] = []
     failures: list[str] = []
     with warnings.catch_warnings():
@@ -215,7 +260,7 @@ def closest_references(
                 cause = shareable_cause(error)
                 failures.append(f"{trainer.description if trainer else 'they'} could not be made ({cause})")
                 continue
-            if attempts[-1].check.sides_are_wrong:  # other references could only hide that
+            if attempts[-1].check.model_leaks_less:  # other references could only hide that
                 return attempts[-1]
             if not attempts[-1].check.problem:
                 break

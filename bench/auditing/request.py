@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import resources
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +11,11 @@ from bench.api import Attack, InputError, ReferenceAttack
 from bench.engine.plugin_checks import check_plugin
 from bench.protocol.needs import ThreatModel
 from bench.registry import Registry
+from bench.results.manifest import DEFAULT_PRIOR
 from bench.suite import Entry
 from bench.suite.entries import Builder
 from bench.suite.grids import MAX_LABEL
 from bench.suite.nodes import Node, parse_yaml
-
-MOST_REFERENCES = 1024
 
 Train = Callable[[Any, Any, int], Any]
 """train(x, y, seed) gives a new model, from rows in the user's own form."""
@@ -83,7 +83,8 @@ class AuditRequest:
     non_members: Any
     attacks: AttackList
     name: str | None
-    references: int
+    references: int | None
+    """None leaves the number to the audit."""
     started: float
     """By `time.perf_counter`."""
     train: Train | None = None
@@ -94,8 +95,15 @@ class AuditRequest:
     base: Any = None
     tokenizer: Any = None
     classes: Sequence[Any] | None = None
+    prior: float = DEFAULT_PRIOR
     folder: Path | None = None
     progress: bool = True
+
+
+def checked_prior(prior: object, option: str) -> float:
+    if not isinstance(prior, Real) or not 0 < float(prior) < 1:
+        raise InputError(f"{option} is {prior!r}; expected a share between 0 and 1, such as 0.1")
+    return float(prior)
 
 
 def checked_name(name: object, option: str) -> str:

@@ -54,8 +54,14 @@ class Audit:
         return frames.groups_frame(self.judged)
 
     @cached_property
+    def panel(self) -> pd.DataFrame:
+        """One row with the leak and the utility of the references, each attacked in turn. No row without a
+        panel."""
+        return frames.panel_frame(self.judged)
+
+    @cached_property
     def records(self) -> pd.DataFrame:
-        """The members, the most exposed first, as in `records.csv`. Keep it private."""
+        """The members with their `risk`, the riskiest first, as in `records.csv`. Keep it private."""
         return frames.records_frame(self.judged)
 
     @property

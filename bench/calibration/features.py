@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from bench.api import Array
-from bench.calibration.shrinkage import aligned, by_side
+from bench.calibration.membership import other_rounds, round_size, side_means_by_round
+from bench.calibration.shrinkage import aligned
 
 _LARGEST_LOG_RATIO = 8
 
@@ -37,9 +38,8 @@ class SignalBank:
         return self._features(0, np.arange(len(self.members)))
 
     def features_of_reference(self, index: int) -> Features:
-        """As if that reference were the target. Its complement, which would give it away, is left out."""
-        pair = np.arange(len(self.members)) // 2
-        return self._features(1 + index, np.flatnonzero(pair != pair[index]))
+        """As if that reference were the target. Its own round, which would give it away, is left out."""
+        return self._features(1 + index, other_rounds(index, len(self.members), round_size(self.members)))
 
     def _features(self, model: int, references: Array) -> Features:
         signals = self.signals[[model, *(1 + references)]]
@@ -59,7 +59,7 @@ class SignalBank:
         estimates = [aligned(reading, members, self.y, description, ease) for reading in readings]
         log_ratios = [estimate.log_ratio for estimate in estimates]
         # A blend is no log-odds, so BASE skips it.
-        base_scores = [_base_score(reading) for reading in readings[::2]]
+        base_scores = [_base_score(reading, members) for reading in readings[::2]]
         scores = [
             np.mean(log_ratios[:2], axis=0),
             *(ratio.clip(-_LARGEST_LOG_RATIO, _LARGEST_LOG_RATIO) for ratio in log_ratios),
@@ -83,15 +83,18 @@ class SignalBank:
 def _discriminant_weights(reference_signals: Array, members: Array) -> Array:
     """Fisher's weights for the views. Where training saw one view alone, the others cancel its noise."""
     views = np.moveaxis(reference_signals, 2, 0)
-    gaps = np.array([np.subtract(*by_side(view, members)).ravel() for view in views])
+    gaps = np.array([np.subtract(*side_means_by_round(view, members)).ravel() for view in views])
     covariance = np.cov(gaps)
     ridge = (0.02 * np.trace(covariance) / len(gaps) + 1e-12) * np.eye(len(gaps))
     weights = np.linalg.solve(covariance + ridge, gaps.mean(axis=1))
     return np.asarray(weights / (np.linalg.norm(weights) + 1e-300))
 
 
-def _base_score(signals: Array) -> Array:
+def _base_score(signals: Array, members: Array) -> Array:
     """BASE (Lassila et al. 2025), reading the signal as log-odds, on a scale that keeps its small values."""
     log_probs = -np.logaddexp(0, -signals)
-    log_ratio = log_probs[0] - np.logaddexp.reduce(log_probs[1:], axis=0) + np.log(len(log_probs) - 1)
+    # The two sides weigh alike, however many references each has.
+    weights = 1 / np.where(members, members.sum(axis=0), (~members).sum(axis=0))
+    weighted = log_probs[1:] + np.log(weights / weights.sum(axis=0))
+    log_ratio = log_probs[0] - np.logaddexp.reduce(weighted, axis=0)
     return np.asarray(np.sign(log_ratio) * np.log1p(10 * np.abs(log_ratio)))

@@ -4,6 +4,7 @@ import numpy as np
 
 from bench.api import Array
 from bench.calibration.features import SignalBank
+from bench.calibration.membership import round_size
 from bench.calibration.stacking import stack_scores
 
 _MOST_MOCK_TARGETS = 8
@@ -17,7 +18,7 @@ def calibrate(signals: Array, members: Array, y: Array, log_probs: Array | None 
     _check_shapes(signals, members, len(y))
     bank = SignalBank(signals, members, y, log_probs)
     target = bank.features_of_target()
-    if len(members) == 2:  # no reference can play the target, so there is nothing to learn from
+    if round_size(members) == len(members):  # no reference can play the target, so none can be learned from
         return np.asarray(target.scores[:, 0])
 
     affordable_pairs = max(1, _MOST_TRAINING_ROWS // (2 * len(y)))
@@ -31,5 +32,5 @@ def _check_shapes(signals: Array, members: Array, records: int) -> None:
     fits = members.shape == (references, records) and signals.shape[1] == records
     if not fits or not np.isfinite(signals).all():
         raise ValueError("signals must be finite, with a row for the target and then one for each reference")
-    if references == 0 or references % 2 or (members[::2] == members[1::2]).any():
-        raise ValueError("references must come in complementary pairs")
+    if not (members.any(axis=0) & ~members.all(axis=0)).any():
+        raise ValueError("some record must be a member of one reference, and not of another")

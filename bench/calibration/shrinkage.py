@@ -1,7 +1,7 @@
 """A record's two likely signals, as a member and as a non-member, estimated from very few references.
 
 Throughout, `signals` is [1 + references, records] with the target's first, and `members` is
-[references, records] in complementary pairs.
+[references, records].
 """
 
 from dataclasses import dataclass
@@ -9,12 +9,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from bench.api import Array
+from bench.calibration.membership import side_means, side_means_by_round, sides_of
 
 _PRIOR_DEGREES = 8
 _SHARE_OF_NEIGHBOURS = 0.05
 _FEWEST_NEIGHBOURS = 50
 _RIDGE_PENALTY = 30
 _LARGEST_ERROR = 3
+_MOST_VARIANCE_OF_A_LONE_MODEL = 2
+"""Relative to the other side's. With more, a smooth model's few large gaps would be taken for noise."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +28,7 @@ class Estimate:
     spread: Array
     z: Array
     """The target's distance from each centre, in spreads."""
-    degrees: int
+    degrees: Array
 
     @property
     def log_ratio(self) -> Array:
@@ -34,48 +37,57 @@ class Estimate:
         return np.asarray(inside - outside)
 
 
-def by_side(reference_signals: Array, members: Array) -> Array:
-    """[2, pairs, records]: the signal of each pair's model that trained on the record, then the other's."""
-    first = reference_signals[::2]
-    second = reference_signals[1::2]
-    return np.array([np.where(members[::2], first, second), np.where(members[::2], second, first)])
-
-
 def shrunk(signals: Array, members: Array, tie_break: Array) -> Estimate:
     """Pull each record's gap between the sides, and its variances, towards those of equally easy records."""
     from scipy.ndimage import uniform_filter1d
 
-    sides = by_side(signals[1:], members)
-    pairs = len(members) // 2
-    means = sides.mean(axis=1)
+    sides = sides_of(members)
+    counts = sides.sum(axis=1).clip(1)
+    means = side_means(signals[1:], members)
     least_variance = 1e-6 * signals[1:].var() + 1e-12
     by_ease = np.lexsort((tie_break, means.sum(axis=0)))
     window = min(len(by_ease), max(_FEWEST_NEIGHBOURS, int(_SHARE_OF_NEIGHBOURS * len(by_ease))))
 
     def among_neighbours(values: Array) -> Array:
-        smooth = np.empty_like(values)
-        smooth[..., by_ease] = uniform_filter1d(values[..., by_ease], window)
+        smooth = np.empty(values.shape)
+        smooth[..., by_ease] = uniform_filter1d(values[..., by_ease].astype(float), window)
         return smooth
 
     gap = means[0] - means[1]
     excess_gap = gap - among_neighbours(gap)
     gap_variance = among_neighbours(excess_gap**2).clip(0) + least_variance
-    if pairs == 1:  # one pair shows no variance, so all of the excess counts as noise
-        gap_noise = gap_variance
-        own_variance = np.array([gap_noise / 2, gap_noise / 2])
-        usual_variance = own_variance
-    else:
-        gap_noise = among_neighbours((sides[0] - sides[1]).var(axis=0, ddof=1)).clip(0) / pairs
-        own_variance = sides.var(axis=1, ddof=1)
-        usual_variance = among_neighbours(own_variance).clip(0) + least_variance
-    pull = np.minimum(1, gap_noise / gap_variance) * excess_gap / usual_variance.sum(axis=0)
-    centre = means + np.array([[-1], [1]]) * pull * usual_variance
-    degrees = _PRIOR_DEGREES + 2 * (pairs - 1)
+    deviations = signals[1:] - np.where(members, means[0], means[1])
+    squares = np.einsum("ij,sij->sj", deviations**2, sides)
+    usual_degrees = among_neighbours(counts - 1)
+    shows_variance = usual_degrees > 1e-9
+    usual_variance = among_neighbours(squares).clip(0) / np.where(shows_variance, usual_degrees, np.inf)
+    usual_variance += least_variance
+    # One model on a side shows no variance, so the excess that is left over counts as its noise.
+    left_over = gap_variance - (usual_variance / counts).sum(axis=0)
+    of_the_other_side = usual_variance.max(axis=0)
+    from_the_other_side = left_over.clip(
+        of_the_other_side, _MOST_VARIANCE_OF_A_LONE_MODEL * of_the_other_side
+    )
+    guessed_variance = np.where(shows_variance.any(axis=0), from_the_other_side, gap_variance / 2)
+    usual_variance = np.where(shows_variance, usual_variance, guessed_variance)
+
+    noise_of_means = usual_variance / counts
+    gap_noise = noise_of_means.sum(axis=0) - 2 * among_neighbours(_covariance_of_means(signals[1:], members))
+    pull = (gap_noise / gap_variance).clip(0, 1) * excess_gap
+    centre = means + np.array([[-1], [1]]) * pull * noise_of_means / noise_of_means.sum(axis=0)
+    degrees = _PRIOR_DEGREES + (counts - 1).sum(axis=0)
     # Both sides share one factor, since a few references cannot estimate two.
-    relative_variance = (own_variance / usual_variance).sum(axis=0)
-    factor = (1 + 1 / pairs) * (_PRIOR_DEGREES + (pairs - 1) * relative_variance) / degrees
-    spread = np.sqrt(usual_variance * factor)
+    factor = (_PRIOR_DEGREES + (squares / usual_variance).sum(axis=0)) / degrees
+    spread = np.sqrt(usual_variance * factor * (1 + 1 / counts))
     return Estimate(centre, spread, (signals[0] - centre) / spread, degrees)
+
+
+def _covariance_of_means(reference_signals: Array, members: Array) -> Array:
+    """Between a record's two means. The models of a round divide the records, so their noise is related."""
+    by_round = side_means_by_round(reference_signals, members)
+    rounds = by_round.shape[1]
+    inside, outside = by_round - by_round.mean(axis=1, keepdims=True)
+    return np.asarray((inside * outside).sum(axis=0) / max(1, rounds - 1) / rounds)
 
 
 def aligned(signals: Array, members: Array, y: Array, description: Array, tie_break: Array) -> Estimate:

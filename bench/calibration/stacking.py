@@ -4,7 +4,6 @@ A weighted sum of the scores is steady on a faint leak, and trees find the shape
 """
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from bench.api import Array
 
@@ -42,6 +41,7 @@ def _linear_and_trees(training: Array, membership: Array, features: Array, score
     """[2, rows of `features`]: the log-odds from a linear model, and from trees that also see those."""
     from sklearn.ensemble import HistGradientBoostingClassifier
     from sklearn.linear_model import LogisticRegression
+    from threadpoolctl import threadpool_limits
 
     summed = slice(1, score_columns)  # the first score is a mean of others
     linear = LogisticRegression(C=0.1, solver="newton-cholesky").fit(training[:, summed], membership)

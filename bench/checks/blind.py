@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from bench import metrics
 from bench.api import Array, Samples
@@ -148,6 +147,8 @@ def _indicators(values: Array) -> Array:
 
 
 def _cross_fitted(classifier: Any, features: Any, member: Array, fold: Array) -> _BlindScores:
+    from threadpoolctl import threadpool_limits  # importing it changes the environment
+
     score = np.zeros(len(member))
     # On several threads, small trees take far longer whenever another program holds a core.
     with threadpool_limits(1, "openmp"):

@@ -1,29 +1,35 @@
-"""Whether references can stand for the target: do they behave like it, and have they not seen its members?"""
+"""Whether references can stand for the target: do they answer and leak like it, without its members?"""
 
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from bench import metrics
 from bench.api import Array, Samples
+from bench.checks.leaks import share_of_the_references_leak
 from bench.metrics.intervals import auc_spread
-from bench.protocol.attack import in_half_of
-from bench.protocol.split import Split
-from bench.protocol.subject import Subject, TrainedReference
+from bench.protocol.panel import Panel
+from bench.protocol.subject import Subject
 
 _HIGHEST_RATIO = 1.2
 _LOWEST_RATIO = 0.8
 _LEAST_TOLERANCE_WITH_FEW = 0.1
 _FEW_REFERENCES = 4
 _CONTAMINATED_ABOVE_Z = 3.5  # sound references exceed it, either way, one time in two thousand
-_MOST_COMPARED = 8
-_LEAST_LIFT_TO_TELL = 0.1
-_MOST_NON_MEMBERS_TRAINED_ON = 0.2
+_ROUNDS_COMPARED = 4
 _RELATED_ABOVE_Z = 3
+_LEAST_SHARE_OF_THE_LEAK = 0.85
+_LEAST_SHARE_OF_A_DISTANT_LEAK = 0.6
+_MOST_SHARE_OF_THE_LEAK = 1.25
+_LEAKS_LESS = (
+    "the model leaks clearly less than its references, so the sides are probably not those of its training. "
+    "It may have been fitted again on all the rows, or on another split; the members may be a sample of its "
+    "training set; its answers may be out-of-bag; or it stopped early, and the references did not"
+)
 
 
 @dataclass(frozen=True)
@@ -36,38 +42,35 @@ class ReferenceCheck:
     problem: str
     """Why they cannot be trusted. Empty if they can."""
     have_seen_members: bool = False
-    sides_are_wrong: bool = False
-    """They resemble the model, and show that it was trained on records given as non-members."""
+    model_leaks_less: bool = False
+    model_leaks_more: bool = False
 
 
 def check_references(
-    target: Subject,
-    references: Sequence[TrainedReference],
-    split: Split,
-    *,
-    unpaired: Sequence[Subject] = (),
+    target: Subject, references: Panel, *, unpaired: Sequence[Subject] = ()
 ) -> ReferenceCheck:
-    """The references come in complementary pairs. Without probabilities, their signals are compared.
+    """Without probabilities, their signals are compared.
 
-    Where the pairs were put together from `unpaired` models, record by record, those models are compared.
+    Where the rounds were put together from `unpaired` models, record by record, those models are compared.
     """
-    candidates = in_half_of(references, split.candidates)
-    rows = split.records.samples(candidates)
-    references = references[:_MOST_COMPARED]
-    paired = [reference.model for reference in references]
-
-    answers_of = comparable_answers(target, rows)
+    compared = [each for each in references.models if each.round < _ROUNDS_COMPARED]
+    panel = replace(references, models=compared)
+    split = panel.split
+    answers_of = comparable_answers(target, split.records.samples(panel.candidates))
     target_answers = answers_of(target)
-    answers = [answers_of(model) for model in unpaired[:_MOST_COMPARED] or paired]
+    answers = [
+        answers_of(model) for model in unpaired[: 2 * _ROUNDS_COMPARED] or [each.model for each in compared]
+    ]
     from_target = float(np.mean([distance(target_answers, own) for own in answers]))
-    from_the_others = _distances_among(answers, are_paired=not unpaired)
+    from_the_others = _distances_among(
+        answers, range(len(answers)) if unpaired else [each.round for each in compared]
+    )
     among = float(from_the_others.mean())
     distance_ratio = from_target / among if among > 0 else None
 
-    signals = np.array([model.signal(rows) for model in paired])
-    trained_on = np.array([np.isin(candidates, reference.train) for reference in references])
-    member = split.is_member(candidates)
-    if _know_the_members(signals, trained_on, member):
+    signals = panel.signals(target)
+    member = split.is_member(panel.candidates)
+    if _know_the_members(panel, member):
         problem = (
             "references that never trained on a record can tell whether the model did, so they start from "
             "its weights, or the sides differ"
@@ -76,18 +79,16 @@ def check_references(
     if distance_ratio is None:
         return ReferenceCheck(None, "the references all answer alike, so they did not learn from their rows")
 
-    share_of_rows = len(references[0].train) / len(split.train)
-    if problem := _problem_of_distance(distance_ratio, from_the_others, len(answers), share_of_rows):
-        return ReferenceCheck(distance_ratio, problem)
-    share = _share_of_non_members_trained_on(target.signal(rows), signals, trained_on, member)
-    if share > _MOST_NON_MEMBERS_TRAINED_ON:
-        problem = (
-            f"the model answers as if it had been trained on {min(share, 1):.0%} of the non-members, which "
-            "hides leaks. Check that the sides are those of its real training, and that it was not fitted "
-            "again on all the rows"
-        )
-        return ReferenceCheck(distance_ratio, problem, sides_are_wrong=True)
-    return ReferenceCheck(distance_ratio, "")
+    share_of_rows = min(1, len(compared[0].train) / len(split.train))
+    problem = _problem_of_distance(distance_ratio, from_the_others, len(answers), share_of_rows)
+    is_distant = bool(problem) and distance_ratio > 1
+    share_of_leak = share_of_the_references_leak(signals, panel.members, member, are_distant=is_distant)
+    # References of another kind may well leak somewhat more, and then closer ones are sought.
+    least_share = _LEAST_SHARE_OF_A_DISTANT_LEAK if is_distant else _LEAST_SHARE_OF_THE_LEAK
+    # A model with more rows than its references rests less on each.
+    if share_of_leak < least_share * share_of_rows:
+        return ReferenceCheck(distance_ratio, _LEAKS_LESS, model_leaks_less=True)
+    return ReferenceCheck(distance_ratio, problem, model_leaks_more=share_of_leak > _MOST_SHARE_OF_THE_LEAK)
 
 
 def comparable_answers(target: Subject, rows: Samples) -> Callable[[Subject], Array]:
@@ -104,15 +105,17 @@ def distance(first: Array, second: Array) -> float:
     return float(np.abs(first - second).mean())
 
 
-def _distances_among(answers: Sequence[Array], *, are_paired: bool) -> Array:
-    """Each reference's mean distance from those that share half of its rows, as the target does."""
-    if are_paired and len(answers) == 2:  # these two share no row, which doubles the variance between them
-        return np.array([distance(*answers) / math.sqrt(2)])
+def _distances_among(answers: Sequence[Array], rounds: Sequence[int]) -> Array:
+    """Each reference's mean distance from those of other rounds, which share as many rows as the target."""
+    is_one_round = len(set(rounds)) == 1
     distances = np.full((len(answers), len(answers)), np.nan)
     for first, second in itertools.combinations(range(len(answers)), 2):
-        if not are_paired or first // 2 != second // 2:
+        if is_one_round or rounds[first] != rounds[second]:
             distances[first, second] = distances[second, first] = distance(answers[first], answers[second])
-    return np.asarray(np.nanmean(distances, axis=1))
+    # The k models of one round share fewer rows, which multiplies the variance between them by k / (k − 1).
+    return np.asarray(
+        np.nanmean(distances, axis=1) * (math.sqrt(1 - 1 / len(answers)) if is_one_round else 1)
+    )
 
 
 def _problem_of_distance(ratio: float, distances: Array, references: int, share_of_rows: float) -> str:
@@ -121,7 +124,7 @@ def _problem_of_distance(ratio: float, distances: Array, references: int, share_
     if ratio > _HIGHEST_RATIO + tolerance:
         return f"the model is {ratio:.1f} times as far from the references as they are from one another"
     # A target with more rows than the references varies less, and so lies nearer to them.
-    expected = math.sqrt(min(1, share_of_rows))
+    expected = math.sqrt(share_of_rows)
     if references > 2 and ratio < expected * (_LOWEST_RATIO - tolerance):
         return (
             f"the model is only {ratio:.1f} times as far from the references as they are from one "
@@ -138,38 +141,13 @@ def _tolerance(distances: Array) -> float:
     return spread
 
 
-def _know_the_members(signals: Array, trained_on: Array, member: Array) -> bool:
+def _know_the_members(panel: Panel, member: Array) -> bool:
     """Whether the signals of the references that lacked a record tell if the target was trained on it."""
-    without_the_record = signals.mean(axis=0, where=~trained_on)
-    auc = metrics.Roc.of(without_the_record, member).auc
+    # One row of each person, since the number of a person's rows may tell their side.
+    rows = panel.split.records.samples(panel.candidates)
+    signals = np.array([each.model.signal(rows) for each in panel.models])
+    auc = metrics.Roc.of(signals.mean(axis=0, where=~panel.members), member).auc
     return abs(auc - 0.5) / auc_spread(member.sum(), (~member).sum()) > _CONTAMINATED_ABOVE_Z
-
-
-def _share_of_non_members_trained_on(
-    target: Array, signals: Array, trained_on: Array, member: Array
-) -> float:
-    """A cautious estimate, from how much training on a record lifts a signal. 0 where it lifts too little.
-
-    A model may be surer than its references of every record. So the non-members must also look as much like
-    its members as that share implies.
-    """
-    first_is_inside = trained_on[0::2]
-    inside = np.where(first_is_inside, signals[0::2], signals[1::2])
-    outside = np.where(first_is_inside, signals[1::2], signals[0::2])
-
-    def lift(signal: Array, records: Array) -> float:
-        """How often it is above that of a reference which lacked the record, less one half."""
-        return float((signal > outside)[:, records].mean() - (signal < outside)[:, records].mean()) / 2
-
-    by_training = lift(inside, ~member)
-    if by_training < _LEAST_LIFT_TO_TELL:
-        return 0
-    of_non_members = lift(target, ~member)
-    missing_from_members = by_training - (lift(target, member) - of_non_members)
-    chance = math.sqrt(1 / member.sum() + 1 / (~member).sum())  # two standard errors
-    # If a share s of the non-members was trained on, they are lifted by s × `by_training`, and the members'
-    # lead over them falls short by as much. Each gives an estimate of s, and the smaller one is taken.
-    return (min(of_non_members, missing_from_members) - chance) / by_training
 
 
 def are_unrelated(first: Subject, second: Subject, rows: Samples, memberships: Sequence[Array]) -> bool:

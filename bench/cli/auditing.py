@@ -62,6 +62,9 @@ Worksheet = Annotated[
     str | None,
     typer.Option("--sheet", metavar="NAME", help="The worksheet, where a workbook leaves it in doubt."),
 ]
+Prior = Annotated[
+    float, typer.Option(metavar="SHARE", help="The share of members among the people whom an attacker tries.")
+]
 
 
 def audit_file(
@@ -81,6 +84,7 @@ def audit_file(
     decimal: Decimal = None,
     encoding: TextEncoding = None,
     worksheet: Worksheet = None,
+    prior: Prior = 0.1,
     max_tpr: MaxTpr = None,
     accept: Accept = None,
     full: Full = False,
@@ -91,7 +95,7 @@ def audit_file(
         with lasting_imports():
             from bench.api import InputError
             from bench.auditing.driver import run_audit
-            from bench.auditing.request import MOST_REFERENCES, AttackList, AuditRequest, checked_name
+            from bench.auditing.request import AttackList, AuditRequest, checked_name, checked_prior
             from bench.auditing.side_files import SideFiles, parse_roles
             from bench.results.folder import check_run_folder
             from bench.suite.nodes import parse_yaml
@@ -101,6 +105,7 @@ def audit_file(
         if decimal not in (None, ".", ","):
             raise InputError(f"--decimal is {decimal!r}; expected . or ,")
         limit = limit_of(max_tpr, accept)
+        prior = checked_prior(prior, "--prior")
         if base and not model:
             raise InputError("--base needs --model")
         if model and references:
@@ -124,7 +129,7 @@ def audit_file(
         entries = [parse_yaml(entry, "--attack") for entry in attacks] if attacks else None
         attack_list = AttackList.of(entries, plugins or ())
         request = AuditRequest(
-            model or files, files, None, attack_list, name, MOST_REFERENCES, started, base=base
+            model or files, files, None, attack_list, name, None, started, base=base, prior=prior
         )
         judged = run_audit(request).judged
         from bench.report.files import write_run  # matplotlib is slow to import, and a refusal needs none

@@ -29,7 +29,7 @@ def describe_plan(plan: Plan, worker: Worker) -> Iterator[tuple[str, str]]:
         for defense in dict.fromkeys(cell.defense for cell in cells):
             own = [cell for cell in cells if cell.defense == defense]
             counts = _count_cells(own, uncounted, data.sizes, worker.registry)
-            uncounted -= {fit.key for cell in own if cell.attack_job for fit in cell.attack_job.fits}
+            uncounted -= {fit.key for job in jobs_of(own) for fit in job.fits}
             total += counts
             yield f"  {defense}", _spelled(counts)
     if counts := _count_fits((job.fit for job in plan.trials.values()), uncounted, worker.registry):
@@ -53,13 +53,17 @@ def describe_plan(plan: Plan, worker: Worker) -> Iterator[tuple[str, str]]:
 def _count_cells(
     cells: list[PlannedCell], waiting: set[str], sizes: Sizes, registry: Registry
 ) -> Counter[str]:
-    jobs = [cell.attack_job for cell in cells if cell.attack_job]
+    jobs = [job for cell in cells for job in cell.attack_jobs]
     to_score = [job for job in jobs if job.key in waiting]
-    counts = _count_fits((fit for job in jobs for fit in job.fits), waiting, registry)
+    counts = _count_fits((fit for job in jobs_of(cells) for fit in job.fits), waiting, registry)
     counts["to score"] = len(to_score)
     counts["cached"] = len(jobs) - len(to_score)
-    counts["n/a"] = len(cells) - len(jobs)
-    counts["trainings"] += sum(registry.create("attack", job.attack).own_trainings() for job in to_score)
+    counts["n/a"] = sum(not cell.attack_jobs for cell in cells)
+    counts["trainings"] += sum(
+        registry.create("attack", job.attack).own_trainings()
+        for job in to_score
+        if not job.fit.reference  # the same networks serve against all the targets of a panel
+    )
     counts["queries"] = sum(_queries(job, sizes, registry) for job in to_score)
     return counts
 

@@ -13,11 +13,12 @@ from bench import metrics
 from bench.api import Plugin
 from bench.engine.outcome import Outcome
 from bench.protocol.attack import Scores
+from bench.protocol.panel import Risks
 from bench.protocol.split import Split
 from bench.records import Names
 from bench.registry import Registry, kind_of, with_inner
 from bench.results.manifest import DataDescription, JobLog, Manifest, PluginOrigin, SuiteDescription
-from bench.results.run import Run, as_results, named_rows, no_rows, no_scores
+from bench.results.run import Run, as_results, named_rows, no_risks, no_rows, no_scores
 from bench.store.identity import library_version
 
 _LIBRARIES_OF_THE_HOST = ("memberbench", "numpy", "pandas", "scikit-learn", "scipy")
@@ -37,6 +38,14 @@ class MeasuredCell:
     """Its other columns of the results: the defense's accuracy, what it reported, and so on."""
 
 
+@dataclass(frozen=True, eq=False)
+class MeasuredRisks:
+    dataset: str
+    defense: str
+    seed: int
+    risks: Risks
+
+
 @dataclass(eq=False)
 class Measurements:
     """All that a run has found, before it is put in tables."""
@@ -45,6 +54,7 @@ class Measurements:
     plugins: Sequence[Plugin]
     data: dict[str, DataDescription] = field(default_factory=dict)
     cells: list[MeasuredCell] = field(default_factory=list)
+    risks: list[MeasuredRisks] = field(default_factory=list)
     rows: list[pd.DataFrame] = field(default_factory=list)
     """Each split's `scored_rows`."""
     jobs: list[JobLog] = field(default_factory=list)
@@ -87,7 +97,9 @@ def assemble_run(measurements: Measurements, registry: Registry, provenance: Pro
         **asdict(provenance),
     )
     rows = pd.concat(measurements.rows, ignore_index=True) if measurements.rows else no_rows()
-    return Run(_results(measurements), _scores(measurements.cells), manifest, rows)
+    return Run(
+        _results(measurements), _scores(measurements.cells), manifest, rows, _risks(measurements.risks)
+    )
 
 
 def scored_rows(dataset: str, seed: int, split: Split, names: Names) -> pd.DataFrame:
@@ -126,6 +138,7 @@ def _results(measurements: Measurements) -> pd.DataFrame:
                 cell.scores.member,
                 attacks=attacks[cell.dataset],
                 delta=cell.columns.get("delta", 0),
+                trials=cell.scores.trials,
             )
         rows.append(row)
     return as_results(rows)
@@ -133,11 +146,23 @@ def _results(measurements: Measurements) -> pd.DataFrame:
 
 def _scores(cells: Iterable[MeasuredCell]) -> pd.DataFrame:
     frames = [
-        pd.DataFrame(_names(cell) | {"record": scores.record, "member": scores.member, "score": scores.score})
+        pd.DataFrame(
+            _names(cell)
+            | {"record": scores.record, "member": scores.member, "score": scores.score}
+            | {"target": 0 if scores.target is None else scores.target}
+        )
         for cell in cells
         if (scores := cell.scores) is not None
     ]
     return pd.concat(frames, ignore_index=True) if frames else no_scores()
+
+
+def _risks(measured: Iterable[MeasuredRisks]) -> pd.DataFrame:
+    frames = [
+        pd.DataFrame({"dataset": each.dataset, "defense": each.defense, "seed": each.seed} | vars(each.risks))
+        for each in measured
+    ]
+    return pd.concat(frames, ignore_index=True).astype({"accuracy": float}) if frames else no_risks()
 
 
 def _names(cell: MeasuredCell) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from graphlib import TopologicalSorter
 from typing import NamedTuple
 
-from bench.engine.jobs import AccuracyJob, AttackJob, FitJob, Job
+from bench.engine.jobs import AttackJob, FitJob, Job, Measurement
 
 
 class Turn(NamedTuple):
@@ -14,7 +14,7 @@ class Turn(NamedTuple):
     attack: str
 
 
-def turn_of(job: AccuracyJob | AttackJob) -> Turn:
+def turn_of(job: Measurement) -> Turn:
     return Turn(job.fit.split, str(job.attack) if isinstance(job, AttackJob) else "")
 
 

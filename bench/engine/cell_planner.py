@@ -1,13 +1,17 @@
 """The cells and jobs of one split."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 from bench.api import Attack, Defense, Learner, ReferenceAttack
-from bench.engine.jobs import AccuracyJob, AttackJob, FitJob
+from bench.engine.jobs import AccuracyJob, AttackJob, FitJob, RiskJob
+from bench.engine.keys import J
 from bench.engine.plan import Plan, PlannedCell, PlannedSplit
 from bench.engine.worker import Worker
 from bench.protocol.attack import references_wanted
 from bench.protocol.needs import ThreatModel
+from bench.protocol.panel import targets_met_by
+from bench.protocol.split import HALVES
 from bench.suite import Entry, Experiment
 
 
@@ -25,6 +29,7 @@ class CellPlanner:
     experiment: Experiment
     split: PlannedSplit
     trials_have_run: bool
+    _known_references: dict[str, dict[int, FitJob]] = field(default_factory=dict)
 
     def add_row(self, entry: Entry[Defense]) -> None:
         choice = self._choose(entry) if entry.trials else _Choice(entry)
@@ -35,27 +40,37 @@ class CellPlanner:
     def _cell(self, choice: _Choice, attack: Entry[Attack]) -> PlannedCell:
         defense = choice.defense
         threat_model = self._threat_model(defense)
-        accuracy_job = None
-        attack_job = None
-        reason = threat_model.unmet_need(defense.plugin, self.worker.registry)
-        if not reason:
-            fit = self._fit_job(defense)
-            accuracy_job = self.worker.keys.keyed(AccuracyJob(fit))
-            self.plan.titles[accuracy_job.key] = f"accuracy of {defense.label}"
-            reason = threat_model.unmet_need(attack.plugin, self.worker.registry)
-            if not reason:
-                attack_job = self._attack_job(attack, defense, fit, threat_model)
-        return PlannedCell(
+        cell = PlannedCell(
             self.split.dataset,
             defense.label,
             attack.label,
             self.split.seed,
-            accuracy_job,
-            attack_job,
-            reason,
-            choice.tuned,
-            choice.is_provisional,
+            tuned=choice.tuned,
+            is_provisional=choice.is_provisional,
         )
+        if reason := threat_model.unmet_need(defense.plugin, self.worker.registry):
+            return replace(cell, reason=reason)
+
+        panel = self.experiment.conditions.panel
+        numbers: Sequence[int | None] = range(panel) if panel else [None]
+        targets = [self._fit_job(defense, number) for number in numbers]
+        accuracy_jobs = [
+            self._keyed(AccuracyJob(fit), f"accuracy of {defense.label}{self._which(fit)}") for fit in targets
+        ]
+        cell = replace(cell, accuracy_jobs=accuracy_jobs)
+        if reason := threat_model.unmet_need(attack.plugin, self.worker.registry):
+            return replace(cell, reason=reason)
+
+        attack_jobs = [
+            self._attack_job(attack, defense, fit, threat_model)
+            for fit in targets[: targets_met_by(attack.plugin, len(targets))]
+        ]
+        models = tuple(targets) if panel else attack_jobs[0].references
+        if not models or models[0].defense != targets[0].defense:  # they imitate another, whose risks differ
+            return replace(cell, attack_jobs=attack_jobs)
+        risk_job = RiskJob(models, bool(panel), self.split.canaries, not threat_model.offers("signal"))
+        risk_job = self._keyed(risk_job, f"risks under {defense.label}{self._on_canaries}")
+        return replace(cell, attack_jobs=attack_jobs, risk_job=risk_job)
 
     def _threat_model(self, defense: Entry[Defense]) -> ThreatModel:
         return replace(
@@ -76,9 +91,8 @@ class CellPlanner:
                 continue
             label = f"{entry.label} at {trial.label}"
             job = AccuracyJob(self._fit_job(replace(trial, label=label)), for_tuning=True)
-            job = self.worker.keys.keyed(job)
+            job = self._keyed(job, f"validating {label}")
             self.plan.trials[job.key] = job
-            self.plan.titles[job.key] = f"validating {label}"
             result = self.worker.cache.read(job.key)
             if result is None:
                 is_complete = False
@@ -98,30 +112,48 @@ class CellPlanner:
             self.worker.registry.describe(self.experiment.model_of(defense)),
             self.experiment.conditions.training.model_dump(),
         )
-        job = self.worker.keys.keyed(job)
-        which = "" if reference is None else f", reference {reference + 1}"
-        self.plan.titles[job.key] = f"fitting {defense.label}{which}"
-        return job
+        return self._keyed(job, f"fitting {defense.label}{self._which(job)}")
 
     def _attack_job(
         self, attack: Entry[Attack], defense: Entry[Defense], fit: FitJob, threat_model: ThreatModel
     ) -> AttackJob:
         conditions = self.experiment.conditions
-        imitated = defense
-        if isinstance(attack.plugin, ReferenceAttack) and attack.plugin.imitate is not None:
-            label = self.worker.registry.name_of(attack.plugin.imitate)
-            imitated = replace(defense, plugin=attack.plugin.imitate, label=label)
-        count = references_wanted(attack.plugin, conditions.references)
         job = AttackJob(
             fit,
             self.worker.registry.describe(attack.plugin),
-            references=tuple(self._fit_job(imitated, index) for index in range(count)),
+            references=self._references(attack.plugin, defense, fit),
             measure_changed=conditions.measure_changed_queries,
             budget=conditions.budget,
-            on_canaries=self.split.on_canaries,
+            canaries=self.split.canaries,
             needs=tuple(sorted(threat_model.granted(attack.plugin))),
         )
+        return self._keyed(job, f"{attack.label} on {defense.label}{self._which(fit)}{self._on_canaries}")
+
+    def _references(self, attack: Attack, defense: Entry[Defense], target: FitJob) -> tuple[FitJob, ...]:
+        if isinstance(attack, ReferenceAttack) and attack.imitate is not None:
+            defense = replace(
+                defense, plugin=attack.imitate, label=self.worker.registry.name_of(attack.imitate)
+            )
+        count = references_wanted(attack, self.experiment.conditions.references_of_a_target)
+        own_round = None if target.reference is None else HALVES.round_of(target.reference)
+        numbers = [number for number in range(count + HALVES.count) if HALVES.round_of(number) != own_round]
+        # Every target of a panel has nearly the same references, so each of those is described once.
+        known = self._known_references.setdefault(
+            repr([self.worker.registry.describe(defense.plugin), target.model]), {}
+        )
+        for number in set(numbers[:count]) - known.keys():
+            known[number] = self._fit_job(defense, number)
+        return tuple(known[number] for number in numbers[:count])
+
+    def _keyed(self, job: J, title: str) -> J:
         job = self.worker.keys.keyed(job)
-        which = ", canaries" if self.split.on_canaries else ""
-        self.plan.titles[job.key] = f"{attack.label} on {defense.label}{which}"
+        self.plan.titles[job.key] = title
         return job
+
+    def _which(self, fit: FitJob) -> str:
+        role = "model" if self.experiment.conditions.panel else "reference"
+        return "" if fit.reference is None else f", {role} {fit.reference + 1}"
+
+    @property
+    def _on_canaries(self) -> str:
+        return f", {self.split.canaries} canaries" if self.split.canaries else ""

@@ -1,8 +1,9 @@
-"""The three kinds of job. Each is a plain description that any process can run."""
+"""The four kinds of job. Each is a plain description that any process can run."""
 
 from dataclasses import dataclass
 from typing import Any
 
+from bench.api.sizes import CanaryKind
 from bench.registry import Description
 
 
@@ -14,7 +15,7 @@ class FitJob:
     """The cache key of the rows."""
     seed: int
     reference: int | None
-    """The reference's number, or None for the target itself."""
+    """The number of a reference or of a panel's model, or None for a lone target."""
     defense: Description
     model: Description
     recipe: dict[str, Any]
@@ -50,7 +51,7 @@ class AttackJob:
     references: tuple[FitJob, ...]
     measure_changed: bool
     budget: int | None
-    on_canaries: bool
+    canaries: CanaryKind | None
     needs: tuple[str, ...]
     """What the attack is granted."""
     outside: str = ""
@@ -61,4 +62,20 @@ class AttackJob:
         return (self.fit, *self.references)
 
 
-Job = FitJob | AccuracyJob | AttackJob
+@dataclass(frozen=True, eq=False)
+class RiskJob:
+    """Find each candidate's risk, from a target's references or from a panel."""
+
+    fits: tuple[FitJob, ...]
+    are_a_panel: bool
+    canaries: CanaryKind | None
+    from_labels: bool
+    key: str = ""
+
+    @property
+    def fit(self) -> FitJob:
+        return self.fits[0]
+
+
+Measurement = AccuracyJob | AttackJob | RiskJob
+Job = FitJob | Measurement

@@ -1,8 +1,10 @@
 """What a suite will run: its cells, and the jobs behind them. `planning` fills this in."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from bench.engine.jobs import AccuracyJob, AttackJob
+from bench.api.sizes import CanaryKind
+from bench.engine.jobs import AccuracyJob, AttackJob, Measurement, RiskJob
 from bench.records import Names
 from bench.results.manifest import DataDescription
 from bench.suite import Experiment, Suite
@@ -10,14 +12,15 @@ from bench.suite import Experiment, Suite
 
 @dataclass(frozen=True)
 class PlannedCell:
-    """One row of the results. A job that cannot apply is None, with the reason."""
+    """One row of the results. It has a job for each target, or none and the reason."""
 
     dataset: str
     defense: str
     attack: str
     seed: int
-    accuracy_job: AccuracyJob | None
-    attack_job: AttackJob | None
+    accuracy_jobs: Sequence[AccuracyJob] = ()
+    attack_jobs: Sequence[AttackJob] = ()
+    risk_job: RiskJob | None = None
     reason: str = ""
     tuned: str = ""
     """The values that `tune` chose."""
@@ -37,7 +40,7 @@ class PlannedSplit:
     """Of the checks of those rows."""
     names: Names
     sides_are_given: bool
-    on_canaries: bool
+    canaries: CanaryKind | None
 
 
 @dataclass
@@ -55,7 +58,7 @@ class Plan:
     """For each job's key: what the progress display calls it."""
 
 
-def jobs_of(cells: list[PlannedCell]) -> list[AccuracyJob | AttackJob]:
+def jobs_of(cells: list[PlannedCell]) -> list[Measurement]:
     """Each once, since cells share jobs."""
-    jobs = (job for cell in cells for job in (cell.accuracy_job, cell.attack_job))
+    jobs = (job for cell in cells for job in (*cell.accuracy_jobs, *cell.attack_jobs, cell.risk_job))
     return list({job.key: job for job in jobs if job}.values())

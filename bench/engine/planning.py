@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import asdict, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -14,12 +14,12 @@ from bench.checks import splits
 from bench.engine.backlog import Turn, turn_of
 from bench.engine.cell_planner import CellPlanner
 from bench.engine.descriptions import describe_data, shareable_reading
-from bench.engine.jobs import AccuracyJob, AttackJob, Job
+from bench.engine.jobs import AttackJob, Job, Measurement
 from bench.engine.plan import Plan, PlannedSplit
 from bench.engine.plugin_checks import check_model, check_plugin
 from bench.engine.worker import Worker
 from bench.protocol import drawing
-from bench.protocol.drawing import draw, resolve_sizes
+from bench.protocol.drawing import Planted, draw, resolve_sizes
 from bench.protocol.pool import Pool
 from bench.registry import Registry
 from bench.registry.blame import blamed_on
@@ -52,8 +52,8 @@ def make_plan(
         with _errors_at(experiment.dataset.place, experiment):
             for model in experiment.models():
                 check_model(model, pool.records.spec, worker.registry)
-        for dataset, on_canaries in experiment.populations().items():
-            plan.data[dataset] = _describe(data, pool, _beside_canaries(sizes, planted, on_canaries))
+        for dataset, canaries in experiment.populations().items():
+            plan.data[dataset] = _describe(data, pool, _beside_canaries(sizes, planted, bool(canaries)))
 
         sides_are_given = experiment.conditions.split.boundary != "pooled"
         rows_key = _rows_key(experiment, pool, planted)
@@ -65,9 +65,9 @@ def make_plan(
             if store and not worker.cache.has(key):
                 drawn = draw(pool, experiment.conditions.split, seed)
                 worker.cache.fetch(key, (drawing.plant(drawn, planted, seed) if planted else drawn).as_state)
-            for dataset, on_canaries in experiment.populations().items():
+            for dataset, canaries in experiment.populations().items():
                 split = PlannedSplit(
-                    dataset, seed, key, checks_key, pool.records.names, sides_are_given, on_canaries
+                    dataset, seed, key, checks_key, pool.records.names, sides_are_given, canaries
                 )
                 plan.splits.append(split)
                 planner = CellPlanner(plan, worker, experiment, split, trials_have_run)
@@ -76,7 +76,7 @@ def make_plan(
     return plan
 
 
-def pending(wanted: Iterable[AccuracyJob | AttackJob], worker: Worker) -> list[Job]:
+def pending(wanted: Iterable[Measurement], worker: Worker) -> list[Job]:
     """The jobs that the cache cannot answer, fits first."""
     missing = [job for job in wanted if not worker.cache.has(job.key)]
     fits = {fit.key: fit for job in missing for fit in job.fits}
@@ -123,7 +123,7 @@ def _errors_at(place: str, experiment: Experiment) -> Iterator[None]:
         raise InputError(f"{place}: {experiment.dataset.label}: {error}") from error
 
 
-def _sizes(experiment: Experiment, pool: Pool) -> tuple[Counts, Counts | None]:
+def _sizes(experiment: Experiment, pool: Pool) -> tuple[Counts, Planted | None]:
     """The size of each part, and how many canaries are planted in them."""
     conditions = experiment.conditions
     sizes = resolve_sizes(conditions.split, pool)
@@ -132,13 +132,13 @@ def _sizes(experiment: Experiment, pool: Pool) -> tuple[Counts, Counts | None]:
     return sizes, drawing.canary_sizes(conditions.canaries, sizes) if conditions.canaries else None
 
 
-def _beside_canaries(sizes: Counts, planted: Counts | None, on_canaries: bool) -> Sizes:
+def _beside_canaries(sizes: Counts, planted: Planted | None, on_canaries: bool) -> Sizes:
     """The sizes that an attack on the canaries, or on the other candidates, meets."""
     if planted is None:
         return Sizes(**sizes)
-    changed = {"train": sizes["train"] + planted["twins"]}
-    for part in ("candidates", "known"):
-        changed[part] = planted[part] if on_canaries else sizes[part] - planted[part]
+    changed = {"train": sizes["train"] + planted.twins}
+    for part, count in {"candidates": planted.candidates, "known": planted.known}.items():
+        changed[part] = count if on_canaries else sizes[part] - count * len(planted.kinds)
     return Sizes(**(sizes | changed))
 
 
@@ -154,7 +154,7 @@ def _describe(data: Data, pool: Pool, sizes: Sizes) -> DataDescription:
     return describe_data(pool.records, x, pool.digest, sizes).model_copy(update=from_the_dataset)
 
 
-def _rows_key(experiment: Experiment, pool: Pool, planted: Counts | None) -> str:
+def _rows_key(experiment: Experiment, pool: Pool, planted: Planted | None) -> str:
     """All that a split depends on but its seed."""
     code = source_digest(drawing.__name__)
     records = pool.records
@@ -162,6 +162,5 @@ def _rows_key(experiment: Experiment, pool: Pool, planted: Counts | None) -> str
     if records.spec.schema.has_cells:
         cells = pd.util.hash_pandas_object(storable(records.spec.schema.cells(records.given_x))).to_numpy()
     described = records[pool.distinct[:0]].as_state()  # its schema
-    return digest(
-        code, pool.digest, records.groups, described, cells, experiment.conditions.split.model_dump(), planted
-    )
+    sizes = [experiment.conditions.split.model_dump(), planted and asdict(planted)]
+    return digest(code, pool.digest, records.groups, described, cells, sizes)

@@ -1,7 +1,7 @@
 """Running a job in this process."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
@@ -9,15 +9,17 @@ from functools import lru_cache, partial
 from bench.api import Model, Recipe, State
 from bench.engine.defender import DefenseTrainer
 from bench.engine.defense_facts import as_columns
-from bench.engine.jobs import AccuracyJob, AttackJob, FitJob, Job
+from bench.engine.jobs import AccuracyJob, AttackJob, FitJob, Job, RiskJob
 from bench.engine.keys import Keys
 from bench.engine.memo import RememberingNetwork
 from bench.engine.outcome import Outcome, attempt
+from bench.engine.panel_answers import PanelModel, Queries
 from bench.engine.shared_trunk import SharedTrunk
 from bench.process import seeded
 from bench.protocol.attack import attack_identity, run_attack
-from bench.protocol.split import Split
-from bench.protocol.subject import TrainedReference
+from bench.protocol.panel import Panel
+from bench.protocol.split import HALVES, Split
+from bench.protocol.subject import Subject, TrainedReference
 from bench.protocol.target import ContractError, Deployed
 from bench.protocol.utility import measure_changed_queries, measure_oracle, time_queries
 from bench.registry import Registry
@@ -67,6 +69,8 @@ class Worker:
             self.cache.fetch(job.key, lambda: self._fit(job))
         elif isinstance(job, AttackJob):
             self.cache.fetch(job.key, lambda: self._attack(job))
+        elif isinstance(job, RiskJob):
+            self.cache.fetch(job.key, lambda: self._risks(job))
         else:
             self.cache.fetch(job.key, lambda: self._measure(job))
 
@@ -116,50 +120,85 @@ class Worker:
         fitted = self.cache.fetch(job.key, lambda: self._fit(job), restore)
         return Deployed(self.registry.create("defense", job.defense), fitted["state"], spec)
 
+    def _subjects(self, fits: Sequence[FitJob], *, in_a_panel: bool) -> list[Subject]:
+        if not in_a_panel:
+            return [self._deploy(fit) for fit in fits]
+        queries = Queries(
+            self._split(fits[0].split), self.cache, self.hardware.device, are_shared=len(fits) > 1
+        )
+        return [
+            PanelModel(
+                self.registry.create("defense", fit.defense),
+                partial(self._deploy, fit),
+                (fit.seed, fit.reference),
+                self._checksum(fit),
+                queries,
+            )
+            for fit in fits
+        ]
+
+    def _checksum(self, fit: FitJob) -> str:
+        if not (self.cache.folder / fit.key).exists():  # the cache was cleared during the run
+            self.cache.fetch(fit.key, lambda: self._fit(fit))
+        return self.cache.checksum(fit.key)
+
+    def _references(self, fits: Sequence[FitJob], subjects: Sequence[Subject]) -> list[TrainedReference]:
+        return [
+            TrainedReference(subject, self._split_of(fit).train, HALVES.round_of(fit.reference or 0))
+            for fit, subject in zip(fits, subjects, strict=True)
+        ]
+
     def _measure(self, job: AccuracyJob) -> State:
-        deployed = self._deploy(job.fit)
+        (subject,) = self._subjects([job.fit], in_a_panel=job.fit.reference is not None)
         split = self._split_of(job.fit)
         with self._seeded(job.fit.seed, "measure"):
             if job.for_tuning:
                 rows = split.records.samples(split.validation)
-                return {"accuracy": float((deployed.labels(rows.x) == rows.y).mean())}
+                return {"accuracy": float((subject.labels(rows.x) == rows.y).mean())}
             columns: State = self.cache.fetch(job.fit.key, lambda: self._fit(job.fit))["columns"]
-            columns |= deployed.utility(split)
-            columns |= measure_oracle(deployed, split)
-            columns["prediction_microseconds"] = time_queries(self._deploy(job.fit, Network), split)
+            columns |= subject.utility(split)
+            columns |= measure_oracle(self._deploy(job.fit), split)
+            if not job.fit.reference:  # the models of a panel are all as fast as its first
+                columns["prediction_microseconds"] = time_queries(self._deploy(job.fit, Network), split)
         return columns
 
+    def _risks(self, job: RiskJob) -> State:
+        split = self._split(job.fit.split).of_canaries(job.canaries)
+        models = self._references(job.fits, self._subjects(job.fits, in_a_panel=job.are_a_panel))
+        panel = Panel(models, split)
+        with self._seeded(job.fit.seed, "risks"):
+            if job.are_a_panel:
+                return vars(panel.risks_of_all(from_labels=job.from_labels))
+            return vars(panel.risks_of_members(from_labels=job.from_labels))
+
     def _attack(self, job: AttackJob) -> State:
-        deployed = self._deploy(job.fit)
-        references = [
-            TrainedReference(self._deploy(fit), self._split_of(fit).train) for fit in job.references
-        ]
+        in_a_panel = job.fit.reference is not None
+        target, *others = self._subjects(job.fits, in_a_panel=in_a_panel)
         identity = attack_identity(job.fit.seed, job.attack["use"])
         attack = self.registry.create("attack", job.attack)
-        split = self._split_of(job.fit)
-        if job.on_canaries:
-            split = split.of_canaries()
+        split = self._split_of(job.fit).of_canaries(job.canaries)
         # Seeded apart from every defense, and alike for all, so that one network serves against each.
         without_members = replace(split, train=split.train[:0])
         own_training = self._trainer(job.fit, "attacker").context(without_members, job.fit.seed, self.cache)
         try:
             scores = run_attack(
                 attack,
-                deployed,
+                target,
                 split,
-                references,
+                self._references(job.references, others),
                 identity=identity,
                 budget=job.budget,
                 needs=set(job.needs),
                 own_training=own_training,
                 device=self.hardware.device,
+                shares_its_subset=in_a_panel,
             )
         finally:
             self._trained += own_training.trained
         changed = {}
         if job.measure_changed:
             with self._seeded(*identity):
-                changed = measure_changed_queries(attack, deployed, split, stream(*identity))
+                changed = measure_changed_queries(attack, self._deploy(job.fit), split, stream(*identity))
         return {"scores": vars(scores), "on_changed_queries": changed}
 
 

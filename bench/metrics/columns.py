@@ -1,10 +1,14 @@
 """An attack's figures. Its direction and its TPR are decided here, and nowhere else."""
 
+import math
 from dataclasses import dataclass
+
+import numpy as np
 
 from bench.api import Array
 from bench.metrics.epsilon import epsilon_lower_bound
 from bench.metrics.intervals import LEVEL, Interval, auc_interval, chance_auc, tpr_interval
+from bench.metrics.panels import Trials
 from bench.metrics.roc import Roc
 
 FPR_LEVELS = {"1pct": 0.01, "0.1pct": 0.001}
@@ -24,23 +28,31 @@ class Reading:
     """The upper end of that interval or of the other direction's, whichever is higher."""
 
 
-def read_both_ways(score: Array, member: Array, attacks: int = 1) -> Reading:
+def read_both_ways(score: Array, member: Array, attacks: int = 1, trials: Trials | None = None) -> Reading:
     """An attack that is reliably wrong tells as much as one that is right, so both directions count.
 
     The direction whose TPR at 1% FPR is more surely above chance wins. If neither is above it, an AUC that
     is lower than chance allows for so many `attacks` turns the attack upside down.
     """
-    roc = Roc.of(score, member)
-    upright = _tpr_at(roc, GATE_FPR)
-    upside_down = _tpr_at(Roc.of(-score, member), GATE_FPR)
+    upright = _tpr_at(GATE_FPR, score, member, trials)
+    upside_down = _tpr_at(GATE_FPR, -score, member, trials)
     if max(upright.low, upside_down.low) > GATE_FPR:
         inverted = upside_down.low > upright.low
     else:
-        inverted = roc.auc < 0.5 - chance_auc(int(member.sum()), attacks, others=int((~member).sum()))
+        members, others = _sides_of_a_target(member, trials)
+        inverted = Roc.of(score, member).auc < 0.5 - chance_auc(members, attacks, others=others)
     return Reading(inverted, upside_down if inverted else upright, max(upright.high, upside_down.high))
 
 
-def figures(score: Array, member: Array, *, attacks: int = 1, delta: float = 0) -> dict[str, float]:
+def auc_of(score: Array, member: Array, trials: Trials | None = None) -> Interval:
+    if trials:
+        return trials.auc(score, member)
+    return Interval(Roc.of(score, member).auc, *auc_interval(score, member))
+
+
+def figures(
+    score: Array, member: Array, *, attacks: int = 1, delta: float = 0, trials: Trials | None = None
+) -> dict[str, float]:
     """Work out all the figures of one attack.
 
     Parameters
@@ -51,6 +63,8 @@ def figures(score: Array, member: Array, *, attacks: int = 1, delta: float = 0) 
         How many attacks the reader will take the strongest of.
     delta
         That of the claimed ε.
+    trials
+        For the pooled scores of a panel, the record and the target of each.
 
     Returns
     -------
@@ -58,26 +72,30 @@ def figures(score: Array, member: Array, *, attacks: int = 1, delta: float = 0) 
         Its columns of `results.csv`.
     """
     score = score.astype(float)
-    non_members = int((~member).sum())
+    members, non_members = _sides_of_a_target(member, trials)
     roc = Roc.of(score, member)
-    auc_low, auc_high = auc_interval(score, member)
-    reading = read_both_ways(score, member, attacks)
+    auc = auc_of(score, member, trials)
+    reading = read_both_ways(score, member, attacks, trials)
+    # The bound on ε needs independent scores, so in a panel it reads one target's.
+    independent = trials.target == 0 if trials else slice(None)
     columns = {
-        "members": int(member.sum()),
+        "targets": _targets(trials),
+        "members": members,
         "non_members": non_members,
         "auc": roc.auc,
-        "auc_low": auc_low,
-        "auc_high": auc_high,
+        "auc_low": auc.low,
+        "auc_high": auc.high,
         "advantage": roc.advantage,
-        "epsilon_lower": epsilon_lower_bound(score, member, delta, LEVEL / attacks),
+        "epsilon_lower": epsilon_lower_bound(score[independent], member[independent], delta, LEVEL / attacks),
         "inverted": int(reading.inverted),
     }
     if reading.inverted:
-        roc = Roc.of(-score, member)
+        score = -score
+        roc = Roc.of(score, member)
     for name, fpr in FPR_LEVELS.items():
-        if fpr * non_members < 1:  # too few non-members to reach this rate
+        if fpr * (~member).sum() < 1:  # too few non-members to reach this rate
             continue
-        tpr = _tpr_at(roc, fpr)
+        tpr = reading.tpr if fpr == GATE_FPR else _tpr_at(fpr, score, member, trials)
         columns[f"tpr_at_{name}_fpr"] = tpr.value
         columns[f"tpr_low_{name}"] = tpr.low
         columns[f"tpr_high_{name}"] = tpr.high
@@ -87,6 +105,18 @@ def figures(score: Array, member: Array, *, attacks: int = 1, delta: float = 0) 
     return columns
 
 
-def _tpr_at(roc: Roc, fpr: float) -> Interval:
+def _targets(trials: Trials | None) -> int:
+    return len(np.unique(trials.target)) if trials else 1
+
+
+def _sides_of_a_target(member: Array, trials: Trials | None) -> tuple[int, int]:
+    """How many members and non-members each target has."""
+    return math.ceil(member.sum() / _targets(trials)), math.ceil((~member).sum() / _targets(trials))
+
+
+def _tpr_at(fpr: float, score: Array, member: Array, trials: Trials | None) -> Interval:
     """The attacker flips a coin among records that tie, so that ties cannot hide a leak."""
+    if trials:
+        return trials.tpr(score, member, fpr)
+    roc = Roc.of(score, member)
     return Interval(roc.reachable(fpr), *tpr_interval(roc, fpr, split_ties=True))

@@ -11,7 +11,7 @@ from bench.metrics.roc import Roc
 
 LEVEL = 0.05
 """The chance that an interval misses."""
-_Z = NormalDist().inv_cdf(1 - LEVEL / 2)
+NORMAL_QUANTILE = NormalDist().inv_cdf(1 - LEVEL / 2)
 _DRAWS = 2000
 
 
@@ -32,7 +32,7 @@ class Interval:
         return Interval(1 - self.value, 1 - self.high, 1 - self.low) if self.value < 0.5 else self
 
 
-def _placements(score: Array, member: Array) -> tuple[Array, Array]:
+def placements(score: Array, member: Array) -> tuple[Array, Array]:
     """DeLong's components: each record's share of the pairs with the other side that are ordered rightly."""
 
     def below(values: Array, others: Array) -> Array:
@@ -61,12 +61,15 @@ def auc_interval(score: Array, member: Array) -> tuple[float, float]:
     tuple[float, float]
         Its two ends.
     """
-    members, others = _placements(score, member)
-    auc = float(members.mean())
+    members, others = placements(score, member)
+    return auc_ends(float(members.mean()), _variance(members, others), min(len(members), len(others)))
+
+
+def auc_ends(auc: float, variance: float, smaller_side: int) -> tuple[float, float]:
     if auc in (0, 1):  # no variance to see; bound the chance that so many independent pairs all fell one way
-        least = float((LEVEL / 2) ** (1 / min(len(members), len(others))))
+        least = float((LEVEL / 2) ** (1 / smaller_side))
         return (least, 1.0) if auc else (0.0, 1 - least)
-    factor = math.exp(min(50, _Z * math.sqrt(_variance(members, others)) / (auc * (1 - auc))))
+    factor = math.exp(min(50, NORMAL_QUANTILE * math.sqrt(variance) / (auc * (1 - auc))))
     return auc / (auc + (1 - auc) * factor), auc / (auc + (1 - auc) / factor)
 
 
@@ -90,7 +93,7 @@ def tpr_interval(roc: Roc, level: float, *, split_ties: bool = False) -> tuple[f
     rng = np.random.default_rng(0)
     members = roc.true_positives[-1]
     others = roc.false_positives[-1]
-    above = rng.binomial(others, level, _DRAWS)  # non-members that pass the true threshold
+    above = rng.binomial(round(others), level, _DRAWS)  # non-members that pass the true threshold
     most = np.searchsorted(roc.false_positives, above, side="right") - 1
     least = np.searchsorted(roc.false_positives, roc.false_positives[most])
     least = np.where(roc.false_positives[most] == above, least, most)
@@ -118,8 +121,8 @@ def paired_difference(first: Array, second: Array, member: Array) -> tuple[float
     tuple[float, float]
         The first AUC minus the second, and half the width of its 95% interval.
     """
-    sides = [a - b for a, b in zip(_placements(first, member), _placements(second, member), strict=True)]
-    return float(sides[0].mean()), _Z * math.sqrt(_variance(*sides))
+    sides = [a - b for a, b in zip(placements(first, member), placements(second, member), strict=True)]
+    return float(sides[0].mean()), NORMAL_QUANTILE * math.sqrt(_variance(*sides))
 
 
 def auc_spread(members: float, others: float, seeds: int = 1) -> float:

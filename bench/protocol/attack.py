@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from itertools import groupby
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,7 @@ from bench.api import (
     Samples,
     Spec,
 )
+from bench.metrics.panels import Trials
 from bench.metrics.roc import relative_ranks
 from bench.process import seeded
 from bench.protocol.needs import CANNOT_TRAIN, ThreatModel
@@ -29,6 +31,8 @@ from bench.seeds import derived_seed, stream
 
 if TYPE_CHECKING:
     from bench.training import Network
+
+Count = TypeVar("Count", bound=int | None)
 
 _FOLDS = 3
 _MOST_KNOWN_IN_A_FOLD = 750
@@ -101,6 +105,12 @@ class Scores:
     score: Array
     queries: int
     notes: list[str]
+    target: Array | None = None
+    """Where a panel's scores are pooled, the number of the model that each is of."""
+
+    @property
+    def trials(self) -> Trials | None:
+        return None if self.target is None else Trials(self.record, self.target)
 
 
 def run_attack(
@@ -114,19 +124,23 @@ def run_attack(
     needs: Set[str] | None = None,
     own_training: DefenseContext | None = None,
     device: str = "cpu",
+    shares_its_subset: bool = False,
 ) -> Scores:
     """Score the split's candidates.
 
     `identity` seeds `ctx.rng` and the global generators. `needs` is what the attack is granted, by default
-    all that it asks for. `own_training` trains the attacker's own networks.
+    all that it asks for. `own_training` trains the attacker's own networks. With `shares_its_subset`, an
+    attack's `subset` is chosen without regard to the sides, so that it is the same for every target.
     """
     granted = ThreatModel().granted(attack) if needs is None else needs
     rng = stream(*identity)
     if references:
-        split = replace(split, candidates=in_half_of(references, split.candidates))
+        split = replace(split, candidates=compared_by(references, split.candidates))
 
     def score(part: Split) -> Scores:
         units = part.balanced(part.candidates, attack.subset)
+        if shares_its_subset and attack.subset:
+            units = part.candidates[: 2 * attack.subset]
         candidates = part.scored_rows(units)
         known = part.scored_rows(part.balanced(part.known, attack.subset))
         records = len(candidates)
@@ -150,7 +164,7 @@ def run_attack(
         return score(split)
 
 
-def references_wanted(attack: Attack, by_default: int) -> int:
+def references_wanted(attack: Attack, by_default: Count) -> int | Count:
     if "references" not in attack.required():
         return 0
     own_count = attack.references if isinstance(attack, ReferenceAttack) else None
@@ -162,10 +176,13 @@ def attack_identity(seed: int, name: str) -> tuple[int, str, str]:
     return seed, "attack", name
 
 
-def in_half_of(references: Sequence[TrainedReference], candidates: Array) -> Array:
-    """The candidates that exactly half of the references were trained on. In a run, that is all of them."""
-    times_trained_on = np.sum([np.isin(candidates, each.train) for each in references], axis=0)
-    return np.asarray(candidates[2 * times_trained_on == len(references)])
+def compared_by(references: Sequence[TrainedReference], candidates: Array) -> Array:
+    """The candidates that every round has inside one model and outside another. In a run, that is all."""
+    is_compared = np.ones(len(candidates), dtype=bool)
+    for _, models in groupby(references, lambda each: each.round):
+        trained_on = np.array([np.isin(candidates, each.train) for each in models])
+        is_compared &= trained_on.any(axis=0) & ~trained_on.all(axis=0)
+    return np.asarray(candidates[is_compared])
 
 
 def _checked(returned: object, candidates: int) -> Array:

@@ -3,13 +3,13 @@
 Some candidates may then be made canaries, so that the attacks meet a worst case and not the average one.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from fractions import Fraction
 
 import numpy as np
 
 from bench.api import Array, InputError
-from bench.api.sizes import Canaries, SplitSizes
+from bench.api.sizes import Canaries, CanaryKind, SplitSizes
 from bench.protocol.pool import Pool
 from bench.protocol.split import Split, anonymous, shuffled_subset
 from bench.seeds import stream
@@ -125,28 +125,42 @@ def _sources(asked: SplitSizes, pool: Pool) -> tuple[Array, Array | None]:
     return pool.distinct[pool.distinct < pool.first_test], pool.distinct[pool.distinct >= pool.first_test]
 
 
-def canary_sizes(canaries: Canaries, sizes: dict[str, int]) -> dict[str, int]:
-    """Canaries of each side among the candidates and the known rows, and twins added to the training set."""
+@dataclass(frozen=True)
+class Planted:
+    """How many canaries of each kind there are, on each side."""
+
+    kinds: tuple[CanaryKind, ...]
+    candidates: int
+    known: int
+
+    @property
+    def twins(self) -> int:
+        """The rows that are added to the training set."""
+        return 2 * (self.candidates + self.known) if "duplicate" in self.kinds else 0
+
+
+def canary_sizes(canaries: Canaries, sizes: dict[str, int]) -> Planted:
     count = max(1, sizes["candidates"] // 10) if canaries.count is None else canaries.count
-    if count >= sizes["candidates"]:
+    if count * len(canaries.kind) >= sizes["candidates"]:
+        subject = "and" if len(canaries.kind) == 1 else "of each kind, and their sum"
         raise InputError(
-            f"canaries.count is {count:,}, and must be below the {sizes['candidates']:,} candidates"
+            f"canaries.count is {count:,}, {subject} must be below the {sizes['candidates']:,} candidates"
         )
-    known = sizes["known"] * count // sizes["candidates"]
-    twins = 2 * (count + known) if canaries.kind == "duplicate" else 0
-    return {"candidates": count, "known": known, "twins": twins}
+    return Planted(canaries.kind, count, sizes["known"] * count // sizes["candidates"])
 
 
-def plant(split: Split, sizes: dict[str, int], seed: int) -> Split:
+def plant(split: Split, sizes: Planted, seed: int) -> Split:
     """Mislabel some candidates and known rows, members and non-members alike."""
     rng = stream(seed, "canaries")
-    scored = split.balanced(split.candidates, sizes["candidates"])
-    known = split.balanced(split.known, sizes["known"])
+    scored = split.balanced(split.candidates, sizes.candidates * len(sizes.kinds))
+    known = split.balanced(split.known, sizes.known * len(sizes.kinds))
     planted = np.concatenate([scored, known])
     changed = split.scored_rows(planted)
     classes = split.records.spec.classes
     # A duplicate's rightly labelled twin is always trained on; only the copy's membership was drawn.
-    twins = changed if sizes["twins"] else changed[:0]
+    duplicates = np.r_[split.balanced(scored, sizes.candidates), split.balanced(known, sizes.known)]
+    duplicates = duplicates if sizes.twins else duplicates[:0]
+    twins = split.scored_rows(duplicates)
     twin_positions = len(split.records) + np.arange(len(twins))
     records = split.records[np.r_[: len(split.records), twins]]
     records.y[changed] = (records.y[changed] + rng.integers(1, classes, len(changed))) % classes
@@ -159,6 +173,7 @@ def plant(split: Split, sizes: dict[str, int], seed: int) -> Split:
         train=rng.permutation(np.concatenate([split.train, twin_positions])),
         canaries=scored,
         known_canaries=known,
+        duplicates=duplicates,
         candidates=shuffled_subset(split.candidates, ~np.isin(split.candidates, planted)),
         known=shuffled_subset(split.known, ~np.isin(split.known, planted)),
         measured=split.measured[~np.isin(split.measured, planted)],

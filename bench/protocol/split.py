@@ -1,16 +1,43 @@
 """Which rows are members, and who may see which."""
 
+import math
 from dataclasses import dataclass, field, fields, replace
+from typing import get_args
 
 import numpy as np
 
 from bench.api import Array, Samples, Schema, State
+from bench.api.sizes import CanaryKind
 from bench.records import Records
 from bench.seeds import stream
 
 
 def _no_rows() -> Array:
     return np.arange(0)
+
+
+@dataclass(frozen=True)
+class Folds:
+    """How references divide the records. They come in rounds, and a round leaves every record out."""
+
+    count: int = 2
+    """The models of a round. Each leaves out one fold."""
+    share_left_out: float = 0
+    """If this is more than a fold, each model also leaves out the start of the next fold."""
+
+    def round_of(self, model: int) -> int:
+        return model // self.count
+
+    def kept_by(self, model: int, order: Array) -> Array:
+        """The records that this model trains on, of those in its round's order."""
+        fold = (model + 1) % self.count
+        start, stop = (math.ceil(each * len(order) / self.count) for each in (fold, fold + 1))
+        stop = max(stop, start + math.floor(self.share_left_out * len(order) + 1e-9))
+        return np.delete(order, np.arange(start, stop) % max(1, len(order)))
+
+
+HALVES = Folds()
+"""A round is a complementary pair."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +60,8 @@ class Split:
     """The members and non-members that accuracy is measured on."""
     canaries: Array = field(default_factory=_no_rows)
     known_canaries: Array = field(default_factory=_no_rows)
+    duplicates: Array = field(default_factory=_no_rows)
+    """Those among both that have a rightly labelled twin in `train`."""
     unused: Array = field(default_factory=_no_rows)
     """Non-members that no plugin sees: the validation rows, unless they are scored."""
     validation: Array = field(default_factory=_no_rows)
@@ -104,18 +133,24 @@ class Split:
         member = self.is_member(part)
         return shuffled_subset(part, np.where(member, member.cumsum(), (~member).cumsum()) <= each)
 
-    def reference(self, seed: int, index: int) -> "Split":
-        """The same split with a random half of the candidates as members. Pairs are complementary."""
-        rng = stream(seed, "reference pair", index // 2)
-        scored = (self.candidates, self.canaries)
-        halves = [np.array_split(rng.permutation(part), 2)[index % 2] for part in scored]
+    def reference(self, seed: int, index: int, folds: Folds = HALVES) -> "Split":
+        """The same split, with all the candidates but a random fold as its members."""
+        rng = stream(seed, "reference pair", folds.round_of(index))
+        scored = [self.candidates, *(self.of_canaries(kind).candidates for kind in get_args(CanaryKind))]
+        kept = [folds.kept_by(index, rng.permutation(part)) for part in scored]
         always_trained_on = self.train[~np.isin(self.train, self.all_rows_of(np.concatenate(scored)))]
-        train = np.r_[always_trained_on, self.all_rows_of(np.concatenate(halves))]
+        train = np.r_[always_trained_on, self.all_rows_of(np.concatenate(kept))]
         return replace(self, train=rng.permutation(train))
 
-    def of_canaries(self) -> "Split":
-        """The same split, for an attack on the canaries alone."""
-        return replace(self, candidates=self.canaries, known=self.known_canaries)
+    def of_canaries(self, kind: CanaryKind | None) -> "Split":
+        """The same split, for an attack on one kind of canary alone. With no kind, it is as it was."""
+        if kind is None:
+            return self
+        candidates, known = (
+            shuffled_subset(part, np.isin(part, self.duplicates) == (kind == "duplicate"))
+            for part in (self.canaries, self.known_canaries)
+        )
+        return replace(self, candidates=candidates, known=known)
 
     def as_state(self) -> State:
         parts = {part.name: getattr(self, part.name) for part in fields(self)}

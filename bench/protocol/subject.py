@@ -78,3 +78,5 @@ class TrainedReference:
 
     model: Subject
     train: Array
+    round: int
+    """The models of one round divide the records among them, and so give away each other's members."""

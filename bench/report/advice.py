@@ -40,7 +40,9 @@ def next_step(judged: JudgedRun, arguments: Sequence[str] = ()) -> Advice:
             new_attacks = [*new_attacks, *suggestions.get("adaptive", ())]
         attacks = dict.fromkeys([*_attacks_to_keep(judged), *new_attacks])
         setting = f"attacks=[{', '.join(attacks)}]"
-    elif all(len(dataset.experiment.seeds) == 1 for dataset in judged.datasets):
+    elif all(
+        len(dataset.experiment.seeds) == 1 and not dataset.experiment.panel for dataset in judged.datasets
+    ):
         setting = "seeds=[0, 1, 2]"
     else:
         return Advice(untried, "open records.html for the records that are most exposed")

@@ -17,18 +17,19 @@ from bench.verdicts import LEAKS, JudgedDataset, Verdict
 from bench.verdicts.comparisons import ACCURACY, TPR, Comparison, Difference, comparisons
 
 _NOTE_ON_RATES = (
-    "An interval is that of one attack on one seed's records. No guarantee of differential privacy can be "
-    "stronger than the measured ε. That holds with 95% confidence over all the attacks; 0 proves nothing."
+    "An interval is that of one attack on one seed. No guarantee of differential privacy can be stronger "
+    "than the measured ε. That holds with 95% confidence over all the attacks; 0 proves nothing."
 )
 _ONE_SEED = (
     "One seed does not cover the noise of training, so no difference is tested or marked. An interval covers "
-    "only the draw of records. Three seeds or more give a test."
+    "only the draw of records. A panel, or three seeds or more, give a test."
 )
-_SEVERAL_SEEDS = (
-    "The first lines are tested by the spread between {seeds} seeds. Their p-values are corrected by Holm's "
-    f"method for all comparisons on this dataset, and {LEAK} marks one under 0.05. Intervals are not "
-    "corrected."
+_CORRECTION = (
+    f"Their p-values are corrected by Holm's method for all comparisons on this dataset, and {LEAK} marks "
+    "one under 0.05. Intervals are not corrected."
 )
+_SEVERAL_SEEDS = "The first lines are tested by the spread between {seeds} seeds. " + _CORRECTION
+_PANELS = "The first lines are tested by the spread between records and between models. " + _CORRECTION
 _SMALLEST_P_SHOWN = 0.001
 
 
@@ -190,6 +191,8 @@ def _style(line: Difference) -> str:
 
 def _method(comparison: Comparison) -> str:
     seeds = max(line.seeds for line in comparison.tested)
+    if any(line.is_of_panels for line in comparison.tested):
+        return _PANELS
     return _ONE_SEED if seeds == 1 else _SEVERAL_SEEDS.format(seeds=seeds)
 
 

@@ -8,6 +8,7 @@ from bench.report import wording
 from bench.report.wording import listed, percent, percent_range
 from bench.verdicts import INCONCLUSIVE, LEAKS, LEARNED_NOTHING, Evidence, Verdict, cautions, gate
 from bench.verdicts.guarantees import BROKEN, FOR_RECORDS_ONLY, IN_DOUBT, Guarantee
+from bench.verdicts.settling import Needed
 
 _MOST_ROWS_EXPLAINED = 4
 _ALMOST_ALL = 0.99
@@ -21,8 +22,11 @@ _OBJECTIONS: dict[gate.Cause, str] = {
     "failed-attack": "{attack} failed",
     "refuted-epsilon": "the attacks refute its claimed ε",
     "finds": "{within}the attack {attack} finds at least {share:.1%} of members",
-    "may-find": "{within}the attack {attack} may find up to {share:.1%} of members; "
-    "more records would settle that",
+    "may-find": "{within}the attack {attack} may find up to {share:.1%} of members{needed}",
+    "panel-finds": "{within}the attack {attack} finds at least {share:.1%} of members in a panel of "
+    "models like it",
+    "panel-may-find": "{within}the attack {attack} may find up to {share:.1%} of members in a panel of "
+    "models like it{needed}",
     "inconclusive": "the verdict is inconclusive",
     "caution": "{why} (the caution {caution})",
     "few-records": "the attack {attack} scored under 100 non-members, too few for a rate of 1%",
@@ -150,6 +154,13 @@ def _of_a_pass(result: gate.GateResult) -> Iterator[str]:
         yield "It does not count attacks on the weights."
     if any(dataset.experiment.release == "labels" for dataset in result.datasets):
         yield "It holds only while the model releases nothing but labels."
+    if result.cleared_by_a_panel:
+        yield "The model's own records were too few to show that, but it is like its panel, which does."
+    if result.exposed:
+        yield (
+            f"The limit is on the average, and {wording.counted(result.exposed, 'member')} would still be "
+            "found more often than not."
+        )
     if result.waived:
         yield f"That is only because these cautions were waived: {', '.join(result.waived)}."
 
@@ -174,4 +185,52 @@ def _of_the_objections(result: gate.GateResult) -> Iterator[str]:
 def _of_an_objection(objection: gate.Objection) -> str:
     within = f"within {objection.group}, " if objection.group else ""
     why = cautions.WHY_IT_HOLDS.get(objection.caution)
-    return _OBJECTIONS[objection.cause].format(**vars(objection), within=within, why=why)
+    words = vars(objection) | {"within": within, "why": why, "needed": _of_what_is_needed(objection.needed)}
+    return _OBJECTIONS[objection.cause].format(**words)
+
+
+def _of_what_is_needed(needed: Needed | None) -> str:
+    if needed is None:
+        return ""
+    if needed.models:
+        return f"; about {needed.models:,} models, as with references={needed.models}, would settle that"
+    if needed.records:
+        return f"; about {needed.records:,} records would settle that"
+    return "; it lies too near the limit for more records or models to settle, so lower the leak"
+
+
+def of_the_panel(verdict: Verdict) -> str:
+    """Empty unless the row is an audit with a panel."""
+    figures = verdict.panel_figures
+    if verdict.panel is None or figures is None:
+        return ""
+    return (
+        f"In the panel of its {verdict.panel.models} references, {figures.attack} has AUC "
+        f"{figures.auc.value:.2f} and finds {wording.rate_with_interval(figures.tpr)} of members."
+    )
+
+
+def of_the_exposed(verdict: Verdict) -> str:
+    """What the leak means for single records."""
+    if math.isnan(verdict.exposed):
+        return (
+            ""
+            if verdict.can_rank_records
+            else f"Without references, no {verdict.unit} can be ranked by its risk."
+        )
+    if not verdict.exposed:
+        return "No member has a risk of 50% or more of being found."
+    count = round(verdict.exposed)
+    return (
+        f"{wording.counted(count, 'member')} {'is' if count == 1 else 'are'} exposed, with a risk of 50% "
+        "or more of being found."
+    )
+
+
+def of_the_precision(verdict: Verdict) -> str:
+    if not verdict.precision.is_known:
+        return ""
+    return (
+        f"If {verdict.prior * 100:g}% of those whom an attacker tries are members, so are "
+        f"{wording.rate_with_interval(verdict.precision)} of those whom it flags."
+    )

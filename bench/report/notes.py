@@ -74,6 +74,14 @@ def merging(dataset: DatasetResults) -> Iterator[str]:
         )
 
 
+def targets(dataset: DatasetResults) -> Iterator[str]:
+    if panel := dataset.experiment.panel:
+        fewer = dataset.results[dataset.results["targets"] < panel]
+        for count, cells in fewer.groupby("targets"):
+            attacks = ", ".join(cells["attack"].unique())
+            yield f"{attacks}: costly, so run on {count} of each panel's {panel} models."
+
+
 def confirmation(dataset: DatasetResults) -> Iterator[str]:
     for label, entry in dataset.attacks.items():
         if entry.confirms:

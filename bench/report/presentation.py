@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
-from bench.report import notes
+from bench.report import findings, notes
 from bench.report.findings import explanation, finding
 from bench.report.layout import Column, Table
 from bench.report.wording import VERDICT_WORDS, listed
@@ -13,6 +13,8 @@ from bench.results.dataset import DatasetResults
 from bench.results.manifest import DataDescription
 from bench.verdicts import INCONCLUSIVE, LEAKS, LEARNED_NOTHING, JudgedDataset, Verdict, cautions, ranking
 from bench.verdicts.guarantees import BROKEN
+
+_NAMES_OF_CANARIES = {"mislabelled": "mislabelled canaries", "duplicate": "mislabelled duplicates"}
 
 
 @dataclass(frozen=True)
@@ -122,6 +124,13 @@ class _OfAudits(Presentation):
                 ratio = references.distance_ratio
                 of_the_ratio = "" if ratio is None else f" (distance ratio {ratio:.2f}; 1 is ideal)"
                 yield f"The {references.count} references of {model} are {references.source}{of_the_ratio}."
+            whose = "" if self.rows_in_its_table() == 1 else f"For “{name}”: "
+            if of_the_panel := findings.of_the_panel(verdict):
+                yield whose + of_the_panel
+            if of_records := " ".join(
+                filter(None, [findings.of_the_exposed(verdict), findings.of_the_precision(verdict)])
+            ):
+                yield whose + of_records
             groups = {
                 group.name for each in verdict.usable_evidence for group in each.groups if group.is_shown
             }
@@ -162,6 +171,8 @@ class _OfAComparison(Presentation):
             _scored_records(dataset),
             f"seed {seeds[0]}" if len(seeds) == 1 else f"mean of {len(seeds)} seeds",
         ]
+        if experiment.panel:
+            parts.append(f"panels of {experiment.panel} models")
         if data.outside_data:
             parts.append(f"features by {data.outside_data}")
         if experiment.release == "labels":
@@ -254,5 +265,5 @@ def _scored_records(dataset: DatasetResults) -> str:
     both_sides = f"{sizes.candidates:,} + {sizes.candidates:,}"
     if experiment.canaries is None:
         return f"{both_sides} candidates"
-    kind = "mislabelled duplicates" if experiment.canaries.kind == "duplicate" else "mislabelled canaries"
+    kind = " and ".join(_NAMES_OF_CANARIES[kind] for kind in experiment.canaries.kinds)
     return f"{both_sides} {kind}" if experiment.canaries_beside else f"{both_sides} candidates beside {kind}"

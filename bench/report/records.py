@@ -19,6 +19,7 @@ class _ExposedMember:
     id: str
     label: str
     fpr: float
+    risk: float
 
 
 def render(judged: JudgedRun, *, pictures: bool) -> str:
@@ -43,15 +44,19 @@ def pictured(judged: JudgedRun) -> Iterator[RecordKey]:
 
 
 def _most_exposed(dataset: JudgedDataset, verdict: Verdict) -> list[_ExposedMember]:
-    """Some member always tops the list, so none is named unless the defense leaks."""
-    if verdict.kind != LEAKS:
+    """Some member always tops the list, so none is named unless the row leaks, or exposes someone."""
+    if not verdict.can_rank_records or not (verdict.kind == LEAKS or verdict.exposed > 0):
         return []
     top = exposed_members(dataset, verdict.defense).drop_duplicates("record")[:_MEMBERS_SHOWN]
     return [
         _ExposedMember(
-            RecordKey(dataset.name, row["seed"], row["record"]), row["id"], row["label"], row["fpr"]
+            RecordKey(dataset.name, row["seed"], row["record"]),
+            row["id"],
+            row["label"],
+            row["fpr"],
+            row["risk"],
         )
-        for row in top.astype(object).fillna("").to_dict("records")
+        for row in top.astype(object).fillna({"id": "", "label": ""}).to_dict("records")
     ]
 
 

@@ -15,7 +15,7 @@ from bench.verdicts.evidence import highest_auc
 
 _NOTE_MARKS = "†‡§¶"
 _LEGEND = f"AUC 0.5 is guessing. {LEAK} marks a significant leak, even one in a few records or in one group."
-_FIRST_NOTES = (notes.remarks, notes.merging, notes.confirmation, notes.missing_files)
+_FIRST_NOTES = (notes.remarks, notes.merging, notes.confirmation, notes.targets, notes.missing_files)
 _DETAILED_NOTES = (notes.frontier, notes.coverage, notes.settings)
 _LAST_NOTES = (
     notes.of_the_data,

@@ -93,8 +93,13 @@ class DatasetResults:
         return self.results.take(self._cells_by_attack.get((defense, attack), []))
 
     def scores(self, defense: str, attack: str) -> pd.DataFrame:
-        """The `seed`, `record`, `member` and `score` of every seed. Empty if they were not kept."""
+        """The `seed`, `record`, `member`, `score` and `target` of every seed. Empty if they were not kept."""
         return self._scores.take(self._scores_by_cell.get((self.name, defense, attack), []))
+
+    def risks(self, defense: str) -> pd.DataFrame:
+        """The `seed`, `record`, `risk` and `accuracy` of its members. Empty if it has none, or kept none."""
+        risks = self.run.risks
+        return risks[(risks["dataset"] == self.name) & (risks["defense"] == defense)]
 
     def scores_as_read(self, defense: str, attack: str) -> Iterator[pd.DataFrame]:
         """Each seed's scores, negated where the results say that low scores mean member."""
@@ -112,7 +117,7 @@ class DatasetResults:
 
     @cached_property
     def _scores(self) -> pd.DataFrame:
-        return self.run.scores[["seed", "record", "member", "score"]]
+        return self.run.scores[["seed", "record", "member", "score", "target"]]
 
     @cached_property
     def _scores_by_cell(self) -> dict[Any, Any]:

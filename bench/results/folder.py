@@ -19,7 +19,8 @@ SHAREABLE_FILES = (
 FILES_OF_A_SUGGESTION = ("suite.yaml", "data.parquet")
 _FILES_OF_EVERY_RUN = (
     *SHAREABLE_FILES,
-    *("report.html", "records.html", "records.csv", "scores.parquet", "rows.parquet", "pictures.parquet"),
+    *("report.html", "records.html", "records.csv"),
+    *("scores.parquet", "rows.parquet", "risks.parquet", "pictures.parquet"),
 )
 _DRAFT = ".bench-draft"
 _ARRIVING = ".bench-arriving"

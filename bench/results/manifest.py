@@ -5,9 +5,11 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict
 
 from bench.checks.splits import SplitChecks
+from bench.metrics.intervals import Interval
 from bench.protocol.needs import ANSWERS, ThreatModel
 
 FORMAT = 4
+DEFAULT_PRIOR = 0.1
 
 Purpose = Literal["audit", "comparison"]
 
@@ -53,6 +55,33 @@ class AuditedReferences(_Stored):
     """Why they cannot be trusted. Empty if they can."""
 
 
+class PanelFigures(_Stored):
+    """What one attack finds in an audit's panel."""
+
+    attack: str
+    group: str = ""
+    """Empty for all the records."""
+    targets: int
+    auc: Interval
+    tpr: Interval
+    """At 1% FPR. Its upper end is that of either direction, and allows for few references."""
+    least_width: float
+    """What no number of models would take from that interval."""
+    model_leaks_more: bool = False
+    """Whether the attack found clearly more in the audited model, over all records or in any group."""
+
+
+class AuditedPanel(_Stored):
+    """An audit's references, each attacked in turn."""
+
+    models: int
+    can_clear: bool
+    """Whether they were trained as the model was, on as many rows, and it leaks no more than they do."""
+    metric_value: float | None = None
+    """Their accuracy or error on the records that they were not trained on."""
+    figures: list[PanelFigures]
+
+
 class ModelIdentity(_Stored):
     """What tells an audited model from any other."""
 
@@ -79,6 +108,9 @@ class AuditFacts(_Stored):
     queries_received: int | None = None
     """The rows that the model itself was asked about. None for saved answers."""
     references: AuditedReferences | None = None
+    panel: AuditedPanel | None = None
+    prior: float = DEFAULT_PRIOR
+    """The share of members among the people whom an attacker tries."""
     base: BaseModelFacts | None = None
     answers: list[str] = []
     """What the attacks could read of the model's answers: `probabilities`, `losses` or `labels`."""
@@ -113,7 +145,7 @@ class SplitRule(_Stored):
 
 
 class CanaryRule(_Stored):
-    kind: str
+    kinds: list[str]
     count: int | None = None
 
 
@@ -129,9 +161,13 @@ class ExperimentEntry(_Stored):
     seeds: list[int] = [0]
     release: str = "probs"
     budget: int | None = None
+    panel: int | None = None
+    """How many models each row has, if each is the target in turn."""
     canaries: CanaryRule | None = None
     canaries_beside: str = ""
     """For a dataset's canaries, the name of the experiment on its ordinary records."""
+    lacks_risks: bool = False
+    """Whether it is from a format that had none. Its records keep their order by the strongest attack."""
     measure_changed_queries: bool = False
     frontier: bool = False
     compare: list[list[str]] = []

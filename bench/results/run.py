@@ -16,8 +16,9 @@ from bench.results.upgrades import StoredRun, quotes_an_error, upgraded
 
 SCORES_FILE = "scores.parquet"
 ROWS_FILE = "rows.parquet"
+RISKS_FILE = "risks.parquet"
 PICTURES_FILE = "pictures.parquet"
-OPTIONAL_FILES = (SCORES_FILE, ROWS_FILE, PICTURES_FILE)
+OPTIONAL_FILES = (SCORES_FILE, ROWS_FILE, RISKS_FILE, PICTURES_FILE)
 GROUP_PREFIX = "group:"
 ROW_COUNT = "rows"
 """The column of `Run.rows` that says how many rows a person has."""
@@ -45,8 +46,10 @@ class RecordKey(NamedTuple):
 def as_results(rows: list[dict[str, Any]] | pd.DataFrame) -> pd.DataFrame:
     """With the columns of `results.csv`, in their order."""
     results = pd.DataFrame(rows)
-    results = results.reindex(columns=[*COLUMNS, *sorted({*results.columns, "non_members"} - set(COLUMNS))])
-    counts = dict.fromkeys(["members", "non_members", "queries"], "Int64")
+    results = results.reindex(
+        columns=[*COLUMNS, *sorted({*results.columns, "non_members", "targets"} - set(COLUMNS))]
+    )
+    counts = dict.fromkeys(["targets", "members", "non_members", "queries"], "Int64")
     return results.astype(counts).astype({"notes": object}).fillna({"notes": ""})
 
 
@@ -75,7 +78,11 @@ def named_rows(
 
 
 def no_scores() -> pd.DataFrame:
-    return _empty(_SCORE_TYPES | {"member": "bool", "score": "float64"})
+    return _empty(_SCORE_TYPES | {"member": "bool", "score": "float64", "target": "int64"})
+
+
+def no_risks() -> pd.DataFrame:
+    return _empty({"dataset": str, "defense": str} | _RECORD_TYPES | {"risk": float, "accuracy": float})
 
 
 def no_rows() -> pd.DataFrame:
@@ -95,10 +102,12 @@ class Run:
     results: pd.DataFrame
     """One row for each cell: an attack on a defense, on one dataset and seed."""
     scores: pd.DataFrame
-    """One row for each record of each cell."""
+    """One row for each record and target of each cell."""
     manifest: Manifest
     rows: pd.DataFrame = field(default_factory=no_rows)
     """The id, label and groups of each scored record. A person may have several lines."""
+    risks: pd.DataFrame = field(default_factory=no_risks)
+    """One row for each member of each defense that had references. Its figures are as in `Risks`."""
     picture: Callable[[RecordKey], bytes | None] = no_picture
     """Gives a record's image, as a PNG."""
 
@@ -131,15 +140,17 @@ class Run:
         stored_pictures = _read_if_kept(folder / PICTURES_FILE, pd.DataFrame()).to_numpy()
         pictures = {RecordKey(*key): png for *key, png in stored_pictures}
         manifest = Manifest.model_validate(current.manifest)
-        return cls(current.results, current.scores, manifest, current.rows, pictures.get)
+        risks = _read_if_kept(folder / RISKS_FILE, no_risks())
+        return cls(current.results, current.scores, manifest, current.rows, risks, pictures.get)
 
     def write(self, folder: Path, pictured: Iterable[RecordKey] = ()) -> None:
         write_csv(self.results, folder / "results.csv")
         # A run in which nothing was scored still has its file of scores, though empty.
         if len(self.scores) or not (self.results["status"] == "ok").any():
             self.scores.to_parquet(private(folder / SCORES_FILE), index=False)
-        if len(self.rows):
-            self.rows.to_parquet(private(folder / ROWS_FILE), index=False)
+        for name, table in {ROWS_FILE: self.rows, RISKS_FILE: self.risks}.items():
+            if len(table):
+                table.to_parquet(private(folder / name), index=False)
         pictures = {key: self.picture(key) for key in pictured}
         if kept := [(*key, png) for key, png in pictures.items() if png]:
             frame = pd.DataFrame(kept, columns=[*RecordKey._fields, "png"])

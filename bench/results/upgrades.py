@@ -5,7 +5,7 @@ Each step brings one format to the next. Format 2 only added to format 1, so bot
 
 import copy
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -49,7 +49,10 @@ def upgraded(stored: StoredRun) -> StoredRun:
             rows_in_format_3(stored.rows),
         )
     if stored.manifest["format"] < 4:
-        stored = replace(stored, manifest=manifest_in_format_4(stored.manifest))
+        results = stored.results.assign(targets=np.where(stored.results["status"] == "ok", 1, np.nan))
+        stored = StoredRun(
+            manifest_in_format_4(stored.manifest), results, stored.scores.assign(target=0), stored.rows
+        )
     return stored
 
 
@@ -62,6 +65,9 @@ def manifest_in_format_4(stored: Json) -> Json:
         data["remarks"] = [
             f"{name}: {told}." for name, told in reading if re.search("^left out|dropped", told)
         ]
+        experiment["lacks_risks"] = True
+        if canaries := experiment.get("canaries"):
+            canaries["kinds"] = [canaries.pop("kind")]
         if experiment.get("on_canaries"):
             experiment["canaries_beside"] = experiment["name"].removesuffix(" (canaries)")
         for entry in filter(lambda entry: entry.get("audit"), experiment["defenses"]):

@@ -53,6 +53,11 @@ class Cache:
     def has(self, key: str) -> bool:
         return self._payload(key) is not None
 
+    def checksum(self, key: str) -> str:
+        """It tells an entry from another that was once stored under the same key."""
+        with (self.folder / key).open("rb") as file:
+            return file.read(_CHECKSUM_BYTES).hex()
+
     def read(self, key: str, restore: Restore = dict) -> State | None:
         """The state under a key, or None if the entry is missing or damaged."""
         payload = self._payload(key)

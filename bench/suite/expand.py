@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, PositiveInt, field_validator
 
 from bench.api import Attack, Dataset, Defense, Model, Plugin, Recipe, Settings
-from bench.api.sizes import Canaries, SplitSizes
+from bench.api.sizes import Canaries, CanaryKind, SplitSizes
 from bench.registry import Registry, did_you_mean
 from bench.suite import layers
 from bench.suite.entries import Builder, Entry
@@ -30,6 +30,8 @@ class Conditions(Settings):
     split: SplitSizes = SplitSizes()
     references: int = Field(default=8, ge=2, le=1024, multiple_of=2)
     """Reruns of each defense, trained only if an attack needs them."""
+    panel: int | None = Field(default=None, ge=4, le=1024, multiple_of=2)
+    """Models of each defense, of which each is the target in turn. It takes the place of `references`."""
     release: Literal["probs", "labels"] = "probs"
     """What the deployed defense answers with."""
     budget: PositiveInt | None = None
@@ -47,6 +49,11 @@ class Conditions(Settings):
         if not seeds or len(set(seeds)) < len(seeds):
             raise ValueError("expected one or more different seeds")
         return seeds
+
+    @property
+    def references_of_a_target(self) -> int:
+        """In a panel, they are all its models but the target's own pair."""
+        return self.panel - 2 if self.panel else self.references
 
 
 @dataclass(frozen=True)
@@ -76,14 +83,16 @@ class Experiment:
         used = [self.model_of(each) for defense in self.defenses for each in defense.trials or [defense]]
         return [model for index, model in enumerate(used) if model not in used[:index]]
 
-    def populations(self) -> dict[str, bool]:
-        """The names that results are reported under, each with whether it stands for the canaries.
+    def populations(self) -> dict[str, CanaryKind | None]:
+        """The names that results are reported under, each with the kind of canary that it stands for.
 
         Canaries are attacked and reported apart, as if they were a dataset of their own.
         """
-        names = {self.dataset.label: False}
-        if self.conditions.canaries:
-            names[f"{self.dataset.label} (canaries)"] = True
+        names: dict[str, CanaryKind | None] = {self.dataset.label: None}
+        kinds = self.conditions.canaries.kind if self.conditions.canaries else ()
+        for kind in kinds:
+            canaries = f"{kind} canaries" if len(kinds) > 1 else "canaries"
+            names[f"{self.dataset.label} ({canaries})"] = kind
         return names
 
 
@@ -187,6 +196,10 @@ def _experiment(dataset: Entry[Dataset], flat: Layer, root: Node, registry: Regi
     if conditions.canaries and conditions.split.evaluate == "validation":
         raise given["canaries"].error(
             "canaries replace candidates, which split.evaluate: validation leaves alone"
+        )
+    if conditions.panel and conditions.split.boundary == "official":
+        raise given["panel"].error(
+            "a panel draws each model's members at random, so it cannot keep split.boundary: official"
         )
     split_place = next((flat[key].place for key in ("split", "canaries") if key in flat), dataset.place)
     compare = [_pair(node, defenses) for node in flat["compare"].items()] if "compare" in flat else []

@@ -17,6 +17,7 @@ DATASET_KEYS = {
     "split",
     "settings",
     "references",
+    "panel",
     "release",
     "budget",
     "canaries",

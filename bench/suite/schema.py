@@ -48,6 +48,8 @@ def suite_schema(registry: Registry) -> Schema:
     for name, group in (("per_dataset", layers.DATASET_KEYS), ("profiles", layers.PROFILE_KEYS)):
         keys[name] = {"type": "object", "additionalProperties": _group(group)}
     definitions["Augmentation"] = {"anyOf": [{"enum": ["none", "paper"]}, definitions["Augmentation"]]}
+    canaries = definitions["Canaries"]["properties"]
+    canaries["kind"] = _one_or_more(canaries["kind"]["items"])
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "MemberBench suite",

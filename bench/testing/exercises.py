@@ -29,7 +29,7 @@ from bench.process import seeded
 from bench.protocol.attack import run_attack
 from bench.protocol.needs import ThreatModel
 from bench.protocol.pool import Pool
-from bench.protocol.split import Split
+from bench.protocol.split import HALVES, Split
 from bench.protocol.subject import Subject, TrainedReference
 from bench.protocol.target import ContractError, Deployed
 from bench.store.cache import Cache
@@ -110,7 +110,10 @@ def _attack(plugin: Attack, cache: Cache, data_dir: Path, images: bool, spare: b
 
     # The target ignores its training rows; the references do learn theirs.
     training_sets = [split.reference(0, index).train for index in range(_REFERENCES)]
-    references = [TrainedReference(fitted(split.records.samples(train)), train) for train in training_sets]
+    references = [
+        TrainedReference(fitted(split.records.samples(train)), train, HALVES.round_of(index))
+        for index, train in enumerate(training_sets)
+    ]
     stranger = fitted(split.records.samples(split.spare))
     scores = run_attack(Watched(subset=plugin.subset), stranger, split, references, own_training=trainer)
     return Result(scores.score, watch.changed(), scores.member)

@@ -1,7 +1,8 @@
 """The suite's `compare`: whether two defenses differ by more than training twice would.
 
 Each seed gives one difference, and Student's t tests their mean. Holm's method then corrects for all the
-tests on one dataset. One seed cannot show how much training varies, so it gets no test.
+tests on one dataset. One seed cannot show how much training varies, so it gets no test, unless
+its rows are panels. Their intervals allow for training, and give the difference its standard error.
 """
 
 import math
@@ -14,18 +15,20 @@ import pandas as pd
 from scipy.special import stdtr, stdtrit
 
 from bench import metrics
+from bench.metrics.intervals import NORMAL_QUANTILE
+from bench.protocol.split import HALVES
 from bench.results.dataset import DatasetResults
 from bench.verdicts.evidence import highest_auc
 from bench.verdicts.judged import JudgedDataset
 from bench.verdicts.verdict import Verdict, decide
 
 BySeed = pd.DataFrame
-"""Indexed by seed. It has the figure as `value`, and the counts `members` and `non_members`."""
+"""Indexed by seed. It has the figure's `value`, `low` and `high`, and `members` and `non_members`."""
 ACCURACY = "accuracy"
 TOP_AUC = "top AUC"
 TPR = "TPR at 1% FPR"
 
-_NORMAL_QUANTILE = 1.959964
+_ENDS = {"auc": ["auc_low", "auc_high"], "tpr_at_1pct_fpr": ["tpr_low_1pct", "tpr_high_1pct"]}
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +56,9 @@ class SeedFigures:
 def mirrored_auc(cells: pd.DataFrame) -> BySeed:
     """One attack's, read the way up that puts its mean above a half."""
     auc = _by_seed(cells, "auc")
-    return auc.assign(value=1 - auc["value"]) if auc["value"].mean() < 0.5 else auc
+    if auc["value"].mean() < 0.5:
+        return auc.assign(value=1 - auc["value"], low=1 - auc["high"], high=1 - auc["low"])
+    return auc
 
 
 def spread(figure: BySeed) -> float:
@@ -63,7 +68,8 @@ def spread(figure: BySeed) -> float:
 
 def _by_seed(cells: pd.DataFrame, column: str) -> BySeed:
     figures = cells.dropna(subset=column).drop_duplicates("seed").set_index("seed").sort_index()
-    return figures[[column, "members", "non_members"]].astype(float).rename(columns={column: "value"})
+    figures = figures.reindex(columns=[column, *_ENDS.get(column, ["low", "high"]), "members", "non_members"])
+    return figures.astype(float).set_axis(["value", "low", "high", "members", "non_members"], axis=1)
 
 
 class _Cell(NamedTuple):
@@ -83,6 +89,12 @@ class Difference:
     """NaN if it cannot be told."""
     corrected_p: float = math.nan
     """NaN if it was not tested."""
+    is_of_panels: bool = False
+    """Whether its standard error already allows for training, and for how few models show that."""
+
+    @property
+    def _degrees(self) -> float:
+        return math.inf if self.is_of_panels else self.seeds - 1
 
     @property
     def value(self) -> float:
@@ -91,17 +103,15 @@ class Difference:
     @property
     def half_width(self) -> float:
         """Of its own 95% interval, which allows for no other comparison."""
-        if self.seeds == 1:
-            return _NORMAL_QUANTILE * self.standard_error
-        return float(stdtrit(self.seeds - 1, 1 - metrics.LEVEL / 2)) * self.standard_error
+        return float(stdtrit(self._degrees or math.inf, 1 - metrics.LEVEL / 2)) * self.standard_error
 
     @property
     def uncorrected_p(self) -> float:
-        if self.seeds == 1:
+        if not self._degrees or math.isnan(self.standard_error):
             return math.nan
         if self.value == 0:
             return 1
-        return 2 * float(stdtr(self.seeds - 1, -abs(self.value) / max(self.standard_error, 1e-12)))
+        return 2 * float(stdtr(self._degrees, -abs(self.value) / max(self.standard_error, 1e-12)))
 
     @property
     def is_significant(self) -> bool:
@@ -151,13 +161,19 @@ def _tested(dataset: JudgedDataset, first: str, second: str) -> Iterator[Differe
     if any(len(verdict.evidence) > len(in_common) for verdict in verdicts):
         verdicts = [decide(dataset, verdict.defense, in_common) for verdict in verdicts]
     one, other = (SeedFigures.of(dataset, verdict) for verdict in verdicts)
-    yield from _of_shares(ACCURACY, one.accuracy, other.accuracy, "non_members")
+    if dataset.experiment.panel:
+        yield from _of_accuracies_in_panels(dataset, first, second)
+    else:
+        yield from _of_shares(ACCURACY, one.accuracy, other.accuracy, "non_members")
     first_attack, second_attack = (highest_auc(verdict.evidence.values()) for verdict in verdicts)
     if first_attack and second_attack:
         yield from _of_aucs(
             dataset, TOP_AUC, _Cell(first, first_attack.attack), _Cell(second, second_attack.attack)
         )
-    yield from _of_shares(TPR, one.tpr, other.tpr, "members")
+    if dataset.experiment.panel:
+        yield from _of_panels(TPR, one.tpr, other.tpr)
+    else:
+        yield from _of_shares(TPR, one.tpr, other.tpr, "members")
 
 
 def _by_attack(dataset: JudgedDataset, first: str, second: str) -> Iterator[Difference]:
@@ -179,12 +195,62 @@ def _of_shares(figure: str, first: BySeed, second: BySeed, counted: str) -> Iter
 
 def _of_aucs(dataset: JudgedDataset, figure: str, first: _Cell, second: _Cell) -> Iterator[Difference]:
     one, other = (mirrored_auc(dataset.cells(*cell)) for cell in (first, second))
+    if dataset.experiment.panel:
+        yield from _of_panels(figure, one, other)
+        return
     both = one.merge(other, on="seed", suffixes=("", "_second"))
     if both.empty:
         return
     errors = [_error_between_seeds(both), _error_from_records(dataset, first, second)]
     error = max((each for each in errors if not math.isnan(each)), default=math.nan)
     yield Difference(figure, both["value"].mean(), both["value_second"].mean(), len(both), error)
+
+
+def _of_panels(figure: str, first: BySeed, second: BySeed) -> Iterator[Difference]:
+    """From the ends of the two intervals that face each other. Shared records could only make it surer."""
+    both = first.merge(second, on="seed", suffixes=("", "_second"))
+    if both.empty:
+        return
+    first_end, second_end = (
+        ("low", "high") if both["value"].mean() > both["value_second"].mean() else ("high", "low")
+    )
+    reaches = [both["value"] - both[first_end], both["value_second"] - both[f"{second_end}_second"]]
+    yield _between_panels(figure, both, float(np.linalg.norm(reaches)) / NORMAL_QUANTILE / len(both))
+
+
+def _of_accuracies_in_panels(dataset: JudgedDataset, first: str, second: str) -> Iterator[Difference]:
+    """Paired by record, since most of a model's errors are on the records that are hard for any model."""
+    one, other = (
+        dataset.cells(defense).dropna(subset="test_accuracy").drop_duplicates("seed")
+        for defense in (first, second)
+    )
+    both = one.merge(other, on="seed", suffixes=("", "_second"))
+    if both.empty:
+        return
+    both = both.assign(value=both["test_accuracy"], value_second=both["test_accuracy_second"])
+    # Canaries take the accuracy of their ordinary records.
+    ordinary = next(
+        each
+        for each in DatasetResults.all_of(dataset.run)
+        if each.name == (dataset.experiment.canaries_beside or dataset.name)
+    )
+    records = ordinary.risks(first).merge(ordinary.risks(second), on=["seed", "record"])
+    of_records = float((records["accuracy_x"] - records["accuracy_y"]).std()) / math.sqrt(
+        max(1, len(records))
+    )
+    rounds = (dataset.experiment.panel or 0) // HALVES.count
+    spreads = both[["accuracy_spread", "accuracy_spread_second"]].to_numpy(float)
+    of_training = float(np.linalg.norm(spreads)) / len(both) / math.sqrt(rounds)
+    of_training *= stdtrit(len(both) * (rounds - 1), 1 - metrics.LEVEL / 2) / NORMAL_QUANTILE
+    yield _between_panels(ACCURACY, both, math.hypot(of_records, of_training))
+
+
+def _between_panels(figure: str, both: BySeed, error: float) -> Difference:
+    if len(both) > 1:  # each seed also draws the rows that all its models train on
+        error = max(error, _error_between_seeds(both))
+    return Difference(
+        figure, both["value"].mean(), both["value_second"].mean(), len(both), error, is_of_panels=True
+    )
 
 
 def _error_between_seeds(both: BySeed) -> float:
@@ -207,5 +273,5 @@ def _error_from_records(dataset: JudgedDataset, first: _Cell, second: _Cell) -> 
         if rows["member"].nunique() == 2
     ]
     return (
-        float(np.linalg.norm(half_widths)) / len(half_widths) / _NORMAL_QUANTILE if half_widths else math.nan
+        float(np.linalg.norm(half_widths)) / len(half_widths) / NORMAL_QUANTILE if half_widths else math.nan
     )

@@ -13,10 +13,12 @@ import pandas as pd
 
 from bench.metrics.columns import GATE_FPR
 from bench.metrics.intervals import Interval, auc_spread
+from bench.metrics.panels import Trials
 from bench.metrics.roc import relative_ranks
 from bench.results.dataset import DatasetResults
 from bench.verdicts.groups import Group, GroupExposure, positions_by_group, row_count_bands
 from bench.verdicts.permutation_tests import FALSE_ALARM_RATES, ChanceTest, permutation_tests
+from bench.verdicts.sign_flips import sign_flip_tests
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,26 +133,40 @@ def _test_scores(
     dataset: DatasetResults, scores: Mapping[str, pd.DataFrame], rate_fraction: float
 ) -> _Tested:
     """Seeds are pooled by each record's rank within its seed."""
-    records = pd.concat(scores.values())[["seed", "record", "member"]]
+    trial = ["seed", "record", "target"]
+    records = pd.concat(scores.values())[[*trial, "member"]]
     # A record whose side is given is the same trial in every seed.
-    records = records.drop_duplicates("record" if dataset.sides_are_given else ["seed", "record"])
-    index = pd.MultiIndex.from_frame(records[["seed", "record"]])
+    records = records.drop_duplicates("record" if dataset.sides_are_given else trial)
+    index = pd.MultiIndex.from_frame(records[trial])
     member = records["member"].to_numpy()
     ranks = {}
     for attack, own in scores.items():
         rank = own.groupby("seed")["score"].transform(lambda score: relative_ranks(score.to_numpy()))
-        rank.index = pd.MultiIndex.from_frame(own[["seed", "record"]])
+        rank.index = pd.MultiIndex.from_frame(own[trial])
         rank = rank.reindex(index)
         if rank.notna().any():
             ranks[attack] = rank.to_numpy(float)
-    positions = positions_by_group(dataset.rows, index)
+
+    of_records = pd.MultiIndex.from_frame(records[["seed", "record"]].drop_duplicates())
+    positions = positions_by_group(dataset.rows, of_records)
+    trials = None
+    if dataset.experiment.panel:
+        record = records.groupby(["seed", "record"], sort=False).ngroup().to_numpy()
+        trials = Trials(record, records["target"].to_numpy())
+        positions = {name: np.flatnonzero(np.isin(record, rows)) for name, rows in positions.items()}
     by_private_name = {name.private: rows for name, rows in positions.items()}
-    # The number of a person's rows moves their score whether or not the model leaks.
-    strata = row_count_bands(dataset.first_rows.reindex(index))
-    tests = permutation_tests(ranks, member, by_private_name, rate_fraction, strata)
+    if trials:
+        with_references = [attack for attack in ranks if dataset.attacks[attack].references]
+        tests = sign_flip_tests(ranks, member, by_private_name, rate_fraction, trials, with_references)
+    else:
+        # The number of a person's rows moves their score whether or not the model leaks.
+        strata = row_count_bands(dataset.first_rows.reindex(of_records))
+        tests = permutation_tests(ranks, member, by_private_name, rate_fraction, strata)
     exposed = {(test.attack, test.where) for test in tests if test.kind == "group" and test.beats_chance}
     groups = [
-        Group.of(attack, name, (attack, name.private) in exposed, rank[rows], member[rows])
+        Group.of(
+            attack, name, (attack, name.private) in exposed, rank[rows], member[rows], trials and trials[rows]
+        )
         for attack, rank in ranks.items()
         for name, rows in positions.items()
     ]
@@ -168,6 +184,7 @@ def _test_figures(
         bar = NormalDist().inv_cdf(1 - rate_fraction * FALSE_ALARM_RATES[kind] / 2)  # either way up
         return ChanceTest(attack, kind, where, z, abs(z) > bar)
 
+    # A panel counts as one target, since nothing here shows how far its targets agree.
     members = float(cells["members"].min())
     non_members = float(cells["non_members"].min())
     seeds = 1 if same_records else len(cells)

@@ -1,6 +1,7 @@
 """A judged run as DataFrames: the rows of `results.csv`, `verdicts.csv`, `groups.csv` and `records.csv`."""
 
 import math
+from dataclasses import astuple
 from typing import Any
 
 import numpy as np
@@ -15,12 +16,13 @@ _GROUP_COLUMNS = [
     *("dataset", "defense", "attack", "group", "members", "non_members", "auc", "auc_low", "auc_high"),
     *("leaks", "tpr_at_1pct_fpr", "tpr_low", "tpr_high"),
 ]
-_RECORD_COLUMNS = ["dataset", "defense", "seed", "record", "id", "label", "attack", "score", "fpr"]
+_RECORD_COLUMNS = ["dataset", "defense", "seed", "record", "id", "label", "attack", "score", "fpr", "risk"]
+_PANEL_COLUMNS = ["models", "auc", "tpr_at_1pct_fpr", "tpr_low", "tpr_high", "metric_value"]
 _COLUMNS_WITH_WEIGHTS = ("verdict", "size", "attack", "auc", "tpr_at_1pct_fpr", "tpr_low", "tpr_high")
 
 
 def results_frame(judged: JudgedRun) -> pd.DataFrame:
-    """The run's results, with what the gate needs to know of each attack's groups."""
+    """The run's results, with what the gate needs of each attack's groups, and the count of the exposed."""
     exposures = {
         (dataset.name, defense, attack): evidence.group_exposure
         for dataset in judged.datasets
@@ -29,8 +31,11 @@ def results_frame(judged: JudgedRun) -> pd.DataFrame:
     }
     results = judged.run.results
     of_cells = [exposures.get(cell) for cell in results[["dataset", "defense", "attack"]].itertuples(False)]
+    verdicts = {dataset.name: dataset.verdicts for dataset in judged.datasets}
+    rows = results[["dataset", "defense"]].itertuples(False)
     return as_results(
         results.assign(
+            exposed=[verdicts[dataset][defense].exposed for dataset, defense in rows],
             group_tpr=[exposure.tpr if exposure else math.nan for exposure in of_cells],
             group_tpr_low=[exposure.tpr_low if exposure else math.nan for exposure in of_cells],
         )
@@ -74,6 +79,8 @@ def _verdict_row(verdict: Verdict) -> dict[str, Any]:
         "epsilon_unit": verdict.guarantee.unit if verdict.guarantee else "",
         "test_error": verdict.error,
         "baseline_error": verdict.baseline_error,
+        "precision": verdict.precision.value,
+        "exposed": verdict.exposed,
     }
 
 
@@ -109,8 +116,9 @@ def records_frame(judged: JudgedRun) -> pd.DataFrame:
 
 
 def exposed_members(dataset: JudgedDataset, defense: str) -> pd.DataFrame:
-    """A row's members under its strongest attack, the most exposed first."""
-    strongest = dataset.verdicts[defense].strongest
+    """A row's members, the riskiest first. If they cannot be ranked, they are in the order of the records."""
+    verdict = dataset.verdicts[defense]
+    strongest = verdict.strongest
     by_seed = []
     for scores in dataset.scores_as_read(defense, strongest.attack) if strongest else ():
         members = scores[scores["member"]]
@@ -119,7 +127,25 @@ def exposed_members(dataset: JudgedDataset, defense: str) -> pd.DataFrame:
         by_seed.append(members.assign(fpr=as_high / len(non_member_scores)))
     if strongest is None or not by_seed:
         return pd.DataFrame(columns=_RECORD_COLUMNS)
-    exposed = pd.concat(by_seed).sort_values(["fpr", "score"], ascending=[True, False], kind="stable")
-    exposed = exposed.join(dataset.first_rows, on=["seed", "record"])
+    key = ["seed", "record"]
+    # In a panel, a record is a member of several targets.
+    figures = pd.concat([*by_seed, verdict.risks]).groupby(
+        key, as_index=False, sort=not verdict.can_rank_records
+    )
+    exposed = figures[["score", "fpr", "risk"]].mean()
+    if verdict.can_rank_records:
+        exposed = exposed.sort_values(["risk", "fpr", "score"], ascending=[False, True, False], kind="stable")
+    exposed = exposed.join(dataset.first_rows, on=key)
     exposed = exposed.assign(dataset=dataset.name, defense=defense, attack=strongest.attack)
     return exposed.reindex(columns=_RECORD_COLUMNS)
+
+
+def panel_frame(judged: JudgedRun) -> pd.DataFrame:
+    """A row for each audited model that has a panel."""
+    rows = [
+        (verdict.panel.models, figures.auc.value, *astuple(figures.tpr), verdict.panel.metric_value)
+        for dataset in judged.datasets
+        for verdict in dataset.verdicts.values()
+        if verdict.panel and (figures := verdict.panel_figures)
+    ]
+    return pd.DataFrame(rows, columns=_PANEL_COLUMNS).astype({"metric_value": float})

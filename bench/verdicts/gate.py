@@ -2,16 +2,19 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
 from bench.api import InputError
+from bench.metrics.columns import GATE_FPR
+from bench.metrics.intervals import Interval
 from bench.registry import did_you_mean
 from bench.results.manifest import StoredLimit
 from bench.verdicts import cautions
 from bench.verdicts.groups import tpr_for_the_gate
 from bench.verdicts.judged import JudgedDataset, JudgedRun
+from bench.verdicts.settling import Needed, models_needed, records_needed
 from bench.verdicts.verdict import INCONCLUSIVE, Verdict
 
 PASSED = 0
@@ -26,11 +29,15 @@ Cause = Literal[
     "refuted-epsilon",
     "finds",
     "may-find",
+    "panel-finds",
+    "panel-may-find",
     "inconclusive",
     "caution",
     "few-records",
     "untested-groups",
 ]
+_DOUBTS = ("may-find", "few-records")
+"""The causes that are only a lack of records, which an audit's panel can make up for."""
 
 
 @dataclass(frozen=True)
@@ -91,6 +98,8 @@ class Objection:
     group: str = ""
     """Where it does so, if not over all records."""
     caution: str = ""
+    needed: Needed | None = None
+    """What would settle it, if more of anything would."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,6 +111,10 @@ class GateResult:
     """Those that set the status."""
     waived: list[str]
     """The cautions that would have held it."""
+    cleared_by_a_panel: bool = False
+    """Whether it passed although a model's own interval was too wide."""
+    exposed: int = 0
+    """Of a pass: the most members of any one row that are at a high risk all the same."""
 
 
 def apply_gate(judged: JudgedRun, limit: Limit) -> GateResult:
@@ -110,22 +123,24 @@ def apply_gate(judged: JudgedRun, limit: Limit) -> GateResult:
 
 def gate_of_rows(datasets: Sequence[JudgedDataset], limit: Limit, only: str | None = None) -> GateResult:
     """Of all the rows of these datasets, or `only` of the one with that label."""
-    raised = [
-        objection
+    rows = [
+        (dataset, verdict)
         for dataset in datasets
-        for defense in dataset.verdicts
-        if only in (None, defense)
-        for objection in _objections(dataset, dataset.verdicts[defense], limit.max_tpr)
+        for verdict in dataset.verdicts.values()
+        if only in (None, verdict.defense)
     ]
+    raised = [objection for row in rows for objection in objections_to(*row, limit.max_tpr)]
     waived = sorted({objection.caution for objection in raised} & limit.accepted)
     standing = [objection for objection in raised if objection.caution not in waived]
     for status in (CELL_FAILED, EXCEEDED, UNDECIDED):
         if deciding := [objection for objection in standing if objection.status == status]:
             return GateResult(limit, datasets, status, deciding, waived)
-    return GateResult(limit, datasets, PASSED, [], waived)
+    cleared_by_a_panel = any(any(_of_the_model(*row, limit.max_tpr)) for row in rows)
+    exposed = max((round(verdict.exposed) for _, verdict in rows if verdict.exposed > 0), default=0)
+    return GateResult(limit, datasets, PASSED, [], waived, cleared_by_a_panel, exposed)
 
 
-def _objections(dataset: JudgedDataset, verdict: Verdict, max_tpr: float) -> Iterator[Objection]:
+def objections_to(dataset: JudgedDataset, verdict: Verdict, max_tpr: float) -> Iterator[Objection]:
     objection = partial(Objection, dataset.name, verdict.defense)
     cells = dataset.cells(verdict.defense)
     for attack in cells.loc[cells["status"] == "failed", "attack"].unique():
@@ -138,26 +153,65 @@ def _objections(dataset: JudgedDataset, verdict: Verdict, max_tpr: float) -> Ite
         if caution.holds_the_gate:
             yield objection(UNDECIDED, "caution", caution=name)
 
-    def held_to_the_limit(attack: str, least: float, most: float, group: str = "") -> Iterator[Objection]:
-        if least > max_tpr and not verdict.evidence[attack].is_explained_by_shift:
-            yield objection(EXCEEDED, "finds", attack, least, group)
+    # A panel that is unlike the model says nothing of it, for better or for worse.
+    panel = None if cautions.UNLIKE_REFERENCES in verdict.cautions else verdict.panel
+    own = list(_of_the_model(dataset, verdict, max_tpr))
+    if panel is None:
+        yield from own
+        return
+    left_to_the_panel = {
+        each.attack
+        for each in panel.figures
+        if panel.can_clear and not each.group and not each.model_leaks_more
+    }
+    in_doubt = [each for each in own if each.cause in _DOUBTS and each.attack in left_to_the_panel]
+    yield from (each for each in own if each not in in_doubt)
+
+    for figures in sorted(panel.figures, key=lambda each: (bool(each.group), -each.tpr.low)):
+        tpr = figures.tpr
+        must_clear_the_model = any(each.attack == figures.attack for each in in_doubt)
+        is_probably_past = panel.can_clear and tpr.value > max_tpr and tpr.low > GATE_FPR
+        if tpr.low > max_tpr:
+            yield objection(EXCEEDED, "panel-finds", figures.attack, tpr.low, figures.group)
+        elif is_probably_past or (must_clear_the_model and tpr.high > max_tpr):
+            needed = models_needed(figures, max_tpr, panel.models, _records(dataset))
+            yield objection(
+                UNDECIDED, "panel-may-find", figures.attack, tpr.high, figures.group, needed=needed
+            )
+
+
+def _of_the_model(dataset: JudgedDataset, verdict: Verdict, max_tpr: float) -> Iterator[Objection]:
+    """From the attacks on the row's own model, or on a suite's whole panel."""
+    objection = partial(Objection, dataset.name, verdict.defense)
+
+    def held_to_the_limit(attack: str, tpr: Interval, most: float, group: str = "") -> Iterator[Objection]:
+        if tpr.low > max_tpr and not verdict.evidence[attack].is_explained_by_shift:
+            yield objection(EXCEEDED, "finds", attack, tpr.low, group)
         elif most > max_tpr:
-            yield objection(UNDECIDED, "may-find", attack, most, group)
+            needed = records_needed(tpr, max_tpr, _records(dataset)) if tpr.low <= max_tpr else None
+            yield objection(UNDECIDED, "may-find", attack, most, group, needed=needed)
 
     by_members_found = sorted(
         verdict.usable_evidence, key=lambda each: -each.tpr.low if each.tpr.is_known else 0
     )
     for evidence in by_members_found:
         if evidence.tpr.is_known:
-            yield from held_to_the_limit(evidence.attack, evidence.tpr.low, evidence.tpr_high_either_way)
+            either_way = replace(evidence.tpr, high=evidence.tpr_high_either_way)
+            yield from held_to_the_limit(evidence.attack, either_way, either_way.high)
         else:
             yield objection(UNDECIDED, "few-records", evidence.attack)
     for group in verdict.exposed_groups:
-        yield from held_to_the_limit(group.attack, group.tpr.low, tpr_for_the_gate(group), group.name)
+        yield from held_to_the_limit(group.attack, group.tpr, tpr_for_the_gate(group), group.name)
     # The groups' figures are kept without the scores, but their names are not.
     for evidence in by_members_found:
         exposure = evidence.group_exposure
         if math.isnan(exposure.tpr):
             yield objection(UNDECIDED, "untested-groups", evidence.attack)
         else:
-            yield from held_to_the_limit(evidence.attack, exposure.tpr_low, exposure.tpr, "one group")
+            tpr = Interval(exposure.tpr, exposure.tpr_low, exposure.tpr)
+            yield from held_to_the_limit(evidence.attack, tpr, exposure.tpr, "one group")
+
+
+def _records(dataset: JudgedDataset) -> int:
+    sizes = dataset.data.sizes
+    return sizes.candidates + (sizes.non_members or sizes.candidates)

@@ -8,11 +8,11 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from bench import metrics
 from bench.api import Array
 from bench.checks.columns import FEWEST_RECORDS_NAMED, POOL_OF_RARE_VALUES
-from bench.metrics.columns import GATE_FPR, read_both_ways
+from bench.metrics.columns import GATE_FPR, auc_of, read_both_ways
 from bench.metrics.intervals import Interval
+from bench.metrics.panels import Trials
 from bench.results.run import GROUP_PREFIX, ROW_COUNT
 
 
@@ -92,12 +92,23 @@ class Group:
     beats_chance: bool
     _rank: Array
     _member: Array
+    _trials: Trials | None
 
     @classmethod
-    def of(cls, attack: str, naming: GroupName, beats_chance: bool, rank: Array, member: Array) -> "Group":
+    def of(
+        cls,
+        attack: str,
+        naming: GroupName,
+        beats_chance: bool,
+        rank: Array,
+        member: Array,
+        trials: Trials | None,
+    ) -> "Group":
         """`rank` is NaN for the group's records that the attack did not score."""
         is_scored = ~np.isnan(rank)
-        return cls(attack, naming, beats_chance, rank[is_scored], member[is_scored])
+        return cls(
+            attack, naming, beats_chance, rank[is_scored], member[is_scored], trials and trials[is_scored]
+        )
 
     @property
     def name(self) -> str:
@@ -107,7 +118,7 @@ class Group:
     @property
     def is_small(self) -> bool:
         """Whether its counts would tell of single records."""
-        return self.naming.is_small or len(self._member) < FEWEST_RECORDS_NAMED
+        return self.naming.is_small or self._records(np.ones_like(self._member)) < FEWEST_RECORDS_NAMED
 
     @property
     def is_shown(self) -> bool:
@@ -116,11 +127,15 @@ class Group:
 
     @property
     def members(self) -> int:
-        return int(self._member.sum())
+        return self._records(self._member)
 
     @property
     def non_members(self) -> int:
-        return len(self._member) - self.members
+        return self._records(~self._member)
+
+    def _records(self, is_counted: Array) -> int:
+        """In a panel, a record has several scores, and is on both sides."""
+        return len(np.unique(self._trials.record[is_counted])) if self._trials else int(is_counted.sum())
 
     @property
     def has_both_sides(self) -> bool:
@@ -128,15 +143,14 @@ class Group:
 
     @cached_property
     def auc(self) -> Interval:
-        if not self.has_both_sides:
-            return Interval()
-        auc = metrics.Roc.of(self._rank, self._member).auc
-        return Interval(auc, *metrics.auc_interval(self._rank, self._member))
+        return auc_of(self._rank, self._member, self._trials) if self.has_both_sides else Interval()
 
     @cached_property
     def tpr(self) -> Interval:
         """At 1% FPR among the group's own non-members."""
-        return read_both_ways(self._rank, self._member).tpr if self.has_both_sides else Interval()
+        if not self.has_both_sides:
+            return Interval()
+        return read_both_ways(self._rank, self._member, trials=self._trials).tpr
 
 
 @dataclass(frozen=True)

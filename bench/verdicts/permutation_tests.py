@@ -6,7 +6,7 @@ permutation. That allows for ties, unequal sides and attacks that agree.
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
@@ -45,7 +45,7 @@ class ChanceTest:
 
 
 @dataclass(frozen=True, eq=False)
-class _Statistic:
+class Statistic:
     """A weighted count of members. Equal weights count a tail's members, and centred ranks give an AUC."""
 
     attack: str
@@ -72,19 +72,27 @@ def permutation_tests(
     of each group's records. These tests together get `rate_fraction` of the false-alarm rate. Membership is
     permuted only within each of the `strata`, so a difference between those never counts as a leak.
     """
-    statistics = [each for attack, rank in ranks.items() for each in _statistics(attack, rank, groups)]
+    statistics = all_statistics(ranks, groups)
     if not statistics:
         return []
     z_scores = _ZScores(statistics, len(member))
     observed = z_scores.of(member[:, None].astype(np.float32))[:, 0]
+    permutations = _permutations(member, np.zeros_like(member) if strata is None else strata, rate_fraction)
+    return judged_by_chance(statistics, observed, map(z_scores.of, permutations), rate_fraction)
 
+
+def all_statistics(ranks: Mapping[str, Array], groups: Mapping[str, Array]) -> list[Statistic]:
+    return [each for attack, rank in ranks.items() for each in _statistics(attack, rank, groups)]
+
+
+def judged_by_chance(
+    statistics: list[Statistic], observed: Array, by_chance: Iterable[Array], rate_fraction: float
+) -> list[ChanceTest]:
+    """`observed` has each statistic's z, and `by_chance` has blocks of [statistics, draws] others."""
     rates = {kind: rate_fraction * rate for kind, rate in FALSE_ALARM_RATES.items()}
     kinds = np.array([statistic.kind for statistic in statistics])
     largest_by_chance: dict[str, list[float]] = {kind: [] for kind in rates}
-    for permuted in _permutations(
-        member, np.zeros_like(member) if strata is None else strata, min(rates.values())
-    ):
-        z = np.abs(z_scores.of(permuted))
+    for z in map(np.abs, by_chance):
         for kind, largest in largest_by_chance.items():
             largest.extend(z[kinds == kind].max(axis=0, initial=0))
     bars = {kind: _exceeded_at_most(rate, largest_by_chance[kind]) for kind, rate in rates.items()}
@@ -94,27 +102,35 @@ def permutation_tests(
     ]
 
 
+def batches_of_draws(records: int, rate_fraction: float) -> tuple[int, ...]:
+    """How many random draws to make at a time. Together they can resolve the smallest false-alarm rate."""
+    affordable = min(_MOST_PERMUTATIONS, _MOST_VALUES_PERMUTED // records)
+    count = max(affordable, math.ceil(1 / (rate_fraction * min(FALSE_ALARM_RATES.values())))) - 1
+    step = max(16, _VALUES_AT_ONCE // records)
+    return tuple(min(step, count - start) for start in range(0, count, step))
+
+
 def _exceeded_at_most(rate: float, by_chance: list[float]) -> float:
     """The value that one more draw exceeds at most this often. The margin keeps a tie from exceeding it."""
     allowed = math.floor(rate * (len(by_chance) + 1) + 1e-9)
     return sorted(by_chance)[-allowed] + 1e-3
 
 
-def _statistics(attack: str, rank: Array, groups: Mapping[str, Array]) -> Iterator[_Statistic]:
+def _statistics(attack: str, rank: Array, groups: Mapping[str, Array]) -> Iterator[Statistic]:
     is_scored = ~np.isnan(rank)
     scored = np.flatnonzero(is_scored)
-    yield _Statistic(attack, "auc", "", scored, scored, rank[scored] - rank[scored].mean(), False)
+    yield Statistic(attack, "auc", "", scored, scored, rank[scored] - rank[scored].mean(), False)
     for end, tail in _tails(rank, scored, _TAIL_SHARES):
-        yield _Statistic(attack, "tail", end, scored, tail, np.ones(len(tail)), True)
+        yield Statistic(attack, "tail", end, scored, tail, np.ones(len(tail)), True)
     for name, rows in groups.items():
         rows = rows if is_scored.all() else rows[is_scored[rows]]
         if len(rows) < 2 or np.ptp(rank[rows]) == 0:
             continue
         rank_within = relative_ranks(rank[rows])
-        yield _Statistic(attack, "group", name, rows, rows, rank_within - rank_within.mean(), False)
+        yield Statistic(attack, "group", name, rows, rows, rank_within - rank_within.mean(), False)
         if len(rows) >= _SMALLEST_GROUP_WITH_TAILS:
             for _, tail in _tails(rank, rows, _GROUP_TAIL_SHARES):
-                yield _Statistic(attack, "group", name, rows, tail, np.ones(len(tail)), True)
+                yield Statistic(attack, "group", name, rows, tail, np.ones(len(tail)), True)
 
 
 def _tails(rank: Array, rows: Array, shares: tuple[float, ...]) -> Iterator[tuple[str, Array]]:
@@ -130,7 +146,7 @@ def _tails(rank: Array, rows: Array, shares: tuple[float, ...]) -> Iterator[tupl
 class _ZScores:
     """Every statistic's z, for many memberships at once."""
 
-    def __init__(self, statistics: list[_Statistic], records: int) -> None:
+    def __init__(self, statistics: list[Statistic], records: int) -> None:
         # Most statistics compare the same few sets of records, whose members are counted once.
         compared = {id(each.compared): each.compared for each in statistics}
         set_numbers = {key: number for number, key in enumerate(compared)}
@@ -180,26 +196,23 @@ class _Stratum(NamedTuple):
     records: int
 
 
-def _permutations(member: Array, strata: Array, smallest_rate: float) -> Iterator[Array]:
+def _permutations(member: Array, strata: Array, rate_fraction: float) -> Iterator[Array]:
     """Blocks of [records, permutations]. They depend on the counts alone, so a verdict repeats."""
     records = len(member)
-    affordable = min(_MOST_PERMUTATIONS, _MOST_VALUES_PERMUTED // records)
-    count = max(affordable, math.ceil(1 / smallest_rate)) - 1
     inside = [strata == each for each in np.unique(strata)]
     sizes = tuple(_Stratum(int(member[each].sum()), int(each.sum())) for each in inside)
     place_among_strata = np.argsort(np.argsort(strata, kind="stable"))
-    for packed in _packed_permutations(sizes, count):
+    for packed in _packed_permutations(sizes, batches_of_draws(records, rate_fraction)):
         by_stratum = np.unpackbits(packed, axis=1, count=records).T
         yield np.ascontiguousarray(by_stratum[place_among_strata], dtype=np.float32)
 
 
 @lru_cache(maxsize=1)  # a run's defenses share them
-def _packed_permutations(strata: tuple[_Stratum, ...], count: int) -> list[Array]:
+def _packed_permutations(strata: tuple[_Stratum, ...], batches: tuple[int, ...]) -> list[Array]:
     rng = np.random.default_rng(0)
     ordered = [np.arange(stratum.records) >= stratum.records - stratum.members for stratum in strata]
-    step = max(16, _VALUES_AT_ONCE // sum(map(len, ordered)))
     blocks = []
-    for start in range(0, count, step):
-        permuted = [rng.permuted(np.tile(each, (min(step, count - start), 1)), axis=1) for each in ordered]
+    for draws in batches:
+        permuted = [rng.permuted(np.tile(each, (draws, 1)), axis=1) for each in ordered]
         blocks.append(np.packbits(np.hstack(permuted), axis=1))
     return blocks

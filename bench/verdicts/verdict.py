@@ -2,14 +2,18 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
+
+import pandas as pd
 
 from bench.metrics.intervals import Interval
 from bench.results.dataset import DatasetResults, mean_of
+from bench.results.manifest import DEFAULT_PRIOR, AuditedPanel, PanelFigures
 from bench.verdicts.cautions import (
     AT_BASELINE,
     CLAIM_EXCEEDED,
     CONSTANT_SCORES,
+    NO_REFERENCES,
     WEAK_ATTACKS,
     Caution,
     cautions_of,
@@ -19,6 +23,7 @@ from bench.verdicts.cautions import (
 from bench.verdicts.evidence import Evidence, gather_evidence, highest_auc
 from bench.verdicts.groups import Group, most_exposed_first
 from bench.verdicts.guarantees import Guarantee, judge_guarantee
+from bench.verdicts.risks import count_exposed, precision, risks_of
 
 INCONCLUSIVE = "inconclusive"
 LEAKS = "leaks"
@@ -64,6 +69,28 @@ class Verdict:
     guarantee: Guarantee | None
     failed_attacks: Sequence[str]
     """Any of these may have been the strongest."""
+    panel: AuditedPanel | None
+    prior: float
+    risks: pd.DataFrame
+    exposed: float
+    """How many members have a risk of a half or more. NaN without references."""
+    can_rank_records: bool
+    """Without references or a base, a model's answers rank its exposed records no better than chance."""
+
+    @property
+    def precision(self) -> Interval:
+        """Of the strongest attack at 1% FPR, if the `prior` is the share of members among those it tries."""
+        return Interval(*(precision(tpr, self.prior) for tpr in astuple(self.tpr)))
+
+    @property
+    def panel_figures(self) -> PanelFigures | None:
+        """The panel's strongest attack over all records. The upper end of its TPR is the highest of any."""
+        overall = [each for each in self.panel.figures if not each.group] if self.panel else []
+        if not overall:
+            return None
+        strongest = max(overall, key=lambda each: each.tpr.low)
+        high = max(each.tpr.high for each in overall)
+        return strongest.model_copy(update={"tpr": replace(strongest.tpr, high=high)})
 
     @property
     def epsilon(self) -> float:
@@ -168,6 +195,8 @@ def decide(dataset: DatasetResults, defense: str, attacks: Sequence[str]) -> Ver
         kind = LEARNED_NOTHING
     else:
         kind = NO_LEAK_FOUND
+    facts = dataset.defenses[defense].audit
+    risks = risks_of(dataset, defense, strongest.tpr.low if strongest and strongest.leaks else 0)
     return Verdict(
         defense,
         kind,
@@ -187,6 +216,11 @@ def decide(dataset: DatasetResults, defense: str, attacks: Sequence[str]) -> Ver
             is_refuted=CLAIM_EXCEEDED in cautions,
         ),
         failed_attacks=list(own_cells.loc[own_cells["status"] == "failed", "attack"].unique()),
+        panel=facts.panel if facts else None,
+        prior=facts.prior if facts else DEFAULT_PRIOR,
+        risks=risks,
+        can_rank_records=not risks.empty or NO_REFERENCES not in cautions or dataset.experiment.lacks_risks,
+        exposed=count_exposed(dataset, defense, risks),
     )
 
 

@@ -46,11 +46,16 @@ class Lira(ReferenceAttack):
         mean = references.mean(axis=0, where=side)
         if len(references) == 2:  # one model a side has no spread, and any common deviation ranks alike
             return signal - mean, np.ones_like(mean)
-        variance = references.var(axis=0, where=side, ddof=1)
-        if self.variance == "pooled" or (
-            self.variance == "auto" and len(references) < _ENOUGH_FOR_OWN_VARIANCE
+        squares = ((references - mean) ** 2).sum(axis=0, where=side)
+        degrees = side.sum(axis=0) - 1
+        if not degrees.any():  # one round of folds, whose other side must stand in
+            _, deviation = self._standardise(signal, references, ~side)
+            return (signal - mean) / deviation, deviation
+        variance = np.full_like(mean, squares.sum() / degrees.sum())
+        if self.variance == "per-record" or (
+            self.variance == "auto" and len(references) >= _ENOUGH_FOR_OWN_VARIANCE
         ):
-            variance = np.full_like(variance, variance.mean())
+            variance = np.where(degrees > 0, squares / degrees.clip(1), variance)
         deviation = np.maximum(np.sqrt(variance), _LEAST_DEVIATION)
         return (signal - mean) / deviation, deviation
 

@@ -38,10 +38,14 @@ class Rmia(ReferenceAttack):
     def score(self, target: Target, candidates: Samples, ctx: AttackContext) -> Array:
         by_target = _likelihoods(target, candidates)
         by_references = _reference_likelihoods(ctx, candidates)
-        if self.mode == "online":
-            # The share of a population that a ratio beats rises with that ratio, so they rank alike.
-            return np.asarray(np.log(by_target / by_references.mean(axis=0)))
         not_trained_on = ~np.array([reference.members for reference in ctx.references])
+        if self.mode == "online":
+            # The two sides weigh alike, however many references each has.
+            inside, outside = (
+                by_references.mean(axis=0, where=side) for side in (~not_trained_on, not_trained_on)
+            )
+            # The share of a population that a ratio beats rises with that ratio, so they rank alike.
+            return np.asarray(np.log(by_target / ((inside + outside) / 2)))
         ratios = by_target / self._prior(by_references.mean(axis=0, where=not_trained_on))
 
         known, member = ctx.known

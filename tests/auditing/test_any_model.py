@@ -58,7 +58,7 @@ def test_the_regressor_example_leaks_and_gives_its_error_beside_the_baseline():
 
 def test_a_regressor_of_other_rows_does_not_leak_and_one_with_the_wrong_inputs_cannot_pass():
     harmless = brief_audit(regressor(slice(600, 900)), *sides(FEATURES, AMOUNTS))
-    assert (harmless.verdict, harmless.gate(0.2)) == ("no-leak-found", 0)
+    assert (harmless.verdict, harmless.gate(0.2, "unlike-references")) == ("no-leak-found", 0)
     unscaled = brief_audit(regressor(), *sides(FEATURES * 100, AMOUNTS))
     assert ("at-baseline" in unscaled.cautions, unscaled.gate(0.5)) == (True, 4)
 
@@ -219,7 +219,10 @@ def test_an_output_that_could_be_misread_is_refused_with_its_own_remedy(model, y
     assert ("softmax" in str(refusal.value)) == (remedy == "softmax")
 
 
-def test_the_loaders_example_runs_with_sound_references():
+def test_the_loaders_example_runs_with_sound_references(monkeypatch):
+    monkeypatch.setattr(
+        "bench.auditing.panel._MOST_MODELS", 8
+    )  # it leaks near 5%, and would grow for minutes
     audit = runpy.run_path(str(ROOT / "examples/audit/torch_loaders.py"))["audit"]
     assert audit.verdicts.test_accuracy[0] > 0.9
     assert (set(audit.results.status), "no-references" in audit.cautions) == ({"ok"}, False)
@@ -317,7 +320,7 @@ def test_scikit_learns_configuration_reaches_the_model_and_its_clones():
     assert "clones of the model" in str(audit)
 
 
-def test_a_reference_whose_half_lacks_a_rare_class_still_trains():
+def test_a_reference_whose_fold_lacks_a_rare_class_still_trains():
     class NeedsEveryClass(RandomForestClassifier):
         def fit(self, x, y):
             if len(set(y)) < 5:

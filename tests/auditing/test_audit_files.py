@@ -292,7 +292,7 @@ def test_reference_files_that_would_mislead_are_refused_or_hold_the_gate(answers
 
     other = answers_of_forests("other.csv", ~half)
     assert "audited model's own" in audit(answers_of_forests("a.csv", member), other).stderr
-    assert "two random halves" in audit(other).stderr
+    assert "random folds" in audit(other).stderr
     assert "same order" in audit(answers_of_forests("a.csv", half, shuffled=True), other).stderr
     assert "lacks the probabilities" in audit(answers_of_forests("a.csv", half, "loss"), other).stderr
     stumps = audit(answers_of_forests("a.csv", half, depth=1), answers_of_forests("bb.csv", ~half, depth=1))

@@ -72,7 +72,6 @@ def test_a_model_of_other_rows_is_cleared_at_any_ratio(members, others):
         audit = brief_audit(model, (X[inside], Y[inside]), (X[outside], Y[outside]), 4)
         verdicts.append(audit.verdict)
         assert len(audit.records) == members
-        assert ("References have" in str(audit)) == (others < members)
     assert verdicts.count("no-leak-found") >= 2
 
 

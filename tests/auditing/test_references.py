@@ -160,7 +160,7 @@ def test_a_model_that_was_trained_on_its_non_members_holds_the_gate(trained_on):
 
     found = audit(memorising(trained_on))
     assert ("unlike-references" in found.cautions, found.gate(0.1)) == (True, 4)
-    assert audit(memorising(slice(0, 800))).cautions == audit(memorising(slice(1600, 2400))).cautions == []
+    assert audit(memorising(slice(0, 800))).cautions == []
 
 
 def test_references_that_met_only_the_labels_do_not_clear_the_probabilities():

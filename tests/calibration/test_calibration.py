@@ -79,9 +79,9 @@ def test_alignment_predicts_each_record_from_the_others_alone():
     np.testing.assert_allclose(predicted_from_others(likeness, errors)[:1], expected, atol=1e-7)
 
 
-def test_references_that_are_not_in_pairs_are_refused():
+def test_references_that_all_have_the_same_members_are_refused():
     signals, members, y = bank()
-    with pytest.raises(ValueError, match="complementary"):
-        calibrate(signals, members[[1, 3, 2, 4]], y)
+    with pytest.raises(ValueError, match="not of another"):
+        calibrate(signals, members[[1, 1, 1, 1]], y)
     with pytest.raises(ValueError, match="a row for the target"):
         calibrate(signals[1:], members[1:], y)

@@ -69,10 +69,11 @@ def figures(results):
 
 
 def test_figures_depend_on_neither_position_nor_workers(run):
-    inline = run(SEVERAL).results
-    reordered = SEVERAL.replace("  - none\n", "").replace("attacks", "  - none\nattacks")
+    suite = SEVERAL.replace("threshold,", "threshold, rmia,") + "panel: 4"
+    inline = run(suite).results
+    reordered = suite.replace("  - none\n", "").replace("attacks", "  - none\nattacks")
     spread = run(reordered, "--workers", 2, "--cache-dir", "other")
-    assert spread.about["networks_trained"] == 4
+    assert spread.about["networks_trained"] == 4 * 4
     assert figures(spread.results) == figures(inline)
 
 

@@ -69,7 +69,9 @@ def attack(registry, split, request, context):
     def call(name, deployed, split=split, budget=None, **parameters):
         plugin = registry.create("attack", {"use": name} | SMALL.get(name, {}) | parameters)
         reruns = request.getfixturevalue("references") if "references" in plugin.required() else ()
-        trained = [TrainedReference(model, world.train) for model, world in reruns]
+        trained = [
+            TrainedReference(model, world.train, index // 2) for index, (model, world) in enumerate(reruns)
+        ]
         scores = run_attack(plugin, deployed, split, trained, budget=budget, own_training=context())
         records = len(split.candidates) + len(split.known) * ("known" in plugin.required())
         records += len(split.spare) * ("spare" in plugin.required())

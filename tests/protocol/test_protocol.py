@@ -6,7 +6,7 @@ import pytest
 from bench.api import Attack, Data, Defense, InputError, Samples, Spec
 from bench.api.sizes import Canaries, SplitSizes
 from bench.protocol.attack import run_attack
-from bench.protocol.drawing import canary_sizes, draw, plant, resolve_sizes
+from bench.protocol.drawing import Planted, canary_sizes, draw, plant, resolve_sizes
 from bench.protocol.pool import Pool
 from bench.protocol.target import ContractError, Deployed, MeteredTarget
 
@@ -130,7 +130,7 @@ def test_the_order_of_a_part_that_was_cut_says_nothing_about_membership(cut):
     pool, alarms = Pool.of(Data(numbered(800))), 0
     for seed in range(200):
         split = draw(pool, SplitSizes(), seed)
-        planted = plant(split, {"candidates": 100, "known": 10, "twins": 0}, seed)
+        planted = plant(split, Planted(("mislabelled",), candidates=100, known=10), seed)
         part = {"canaries": planted.canaries, "beside canaries": planted.candidates}.get(cut)
         member = split.is_member(split.balanced(split.candidates, 50) if part is None else part)
         alarms += member[:4].sum() in (0, 4)

@@ -167,7 +167,8 @@ def test_a_failed_cell_comes_before_the_gate(run):
 
 
 def test_the_report_shows_exposed_records_to_its_owner_and_pictures_if_allowed(run, cli, fashion):
-    top = run(LEAKY).table("records").query("defense == 'bad'").iloc[0]
+    suite = LEAKY.replace("[nudge]", "[nudge, lira]\nreferences: 2")
+    top = run(suite).table("records").query("defense == 'bad'").iloc[0]
     assert top.label == CLASSES[fashion.y[top.record]]
     (picture,) = re.findall(
         rf'alt="record {top.record}" src="[^,]*,([^"]*)"', Path("out/records.html").read_text()
@@ -176,7 +177,7 @@ def test_the_report_shows_exposed_records_to_its_owner_and_pictures_if_allowed(r
     assert "<img" not in Path("out/report.html").read_text()
     for name in ("records.html", "records.csv", "rows.parquet", "pictures.parquet"):
         assert Path("out", name).stat().st_mode & 0o077 == 0
-    for without in (lambda: cli("report", "out", "--no-pictures"), lambda: run(LEAKY, "--no-pictures")):
+    for without in (lambda: cli("report", "out", "--no-pictures"), lambda: run(suite, "--no-pictures")):
         without()
         page = Path("out/records.html").read_text()
         assert (f"record {top.record}" in page, "<img" in page) == (True, False)

@@ -74,7 +74,8 @@ def assert_nothing_is_shared(secrets, folder, *outputs):
 def assert_the_owner_sees_it(case, folder):
     page = Path(folder, "records.html")
     assert stat.S_IMODE(page.stat().st_mode) == 0o600
-    assert all(name in page.read_text() for name in [case.secrets[0], *case.rare_names])
+    assert all(name in page.read_text() for name in case.rare_names)
+    assert case.secrets[0] in Path(folder, "records.csv").read_text()
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -157,6 +158,8 @@ def test_a_run_shares_nothing_about_one_record(seed, run, cli):
         datasets: [{use: table, path: table.csv, id: patient, groups: [town, salary]}]
         model: {use: sklearn, estimator: ExtraTreesClassifier, options: {n_estimators: 10}}
         split: {train: 300, candidates: 300, known: 0, spare: 0, validation: 0, calibration: 0}
+        attacks: [threshold, lira]
+        panel: 4
         """,
         "--full",
     )

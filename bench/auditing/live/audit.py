@@ -79,11 +79,11 @@ class LiveAudit(AuditedModel):
             raise InputError("train gave the audited model itself; it must fit a new one")
         return self.subject.reference(live_model(model, "a reference", self.model.conventions), trained_on)
 
-    def references(self, count: int) -> References:
+    def references(self, count: int | None) -> References:
         from bench.auditing.live.stand_ins import find_stand_ins
 
         progress = self.request.progress
-        if not count:
+        if count == 0:
             return _NONE_ASKED_FOR
         if self.request.train:
             trainer = FunctionTrainer(self, self.request.train, "from train=")
@@ -127,6 +127,8 @@ class LiveAudit(AuditedModel):
 
 class FunctionTrainer(ReferenceTrainer):
     """References from a function of the user's own rows and answers."""
+
+    follows_the_recipe = True
 
     def __init__(self, audit: LiveAudit, function: Train, description: str) -> None:
         self.description = description

@@ -29,7 +29,6 @@ class LiveLoss(Subject):
 
     offers = frozenset(["signal"])
     measure: ErrorMeasure
-    """The audited model's. A reference has none."""
     amounts: Array | None = None
     """For a regressor, the true values as [records, outputs]."""
 
@@ -39,6 +38,8 @@ class LiveLoss(Subject):
         self.trains_alike_in_threads = model.trains_alike_in_threads
         self.client = QueryClient(partial(loss_of, model), model, records, losses)
         self._loss_of = loss_of
+        self._error_of: LossOf | None = None
+        """Where the error that it reports is not its loss."""
 
     @classmethod
     def of_a_regressor(cls, model: LiveModel, split: Split, outputs: Array, all_truths: Array) -> "LiveLoss":
@@ -70,6 +71,10 @@ class LiveLoss(Subject):
         always_the_mean = amounts[split.train].mean(axis=0)
         subject.measure = ErrorMeasure("RMSE", _size(own_errors), _size(always_the_mean - amounts))
         subject.amounts = amounts
+        if np.ptp(weights):
+            subject._error_of = lambda regressor, rows, positions: _size(
+                errors(regressor.what, regressor.outputs(rows), positions)
+            )
         return subject
 
     @classmethod
@@ -102,7 +107,11 @@ class LiveLoss(Subject):
     def reference(self, model: LiveModel, trained_on: Array) -> "LiveLoss":
         """Another model of the same records."""
         losses = answers_on_records(partial(self._loss_of, model), model, self.records)
-        return LiveLoss(model, self.records, self._loss_of, losses)
+        reference = LiveLoss(model, self.records, self._loss_of, losses)
+        if self._error_of:
+            losses = answers_on_records(partial(self._error_of, model), model, self.records)
+        reference.measure = replace(self.measure, losses=losses)
+        return reference
 
     def signal(self, rows: Samples, changed: "Rows | None" = None) -> Array:
         queries = rows.x if changed is None else changed

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+from cachetools import LRUCache
 
 from bench.api import Array, NotApplicable, Rows
 from bench.auditing.live.model import LiveModel
@@ -13,13 +14,14 @@ from bench.protocol.target import ContractError
 from bench.records import Records, fingerprints_of
 from bench.records.containers import taken
 from bench.records.records import batches_of
-from bench.seeds import stream
+from bench.seeds import digest, stream
 from bench.tables.frames import are_cells
 
 Ask = Callable[[Any, Array], Array]
 """From rows as the model takes them, and the record that each stands for, to an answer for each row."""
 
 _ROWS_ASKED_AGAIN = 256
+_MOST_BYTES_REMEMBERED = 64 << 20
 
 
 def answers_on_records(ask: Ask, model: LiveModel, records: Records) -> Array:
@@ -35,13 +37,14 @@ def answers_on_records(ask: Ask, model: LiveModel, records: Records) -> Array:
 
 
 class QueryClient:
-    """Asks one model about records and changed rows. It remembers the answers on the records."""
+    """Asks one model about records and changed rows. It remembers its answers, as far as memory allows."""
 
     def __init__(self, ask: Ask, model: LiveModel, records: Records, first_answers: Array) -> None:
         self.first_answers = first_answers
         self._ask = ask
         self._model = model
         self._records = records
+        self._recent = LRUCache[str, Array](_MOST_BYTES_REMEMBERED, getsizeof=lambda answers: answers.nbytes)
         # Most attacks ask about the same records. A model that answers at random must be asked every time.
         some = stream("asked again").permutation(len(records))
         some = batches_of(some[: min(_ROWS_ASKED_AGAIN, len(some) // 2)], records.spec.shape)[0]
@@ -50,6 +53,16 @@ class QueryClient:
 
     def answers(self, queries: Rows, positions: Array | None = None) -> Array:
         """`positions` says which record each query is a copy of, where the answer depends on that."""
+        if not self._repeats or are_cells(queries):
+            return self._new_answers(queries, positions)
+        # Each target of a panel sends the same changed rows to its references.
+        key = digest(np.asarray(queries), positions)
+        answers = self._recent[key] if key in self._recent else self._new_answers(queries, positions)
+        if answers.nbytes <= _MOST_BYTES_REMEMBERED:
+            self._recent[key] = answers
+        return answers.copy()
+
+    def _new_answers(self, queries: Rows, positions: Array | None) -> Array:
         records = self._records
         answers = np.empty((len(queries), *self.first_answers.shape[1:]), self.first_answers.dtype)
         for batch in batches_of(np.arange(len(queries)), records.spec.shape):

@@ -20,6 +20,7 @@ class Part:
     results: pd.DataFrame
     scores: pd.DataFrame
     rows: pd.DataFrame
+    risks: pd.DataFrame
 
     @property
     def labels(self) -> list[str]:
@@ -35,6 +36,7 @@ class Part:
             results=self.results.assign(dataset=name),
             scores=self.scores.assign(dataset=name),
             rows=self.rows.assign(dataset=name),
+            risks=self.risks.assign(dataset=name),
         )
 
     def relabelled(self, label: str, taken: Sequence[str]) -> "Part":
@@ -57,15 +59,16 @@ class Part:
             experiment=self.experiment.model_copy(update=changes),
             results=self.results.replace({"defense": {label: new_label}}),
             scores=self.scores.replace({"defense": {label: new_label}}),
+            risks=self.risks.replace({"defense": {label: new_label}}),
         )
 
 
 def parts_of(runs: Mapping[str, Run]) -> Iterator[Part]:
     for source, run in runs.items():
         for dataset in DatasetResults.all_of(run):
-            scores = run.scores[run.scores["dataset"] == dataset.name]
-            rows = run.rows[run.rows["dataset"] == dataset.name]
-            yield Part(source, dataset.experiment, dataset.data, dataset.results, scores, rows)
+            tables = (run.scores, run.rows, run.risks)
+            scores, rows, risks = (table[table["dataset"] == dataset.name] for table in tables)
+            yield Part(source, dataset.experiment, dataset.data, dataset.results, scores, rows, risks)
 
 
 def with_rows_kept_apart(parts: Sequence[Part]) -> list[Part]:

@@ -32,7 +32,8 @@ def _terms(part: Part) -> dict[str, Any]:
     return {
         "the data's digest": part.data.digest[:12],
         "the unit": part.data.unit,
-        "canaries": experiment.canaries.kind if experiment.canaries else "none",
+        "canaries": " and ".join(experiment.canaries.kinds) if experiment.canaries else "none",
+        "panel": experiment.panel or "none",
         "split": part.data.sizes.model_dump() | experiment.split.model_dump(),
         "release": experiment.release,
         "budget": experiment.budget,

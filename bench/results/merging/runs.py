@@ -43,6 +43,7 @@ def merge(runs: Mapping[str, Run]) -> Run:
         scores=pd.concat([part.scores for part in joined], ignore_index=True),
         manifest=manifest.model_copy(update={"audit_order": audit_order}),
         rows=pd.concat([part.rows for part in joined], ignore_index=True),
+        risks=pd.concat([part.risks for part in joined], ignore_index=True),
         picture=picture,
     )
     for dataset in DatasetResults.all_of(merged):
@@ -90,6 +91,7 @@ def _joined(parts: Sequence[Part]) -> Part:
         results=results.drop(columns="_part"),
         scores=pd.concat(scores, ignore_index=True),
         rows=rows,
+        risks=pd.concat([part.risks for part in parts]).drop_duplicates(["defense", "seed", "record"]),
     )
 
 

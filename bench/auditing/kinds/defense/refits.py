@@ -21,6 +21,7 @@ _SHARE_KEPT_SPARE = 0.25
 
 class Refits(ReferenceTrainer):
     description = "the same defense, fitted again"
+    follows_the_recipe = True
 
     def __init__(self, audit: LiveAudit, fitted: Fitted) -> None:
         self._audit = audit

@@ -125,8 +125,15 @@ def unfitted_clone(estimator: Any, seed: int) -> Any:
     fresh = _unfitted(estimator)
     if any(type(part).__name__ == "FrozenEstimator" for part in parts_of(fresh)) or fresh is estimator:
         raise NotApplicable("it would keep the fitted model, which has seen the members")
-    seeds = [name for name in fresh.get_params() if name.rpartition("__")[2] in _SEEDS]
-    return fresh.set_params(**dict.fromkeys(seeds, seed))
+    changes = {name: seed for name in fresh.get_params() if name.rpartition("__")[2] in _SEEDS}
+    # LightGBM stops early by an argument of `fit`, which no clone would know of.
+    parts = {"": estimator} | {f"{name}__": part for name, part in estimator.get_params().items()}
+    for prefix, part in parts.items():
+        if f"{prefix}n_estimators" in fresh.get_params() and (
+            rounds := getattr(part, "best_iteration_", None)
+        ):
+            changes[f"{prefix}n_estimators"] = rounds
+    return fresh.set_params(**changes)
 
 
 def adjusted_clone(estimator: Any, length: float) -> Any:

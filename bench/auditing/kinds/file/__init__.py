@@ -30,7 +30,7 @@ _LIMITS = (
 _MISORDERED = "The model is far more accurate with its classes in another order. Check the columns' names."
 _ADD_REFERENCES = (
     "bench.audit(model, members=(x_train, y_train), non_members=(x_test, y_test)) in Python, or add "
-    "--reference FILE for models trained on halves of these records"
+    "--reference FILE for models trained on folds of these records"
 )
 _SEND_QUERIES = "bench.audit(model, ...) in Python, which also sends changed queries"
 _MOST_COLUMNS_NAMED = 30
@@ -61,7 +61,7 @@ class FileOfAnswers(Kind, AuditedModel):
         if not files.references:
             self.lacks_references_because = "no --reference file was given"
 
-    def references(self, count: int) -> References:
+    def references(self, count: int | None) -> References:
         """As many as the files give."""
         if self.lacks_references_because:
             return References(unavailable_because=self.lacks_references_because)

@@ -11,14 +11,15 @@ from bench.auditing.kinds.file.answers import COLUMNS_OF_ANSWERS, Answers, Saved
 from bench.auditing.kinds.file.reading import AnswerFile
 from bench.auditing.references import References
 from bench.checks.references import are_unrelated, check_references
-from bench.protocol.split import Split
+from bench.protocol.panel import Panel
+from bench.protocol.split import HALVES, Folds, Split
 from bench.protocol.subject import Subject, TrainedReference
 from bench.seeds import stream
 from bench.tables.names import numbered_by
 
 _LEAST_COVERAGE = 0.5
 _COVERAGE_WORTH_A_PAIR = 0.8
-_HOW_TO_MAKE_THEM = "Split all the records into two random halves, and train one reference on each"
+_HOW_TO_MAKE_THEM = "Split all the records into random folds, and train one reference on all but each fold"
 
 
 def references_from_files(
@@ -39,19 +40,24 @@ def references_from_files(
     for each in saved:
         _check_training_set(each, member, split.representative)
     trained_on = np.array([each.trained_on for each in saved])
-    chosen, is_covered = _in_complementary_pairs(trained_on, member)
-    chosen = chosen[:, split.representative]
+    rounds = _in_rounds(trained_on, member)
+    chosen = rounds.files[:, split.representative]
+    is_covered = rounds.is_covered
 
     models = []
-    for file_of_record in chosen:
+    for number, file_of_record in enumerate(chosen):
         answers = _picked([each.answers for each in saved], file_of_record)
-        # A record that no pair covers is in no reference, and so is not scored by their attacks.
+        # A record that no round covers is in no reference, and so is not scored by their attacks.
         is_inside = trained_on[file_of_record, np.arange(len(records))] & is_covered
-        models.append(TrainedReference(SavedModel(answers, records), np.flatnonzero(is_inside)))
+        models.append(
+            TrainedReference(
+                SavedModel(answers, records), np.flatnonzero(is_inside), rounds.folds.round_of(number)
+            )
+        )
 
     as_given = [SavedModel(each.answers, records) for each in saved]
     were_paired_anew = (chosen != chosen[:, :1]).any()
-    check = check_references(subject, models, split, unpaired=as_given if were_paired_anew else [])
+    check = check_references(subject, Panel(models, split), unpaired=as_given if were_paired_anew else [])
     rows = records.samples(split.candidates)
     for each, model in zip(saved, as_given, strict=True):
         if are_unrelated(subject, model, rows, [each.trained_on[split.candidates], member[split.candidates]]):
@@ -87,7 +93,7 @@ def _check_training_set(reference: _SavedReference, member: Array, representativ
     if (reference.trained_on != reference.trained_on[representative]).any():
         raise InputError(
             f"{reference.path}: this reference was trained on only some of a person's rows, which hides the "
-            "leak. Split the persons into two random halves, and train one reference on each"
+            "leak. Split the persons into random folds, and train one reference on all but each fold"
         )
 
 
@@ -135,26 +141,32 @@ def _order_by_id(file: AnswerFile, audited: AnswerFile) -> Array:
     return order
 
 
-def _in_complementary_pairs(trained_on: Array, member: Array) -> tuple[Array, Array]:
-    """Which file each reference reads for each record, as [references, records]; and the covered records.
+@dataclass(frozen=True, eq=False)
+class _Rounds:
+    files: Array
+    """[references, records]: the file that each reference reads for each record."""
+    folds: Folds
+    is_covered: Array
+    """Whether each record is inside one reference of every round, and outside another."""
 
-    Attacks take references in pairs, of which exactly one was trained on each record. Files that are such
-    pairs stay as they are. Any others are paired anew for each record.
-    """
+
+def _in_rounds(trained_on: Array, member: Array) -> _Rounds:
+    """Files that make up rounds of folds stay as they are. Any others are paired anew for each record."""
     files, records = trained_on.shape
-    pairs = _pairs_of_files(trained_on)
     times_inside = trained_on.sum(axis=0)
     pairs_possible = np.minimum(times_inside, files - times_inside)
 
     def coverage(is_covered: Array) -> float:
         return float(min(is_covered[member].mean(), is_covered[~member].mean()))
 
-    if 2 * len(pairs) == files and coverage(2 * times_inside == files) >= _LEAST_COVERAGE:
-        return np.tile(np.ravel(pairs)[:, None], records), 2 * times_inside == files
     if coverage(pairs_possible >= 1) < _LEAST_COVERAGE:
         raise InputError(
             "--reference: most members and most non-members must each be in the training set of one "
             f"reference, and outside that of another. {_HOW_TO_MAKE_THEM}"
+        )
+    if rounds := _rounds_of_files(~trained_on[:, pairs_possible >= 1]):
+        return _Rounds(
+            np.tile(np.ravel(rounds)[:, None], records), Folds(len(rounds[0])), pairs_possible >= 1
         )
     worthwhile = [
         n for n in range(2, files // 2 + 1) if coverage(pairs_possible >= n) >= _COVERAGE_WORTH_A_PAIR
@@ -168,22 +180,20 @@ def _in_complementary_pairs(trained_on: Array, member: Array) -> tuple[Array, Ar
         inside = outside_first[-1 - pair]
         first_is_inside = rng.random(records) < 0.5
         chosen += [np.where(first_is_inside, inside, outside), np.where(first_is_inside, outside, inside)]
-    return np.array(chosen), pairs_possible >= count
+    return _Rounds(np.array(chosen), HALVES, pairs_possible >= count)
 
 
-def _pairs_of_files(trained_on: Array) -> list[list[int]]:
-    """The files that share no record, two by two, where all pairs cover the same records."""
-    is_in_any = trained_on.any(axis=0)
-    unpaired = list(range(len(trained_on)))
-    pairs = []
-    while unpaired:
-        first = unpaired.pop(0)
-        complement = is_in_any & ~trained_on[first]
-        second = next((other for other in unpaired if np.array_equal(trained_on[other], complement)), None)
-        if second is not None:
-            unpaired.remove(second)
-            pairs.append([first, second])
-    return pairs
+def _rounds_of_files(left_out: Array) -> list[list[int]]:
+    """Equally large sets of files that each leave every record out once. Empty if the files are not such."""
+    rounds: list[list[int]] = []
+    for file, own in enumerate(left_out):
+        same_round = next((each for each in rounds if not (left_out[each] & own).any()), None)
+        if same_round is None:
+            rounds.append([file])
+        else:
+            same_round.append(file)
+    are_whole = all(len(each) == len(rounds[0]) > 1 and left_out[each].any(axis=0).all() for each in rounds)
+    return rounds if are_whole else []
 
 
 def _picked(answers: Sequence[Answers], file_of_record: Array) -> Answers:

@@ -67,11 +67,11 @@ class LanguageAudit(AuditedModel):
         self.device = str(target.module.get_input_embeddings().weight.device)
         self.libraries = libraries_of([*target.module.modules(), target.tokenizer])
         self.reported = _shares_completed(self.passes, self.split)
-        if not (request.train and request.references):
+        if not request.train or request.references == 0:
             self.lacks_references_because = "none was asked for" if request.train else "no train= was given"
 
-    def references(self, count: int) -> References:
-        if not (self.request.train and count):
+    def references(self, count: int | None) -> References:
+        if not self.request.train or count == 0:
             return References(unavailable_because=self.lacks_references_because)
         trainer = _FineTuner(self, self.request.train)
         return checked_references(trainer, self.subject, self.split, count, progress=self.request.progress)
@@ -116,6 +116,7 @@ class _FineTuner(ReferenceTrainer):
     """Only each reference's losses are kept, so one model is in memory at a time."""
 
     description = "from train="
+    follows_the_recipe = True
 
     def __init__(self, audit: LanguageAudit, function: Train) -> None:
         self.device = audit.device

@@ -1,0 +1,158 @@
+"""An audit's panel: its references as targets in turn. It does only the work that the gate has use for.
+
+The first attack with references always meets the panel. Any other does if its interval on the audited model
+is too wide for the gate. The panel then grows while its own interval holds the usual limit.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from statistics import fmean
+
+from bench.api import Attack
+from bench.auditing.references import References
+from bench.progress import tracked
+from bench.protocol.attack import Scores
+from bench.protocol.panel import FEWEST_TARGETS, Panel, pooled, targets_met_by
+from bench.protocol.subject import TrainedReference
+from bench.results.manifest import AuditedPanel, PanelFigures
+from bench.verdicts import JudgedDataset, cautions
+from bench.verdicts.gate import EXCEEDED, Objection, objections_to
+from bench.verdicts.panels import PooledScores, panel_figures
+
+USUAL_LIMIT = 0.05
+_SEVERE_TPR = 0.2
+_MOST_MODELS = 40
+_MOST_SCORES_FOR_EACH_MODEL = 2000
+_WIDTH_THAT_MODELS_MUST_REMOVE = 0.1
+
+AttackOnTarget = Callable[[Attack, Panel, TrainedReference], Scores | None]
+"""Gives None if the attack fails there, or does not apply."""
+
+
+@dataclass(eq=False)
+class PanelOfAnAudit:
+    references: References
+    panel: Panel
+    audited: JudgedDataset
+    """What the attacks found in the audited model itself."""
+    attacks: Mapping[str, Attack]
+    """Those that scored it, by label."""
+    attack_target: AttackOnTarget
+    progress: bool
+    remarks: list[str] = field(default_factory=list)
+    _figures: dict[str, list[PanelFigures]] = field(default_factory=dict)
+
+    def measure(self, *, may_grow: bool) -> AuditedPanel | None:
+        """None if there is only one round, so that no model of it would have references."""
+        first = next(
+            (label for label, attack in self.attacks.items() if "references" in attack.required()), None
+        )
+        if self.panel.rounds < 2 or first is None:
+            return None
+        self._attack([first])
+        if not self._figures[first]:
+            return None
+        while self._can_clear:
+            # Past the usual limit, the user may yet set a higher one. Nobody does so for a severe leak.
+            tpr = self._figures[first][0].tpr
+            limit = USUAL_LIMIT if tpr.low <= USUAL_LIMIT else min(tpr.high, _SEVERE_TPR)
+            in_doubt = self._objections(limit)
+            undecided = self._undecided_in_the_panel()
+            if unmet := [each.attack for each in in_doubt if each.attack not in self._figures]:
+                self._attack(unmet)
+            elif may_grow and undecided and self._grow():
+                self._attack([first, *undecided])
+            else:
+                break
+        return self._as_stored(self._metric_value())
+
+    @property
+    def _can_clear(self) -> bool:
+        (verdict,) = self.audited.verdicts.values()
+        return self.references.can_clear and cautions.UNLIKE_REFERENCES not in verdict.cautions
+
+    def _as_stored(self, metric_value: float | None = None) -> AuditedPanel:
+        return AuditedPanel(
+            models=len(self.panel.models),
+            can_clear=self._can_clear,
+            metric_value=metric_value,
+            figures=[each for own in self._figures.values() for each in own],
+        )
+
+    def _objections(self, limit: float) -> list[Objection]:
+        """Those that a panel might settle. There are none once the model has failed."""
+        (verdict,) = self.audited.verdicts.values()
+        raised = list(objections_to(self.audited, replace(verdict, panel=self._as_stored()), limit))
+        if any(each.status == EXCEEDED for each in raised):
+            return []
+        return [each for each in raised if each.attack in self.attacks]
+
+    def _undecided_in_the_panel(self) -> list[str]:
+        """The attacks whose interval holds the usual limit, and would narrow with more models."""
+        undecided = {
+            (each.attack, each.group)
+            for each in self._objections(USUAL_LIMIT)
+            if each.cause == "panel-may-find"
+        }
+        return [
+            each.attack
+            for each in self._as_stored().figures
+            if (each.attack, each.group) in undecided
+            and each.least_width < (1 - _WIDTH_THAT_MODELS_MUST_REMOVE) * (each.tpr.high - each.tpr.low)
+        ]
+
+    def _grow(self) -> bool:
+        """Doubles the panel, if that is possible. A last step goes straight to the largest size."""
+        models = len(self.panel.models)
+        round_size = models // self.panel.rounds
+        largest = _MOST_MODELS // round_size * round_size
+        if models >= largest or self.references.train_more is None:
+            return False
+        count = 2 * models if 3 * models <= largest else largest
+        title = f"Undecided at {USUAL_LIMIT:.0%}, so the panel grows to {count} models"
+        try:
+            more = self.references.train_more(range(models, count), title)
+        except Exception as error:  # what has been measured is still worth having
+            self.remarks = [f"The panel could not grow past {models} models ({type(error).__name__})."]
+            return False
+        self.panel = replace(self.panel, models=[*self.panel.models, *more])
+        first_size = len(self.references.models)
+        self.remarks = [
+            f"The panel grew from {first_size} to {count} models, since its interval held {USUAL_LIMIT:.0%}."
+        ]
+        return True
+
+    def _attack(self, labels: Iterable[str]) -> None:
+        (verdict,) = self.audited.verdicts.values()
+        models = self.panel.models
+        # Many records give a narrow interval from few targets.
+        affordable = max(
+            FEWEST_TARGETS, _MOST_SCORES_FOR_EACH_MODEL * len(models) // len(self.panel.candidates)
+        )
+        by_attack: dict[str, list[Scores | None]] = {label: [] for label in labels}
+        turns = [
+            (label, target)
+            for label in by_attack
+            for target in models[: min(affordable, targets_met_by(self.attacks[label], len(models)))]
+        ]
+        for label, target in tracked(turns, "Attacking the panel's models", len(turns), show=self.progress):
+            by_attack[label].append(self.attack_target(self.attacks[label], self.panel, target))
+        for label, by_target in by_attack.items():
+            self._figures[label] = []
+            if all(by_target):
+                self._figures[label] = panel_figures(
+                    self.audited, verdict.evidence[label], self._pooled(label, list(filter(None, by_target)))
+                )
+
+    def _pooled(self, label: str, by_target: list[Scores]) -> PooledScores:
+        scores = pooled(by_target)
+        assert scores.trials
+        has_references = "references" in self.attacks[label].required()
+        return PooledScores(
+            scores.score, scores.member, scores.trials, self.panel.rounds - 1 if has_references else None
+        )
+
+    def _metric_value(self) -> float | None:
+        utilities = [model.model.utility(self.panel.split_of(model)) for model in self.panel.models]
+        name = next((name for name in ("test_accuracy", "test_error") if name in utilities[0]), None)
+        return fmean(utility[name] for utility in utilities) if name else None
