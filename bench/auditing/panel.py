@@ -1,7 +1,7 @@
 """An audit's panel: its references as targets in turn. It does only the work that the gate has use for.
 
-The first attack with references always meets the panel. Any other does if its interval on the audited model
-is too wide for the gate. The panel then grows while its own interval holds the usual limit.
+The attacks that compare scores with references always meet the panel. Any other does if its interval on the
+audited model is too wide for the gate. The panel then grows while its own interval holds the usual limit.
 """
 
 from collections.abc import Callable, Iterable, Mapping
@@ -44,24 +44,25 @@ class PanelOfAnAudit:
 
     def measure(self, *, may_grow: bool) -> AuditedPanel | None:
         """None if there is only one round, so that no model of it would have references."""
-        first = next(
-            (label for label, attack in self.attacks.items() if "references" in attack.required()), None
-        )
-        if self.panel.rounds < 2 or first is None:
+        needs = {label: attack.required() for label, attack in self.attacks.items()}
+        with_references = [label for label in needs if "references" in needs[label]]
+        # From labels alone, an attack costs more and usually finds less.
+        always = [label for label in with_references if "labels" not in needs[label]] or with_references
+        if self.panel.rounds < 2:
             return None
-        self._attack([first])
-        if not self._figures[first]:
+        self._attack(always)
+        if not any(self._figures.values()):
             return None
         while self._can_clear:
             # Past the usual limit, the user may yet set a higher one. Nobody does so for a severe leak.
-            tpr = self._figures[first][0].tpr
+            tpr = max((own[0].tpr for own in self._figures.values() if own), key=lambda each: each.low)
             limit = USUAL_LIMIT if tpr.low <= USUAL_LIMIT else min(tpr.high, _SEVERE_TPR)
             in_doubt = self._objections(limit)
             undecided = self._undecided_in_the_panel()
             if unmet := [each.attack for each in in_doubt if each.attack not in self._figures]:
                 self._attack(unmet)
             elif may_grow and undecided and self._grow():
-                self._attack([first, *undecided])
+                self._attack([*always, *undecided])
             else:
                 break
         return self._as_stored(self._metric_value())

@@ -217,7 +217,7 @@ def checked_references(
 
     usual_count = folds.count * max(2, round(USUAL_REFERENCES / folds.count))
     panel = Panel(train(range(count or usual_count), "Training references"), split)
-    check = check_references(subject, panel)
+    check = check_references(subject, panel, are_of_its_kind=trainer.follows_the_recipe)
     check = replace(check, problem=check.problem or trainer.known_problem)
 
     remarks = []

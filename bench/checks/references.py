@@ -19,6 +19,7 @@ _HIGHEST_RATIO = 1.2
 _LOWEST_RATIO = 0.8
 _LEAST_TOLERANCE_WITH_FEW = 0.1
 _FEW_REFERENCES = 4
+_LUCK_IN_ONE_DIRECTION = 1.6
 _CONTAMINATED_ABOVE_Z = 3.5  # sound references exceed it, either way, one time in two thousand
 _ROUNDS_COMPARED = 4
 _RELATED_ABOVE_Z = 3
@@ -47,7 +48,7 @@ class ReferenceCheck:
 
 
 def check_references(
-    target: Subject, references: Panel, *, unpaired: Sequence[Subject] = ()
+    target: Subject, references: Panel, *, are_of_its_kind: bool, unpaired: Sequence[Subject] = ()
 ) -> ReferenceCheck:
     """Without probabilities, their signals are compared.
 
@@ -80,7 +81,10 @@ def check_references(
         return ReferenceCheck(None, "the references all answer alike, so they did not learn from their rows")
 
     share_of_rows = min(1, len(compared[0].train) / len(split.train))
-    problem = _problem_of_distance(distance_ratio, from_the_others, len(answers), share_of_rows)
+    by_luck = (
+        _distance_by_luck(answers, len(compared) // panel.rounds) if are_of_its_kind and not unpaired else 0
+    )
+    problem = _problem_of_distance(distance_ratio, from_the_others, share_of_rows, by_luck)
     is_distant = bool(problem) and distance_ratio > 1
     share_of_leak = share_of_the_references_leak(signals, panel.members, member, are_distant=is_distant)
     # References of another kind may well leak somewhat more, and then closer ones are sought.
@@ -118,19 +122,31 @@ def _distances_among(answers: Sequence[Array], rounds: Sequence[int]) -> Array:
     )
 
 
-def _problem_of_distance(ratio: float, distances: Array, references: int, share_of_rows: float) -> str:
+def _problem_of_distance(ratio: float, distances: Array, share_of_rows: float, by_luck: float) -> str:
     """Empty if the target is about as far from the references as they are from one another."""
     tolerance = _tolerance(distances)
-    if ratio > _HIGHEST_RATIO + tolerance:
+    if ratio > _HIGHEST_RATIO + max(tolerance, by_luck):
         return f"the model is {ratio:.1f} times as far from the references as they are from one another"
     # A target with more rows than the references varies less, and so lies nearer to them.
     expected = math.sqrt(share_of_rows)
-    if references > 2 and ratio < expected * (_LOWEST_RATIO - tolerance):
+    if len(distances) > 2 and ratio < expected * (_LOWEST_RATIO - tolerance):
         return (
             f"the model is only {ratio:.1f} times as far from the references as they are from one "
             "another, so they start from its weights, or are far noisier than it"
         )
     return ""
+
+
+def _distance_by_luck(answers: Sequence[Array], round_size: int) -> float:
+    """How much further one model may land, if models differ in only a few directions, as linear ones do.
+
+    With d directions, the differences within two rounds have a squared cosine of 1 / d on average.
+    """
+    by_round = np.reshape(answers, (len(answers) // round_size, round_size, -1))
+    differences = np.diff(by_round, axis=1)
+    differences /= np.linalg.norm(differences, axis=2, keepdims=True) + 1e-300
+    cosines = [first @ second.T for first, second in itertools.combinations(differences, 2)]
+    return _LUCK_IN_ONE_DIRECTION * math.sqrt(np.mean(np.square(cosines))) if cosines else 0
 
 
 def _tolerance(distances: Array) -> float:

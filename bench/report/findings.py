@@ -205,7 +205,7 @@ def of_the_panel(verdict: Verdict) -> str:
     if verdict.panel is None or figures is None:
         return ""
     return (
-        f"In the panel of its {verdict.panel.models} references, {figures.attack} has AUC "
+        f"In a panel of {verdict.panel.models} such references, {figures.attack} has AUC "
         f"{figures.auc.value:.2f} and finds {wording.rate_with_interval(figures.tpr)} of members."
     )
 

@@ -65,6 +65,8 @@ class PanelFigures(_Stored):
     auc: Interval
     tpr: Interval
     """At 1% FPR. Its upper end is that of either direction, and allows for few references."""
+    tpr_for_the_gate: float
+    """What a group is held to: its TPR with that allowance, or its upper end if it has under 100 records."""
     least_width: float
     """What no number of models would take from that interval."""
     model_leaks_more: bool = False

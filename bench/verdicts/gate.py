@@ -7,7 +7,6 @@ from functools import partial
 from typing import Literal
 
 from bench.api import InputError
-from bench.metrics.columns import GATE_FPR
 from bench.metrics.intervals import Interval
 from bench.registry import did_you_mean
 from bench.results.manifest import StoredLimit
@@ -170,10 +169,11 @@ def objections_to(dataset: JudgedDataset, verdict: Verdict, max_tpr: float) -> I
     for figures in sorted(panel.figures, key=lambda each: (bool(each.group), -each.tpr.low)):
         tpr = figures.tpr
         must_clear_the_model = any(each.attack == figures.attack for each in in_doubt)
-        is_probably_past = panel.can_clear and tpr.value > max_tpr and tpr.low > GATE_FPR
+        overall_figure = tpr.high if must_clear_the_model else tpr.value
+        held_to_the_limit = figures.tpr_for_the_gate if figures.group else overall_figure
         if tpr.low > max_tpr:
             yield objection(EXCEEDED, "panel-finds", figures.attack, tpr.low, figures.group)
-        elif is_probably_past or (must_clear_the_model and tpr.high > max_tpr):
+        elif panel.can_clear and held_to_the_limit > max_tpr:
             needed = models_needed(figures, max_tpr, panel.models, _records(dataset))
             yield objection(
                 UNDECIDED, "panel-may-find", figures.attack, tpr.high, figures.group, needed=needed

@@ -36,7 +36,7 @@ class PooledScores:
 
 
 def panel_figures(dataset: DatasetResults, own: Evidence, pooled: PooledScores) -> list[PanelFigures]:
-    """Over all records, and then in each group that leaks in the panel or in the audited model.
+    """Over all records, and then in each group that stands out in the panel or leaks in the audited model.
 
     `own` is what the same attack found in that model. Empty if the panel has too few non-members.
     """
@@ -58,27 +58,35 @@ def panel_figures(dataset: DatasetResults, own: Evidence, pooled: PooledScores) 
         figures = _figures(own.attack, name.shareable, within, compared=len(groups))
         if group := exposed.pop(name, None):
             leaks_more |= _leaks_more(group.auc.mirrored(), group.tpr, figures)
-        if group or figures.tpr.low > GATE_FPR:
+        # A few records show a leak in their AUC long before they show it at 1% FPR.
+        stands_out = figures.tpr.low > GATE_FPR or figures.auc.low > overall.auc.value
+        if group or stands_out:
             in_groups.append(figures)
     # A group that is left has no figures in the panel, so nothing shows that the model is like it there.
     return [overall.model_copy(update={"model_leaks_more": leaks_more or bool(exposed)}), *in_groups]
 
 
 def _figures(attack: str, group: str, pooled: PooledScores, compared: int = 1) -> PanelFigures:
+    def with_corrected_low_end(figure: Interval) -> Interval:
+        """Among many groups, some lower end would pass any limit by luck."""
+        widening = NormalDist().inv_cdf(1 - LEVEL / 2 / compared) / NORMAL_QUANTILE
+        return replace(figure, low=max(0, figure.value - widening * (figure.value - figure.low)))
+
+    def with_many_references(tpr: float) -> float:
+        rounds = pooled.rounds_of_references or math.inf
+        return min(1, tpr + max(0, tpr - GATE_FPR) * _MISSED_WITH_ONE_ROUND / rounds**2)
+
     reading = read_both_ways(pooled.score, pooled.member, trials=pooled.trials)
-    tpr = reading.tpr
-    # Among many groups, some lower end would pass any limit by luck.
-    low = tpr.value - (tpr.value - tpr.low) * NormalDist().inv_cdf(1 - LEVEL / 2 / compared) / NORMAL_QUANTILE
-    high = reading.tpr_high_either_way
-    if pooled.rounds_of_references:
-        high += max(0, high - GATE_FPR) * _MISSED_WITH_ONE_ROUND / pooled.rounds_of_references**2
+    tpr = replace(with_corrected_low_end(reading.tpr), high=with_many_references(reading.tpr_high_either_way))
+    has_few_records = GATE_FPR * len(np.unique(pooled.trials.record[~pooled.member])) < 1
     as_read = -pooled.score if reading.inverted else pooled.score
     return PanelFigures(
         attack=attack,
         group=group,
         targets=len(np.unique(pooled.trials.target)),
-        auc=pooled.trials.auc(pooled.score, pooled.member).mirrored(),
-        tpr=Interval(tpr.value, max(0, low), min(1, high)),
+        auc=with_corrected_low_end(pooled.trials.auc(pooled.score, pooled.member).mirrored()),
+        tpr=tpr,
+        tpr_for_the_gate=tpr.high if has_few_records else with_many_references(tpr.value),
         least_width=pooled.trials.least_width_of_tpr(as_read, pooled.member, GATE_FPR),
     )
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from bench.metrics.intervals import Interval
 from bench.results.manifest import PanelFigures
 
-_MOST_TIMES_AS_MANY_RECORDS = 100
+_NEAR_THE_LIMIT = 0.1
 _MOST_MODELS = 1000
 
 
@@ -21,9 +21,7 @@ class Needed:
 def records_needed(tpr: Interval, limit: float, records: int) -> Needed:
     """An interval narrows with the square root of the number of records."""
     narrowing = _narrowing(tpr, limit)
-    if narrowing**2 * _MOST_TIMES_AS_MANY_RECORDS < 1:
-        return Needed()
-    return Needed(records=_rounded_up(records / narrowing**2))
+    return Needed(records=_rounded_up(records / narrowing**2)) if narrowing < 1 else Needed()
 
 
 def models_needed(figures: PanelFigures, limit: float, models: int, records: int) -> Needed:
@@ -39,7 +37,9 @@ def models_needed(figures: PanelFigures, limit: float, models: int, records: int
 def _narrowing(tpr: Interval, limit: float) -> float:
     """The share of its width that the interval may keep."""
     end = tpr.high if tpr.value <= limit else tpr.low
-    return min(1, abs(limit - tpr.value) / max(abs(end - tpr.value), 1e-9))
+    # A figure that is this rough lies on the limit only by luck.
+    distance = max(abs(limit - tpr.value), _NEAR_THE_LIMIT * limit, 1e-4)
+    return min(1, distance / max(abs(end - tpr.value), 1e-9))
 
 
 def _rounded_up(count: float) -> int:

@@ -227,3 +227,14 @@ def test_a_regressors_panel_of_persons_gives_its_error_and_each_persons_risk():
 def test_a_prior_that_is_no_share_is_refused(prior):
     with pytest.raises(InputError, match="prior"):
         audit(linear(*sides()[0]), prior=prior)
+
+
+def test_a_small_group_that_only_the_panel_shows_to_be_exposed_holds_the_gate():
+    rng = np.random.default_rng(0)
+    in_ward = np.arange(1000) % 16 == 0
+    x = np.column_stack([X[:1000, :3], rng.normal(size=(1000, 20)) * in_ward[:, None]])
+    y = np.where(in_ward, rng.integers(2, size=1000), Y[:1000])
+    given = sides(x=x, y=y)
+    found = audit(linear(*given[0]), given, groups={"ward": (in_ward[:800], in_ward[800:])}, references=10)
+    with pytest.raises(AssertionError, match=r"within ward=.* in a panel"):
+        found.assert_within(0.12)

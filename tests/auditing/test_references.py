@@ -199,7 +199,7 @@ def test_a_learner_that_needs_every_class_has_its_references_recorded_as_they_we
         attacks=["lira", "spy"],
         plugins=plugins_with(Spy),
     )
-    assert len(recorded) == 4
+    assert len(recorded) == 4 + 4 * 2  # for the model, and then for each reference in turn
     assert all(rows in trained_on.values() for rows in recorded)
     found.save("out")
     scores = pd.read_parquet("out/scores.parquet").query("attack == 'lira'").set_index("record").score

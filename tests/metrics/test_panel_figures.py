@@ -78,8 +78,9 @@ def test_no_record_is_exposed_by_models_that_ignore_their_rows():
 def test_what_would_settle_a_doubt():
     tpr = Interval(0.04, 0.02, 0.06)
     assert records_needed(tpr, 0.05, 1000).records == pytest.approx(4000, rel=0.03)  # half the width
-    assert records_needed(tpr, 0.0401, 1000) == Needed()
-    figures = PanelFigures(attack="a", targets=10, auc=tpr, tpr=tpr, least_width=0.01)
+    assert records_needed(tpr, 0.04, 1000).records > 4000
+    assert records_needed(Interval(0.05, 0.048, 0.052), 0.05, 10**6) == Needed()
+    figures = PanelFigures(attack="a", targets=10, auc=tpr, tpr=tpr, tpr_for_the_gate=0.04, least_width=0.01)
     assert models_needed(figures, 0.05, models=10, records=1000).models == pytest.approx(50, abs=10)
     too_few_records = figures.model_copy(update={"least_width": 0.03})
     assert models_needed(too_few_records, 0.05, models=10, records=1000).records > 1000

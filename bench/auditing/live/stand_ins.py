@@ -20,13 +20,12 @@ from bench.auditing.live.families import Family
 from bench.auditing.live.model import Conventions
 from bench.auditing.references import (
     ReferenceTrainer,
-    folds_of,
     reference_pool,
     shareable_cause,
     train_references,
 )
 from bench.checks.references import comparable_answers, distance
-from bench.protocol.split import Split
+from bench.protocol.split import HALVES, Split
 from bench.protocol.subject import Subject
 from bench.records import Records
 from bench.tables.frames import are_cells
@@ -35,6 +34,7 @@ _FAMILIES_REFINED = 3
 _LEAST_CAPACITY = 1 / 64
 _WEIGHT_STRENGTHS = (1, 1.5, 2.2, 3.3)
 _LEAST_CLASS_BIAS = 0.1
+_TRIAL_REFERENCES = (0, 2)  # of two pairs, so that they share half of their rows, as each does with the model
 
 
 def find_stand_ins(audit: LiveAudit) -> ReferenceTrainer | None:
@@ -78,6 +78,9 @@ class _StandIns(ReferenceTrainer):
     capacity: float = 1
     weight_strength: float = 0
     """The power to which the model's bias for each class is raised, to give sample weights."""
+
+    # Models on larger folds lie so near one another that no learner of another kind could pass for one.
+    prefers_halves = True
 
     def __post_init__(self) -> None:
         self.description = f"stand-ins: {self.family.name}"
@@ -131,7 +134,6 @@ class _Search:
         self.threads = ThreadpoolController()
         self.failures: list[str] = []
         self._mismatches: dict[Any, float] = {}
-        self._folds = folds_of(reference_pool(audit.split))
         pool = audit.split.records.samples(reference_pool(audit.split).candidates)
         self._answers_of = comparable_answers(audit.subject, pool)
         self._target_answers = self._answers_of(audit.subject)
@@ -167,8 +169,7 @@ class _Search:
             settings = repr(candidate.family.build(candidate.capacity).get_params())
             key = candidate.family.name, settings, candidate.weight_strength
             if key not in self._mismatches:
-                # Of two rounds, so that they share as many rows as each does with the model.
-                trials = train_references(candidate, self.audit.split, self._folds, [0, self._folds.count])
+                trials = train_references(candidate, self.audit.split, HALVES, _TRIAL_REFERENCES)
                 first, second = (self._answers_of(trial.model) for trial in trials)
                 from_the_model = distance(first, self._target_answers) + distance(
                     second, self._target_answers

@@ -83,7 +83,7 @@ class FileOfAnswers(Kind, AuditedModel):
             identity=_identity(self._files),
             answers=file.answers.kinds,
             remarks=remarks,
-            next_step=_ADD_REFERENCES if takes_references and references.check.problem else _SEND_QUERIES,
+            next_step=_ADD_REFERENCES if takes_references and not references.models else _SEND_QUERIES,
         )
 
 

@@ -57,7 +57,9 @@ def references_from_files(
 
     as_given = [SavedModel(each.answers, records) for each in saved]
     were_paired_anew = (chosen != chosen[:, :1]).any()
-    check = check_references(subject, Panel(models, split), unpaired=as_given if were_paired_anew else [])
+    check = check_references(
+        subject, Panel(models, split), are_of_its_kind=True, unpaired=as_given if were_paired_anew else []
+    )
     rows = records.samples(split.candidates)
     for each, model in zip(saved, as_given, strict=True):
         if are_unrelated(subject, model, rows, [each.trained_on[split.candidates], member[split.candidates]]):
