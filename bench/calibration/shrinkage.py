@@ -72,7 +72,8 @@ def shrunk(signals: Array, members: Array, tie_break: Array) -> Estimate:
     usual_variance = np.where(shows_variance, usual_variance, guessed_variance)
 
     noise_of_means = usual_variance / counts
-    gap_noise = noise_of_means.sum(axis=0) - 2 * among_neighbours(_covariance_of_means(signals[1:], members))
+    gap_noise = (noise_of_means - shows_variance * least_variance / counts).sum(axis=0)
+    gap_noise -= 2 * among_neighbours(_covariance_of_means(signals[1:], members))
     pull = (gap_noise / gap_variance).clip(0, 1) * excess_gap
     centre = means + np.array([[-1], [1]]) * pull * noise_of_means / noise_of_means.sum(axis=0)
     degrees = _PRIOR_DEGREES + (counts - 1).sum(axis=0)
