@@ -95,6 +95,6 @@ def _base_score(signals: Array, members: Array) -> Array:
     log_probs = -np.logaddexp(0, -signals)
     # The two sides weigh alike, however many references each has.
     weights = 1 / np.where(members, members.sum(axis=0), (~members).sum(axis=0))
-    weighted = log_probs[1:] + np.log(weights / weights.sum(axis=0))
-    log_ratio = log_probs[0] - np.logaddexp.reduce(weighted, axis=0)
+    weighted = log_probs[1:] + np.log(weights / weights.mean(axis=0))
+    log_ratio = log_probs[0] - np.logaddexp.reduce(weighted, axis=0) + np.log(len(weighted))
     return np.asarray(np.sign(log_ratio) * np.log1p(10 * np.abs(log_ratio)))
