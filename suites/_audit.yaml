@@ -29,6 +29,8 @@ changed_queries:
   - {use: translation, subset: 1000, label: translation}
   - {use: mirror, subset: 2000, label: mirror}
   - {use: edge-walk, subset: 1000, queries: 31, label: edge-walk}
+  # It scores every record, since only all of them show which values are rare.
+  - unknown-value
 
 # The suite that it writes for a user's table. The audit adds the file's columns and the estimator.
 suite:

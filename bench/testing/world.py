@@ -46,7 +46,11 @@ def made_up(*, images: bool, with_cells: bool = False) -> Split:
     x = (128 + 40 * x).clip(0, 255).astype(np.uint8) if images else x.astype(np.float32)
     data = Data(Samples(x, y))
     if with_cells and not images:
-        words = [" ".join(f"word{number}" for number in row) for row in rng.integers(50, size=(len(y), 5))]
+        common_words = rng.integers(50, size=(len(y), 5))
+        words = [
+            " ".join([*(f"word{number}" for number in common), f"rare{row // 2}"])
+            for row, common in enumerate(common_words)
+        ]
         cells = pd.DataFrame(x).add_prefix("x").assign(town=rng.choice(["Lima", "Oslo"], len(y)), text=words)
         encoding = Encoding.fit(cells, Notation(), describe_fault, text=["text"])
         data = Data(Samples(encoded(cells, encoding, "x"), y), schema=encoding.schema(), cells=cells)

@@ -27,6 +27,7 @@ def bench_attacks() -> dict[str, str]:
         "nudge": f"{__name__}.nudge:Nudge",
         "mirror": f"{__name__}.mirror:Mirror",
         "edge-walk": f"{__name__}.edge_walk:EdgeWalk",
+        "unknown-value": f"{__name__}.unknown_value:UnknownValue",
         "zlib": f"{__name__}.compression:Zlib",
         "min-k": f"{__name__}.min_k:MinK",
         "min-k-plus": f"{__name__}.min_k:MinKPlus",

@@ -91,7 +91,7 @@ def test_no_built_in_attack_is_left_out(registry):
         for name, (offer, *_) in registry.offers["attack"].items()
         if offer.package == "memberbench"
         and not issubclass(registry.load("attack", name), TokenAttack)  # tested on language models
-    } == {*ATTACKS, *ADAPTIVE}
+    } == {*ATTACKS, *ADAPTIVE, "unknown-value"}  # the last is tested on audited encoders
 
 
 @pytest.mark.parametrize("name", ATTACKS)

@@ -1,0 +1,118 @@
+import re
+import string
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from bench.api import Array, Attack, AttackContext, Column, NotApplicable, Samples, Target
+
+_WORD = re.compile(r"\w+")
+_ALWAYS_RARE = 10
+_SHARE_THAT_IS_RARE = 0.01
+# A vocabulary may leave out the words that it saw only once or twice, so the next rarest are tried too.
+_RARITIES_TRIED = 3
+_RECORDS_IN_THE_CONTROL = 200
+_ROUNDING = 1e-9
+_LETTERS_IN_A_NEW_VALUE = 12
+
+
+class UnknownValue(Attack):
+    """Replace a record's rarest categories or words. The answer changes only if the model knows them."""
+
+    needs = {"signal", "cells"}
+    adaptive = True
+
+    def score(self, target: Target, candidates: Samples, ctx: AttackContext) -> Array:
+        cells = ctx.cells(candidates)
+        columns = [column for column in ctx.spec.schema.columns if column.kind in ("category", "text")]
+        probes = [probe for column in columns for probe in _probes(cells, column)]
+        if not probes:
+            raise NotApplicable("it replaces rare categories or words, and these records have none")
+
+        scores = np.zeros(len(candidates))
+        refusals = []
+        for probe in probes:
+            try:
+                is_known = _is_known(probe, target, candidates[probe.rows], cells.iloc[probe.rows], ctx.rng)
+            except NotApplicable as refusal:
+                # An encoder that refuses new values has accepted every candidate's, so it knows them all.
+                refusals.append(refusal)
+                continue
+            scores[probe.rows] = np.maximum(scores[probe.rows], is_known / probe.holders)
+        if len(refusals) == len(probes):
+            raise refusals[0]
+        return scores
+
+    def queries_per_record(self) -> int:
+        """For one column of text, or three of rare categories: as it is, changed, and in the control."""
+        return 3 * _RARITIES_TRIED
+
+
+@dataclass(frozen=True, eq=False)
+class _Probe:
+    """The rare values of one column that are replaced in one query for each of some records."""
+
+    column: Column
+    rows: Array
+    values: list[set[str]]
+    holders: Array
+    """For each row, how many candidates have each of its values."""
+
+    def replaced(self, cells: pd.DataFrame, new_value: str) -> pd.DataFrame:
+        """`cells` are those of its first rows, or of all."""
+        changed = cells.copy()
+        if self.column.kind == "category":
+            changed[self.column.name] = new_value
+        else:
+            texts = zip(cells[self.column.name], self.values, strict=False)
+            changed[self.column.name] = [_with_new_word(text, words, new_value) for text, words in texts]
+        return changed
+
+
+def _probes(cells: pd.DataFrame, column: Column) -> Iterator[_Probe]:
+    values_of_rows = [_values(cell, column) for cell in cells[column.name]]
+    holders = Counter(value for values in values_of_rows for value in values)
+    most_holders = max(_ALWAYS_RARE, _SHARE_THAT_IS_RARE * len(cells))
+    rarities_of_rows = [
+        sorted({holders[value] for value in values if holders[value] <= most_holders})
+        for values in values_of_rows
+    ]
+    for rank in range(_RARITIES_TRIED):
+        rarity_of_row = {row: own[rank] for row, own in enumerate(rarities_of_rows) if rank < len(own)}
+        if not rarity_of_row:
+            return
+        values = [
+            {value for value in values_of_rows[row] if holders[value] == rarity}
+            for row, rarity in rarity_of_row.items()
+        ]
+        yield _Probe(column, np.array(list(rarity_of_row)), values, np.array(list(rarity_of_row.values())))
+
+
+def _values(cell: object, column: Column) -> set[str]:
+    if column.kind == "category":
+        return set() if pd.isna(cell) else {str(cell)}
+    return {word.lower() for word in _WORD.findall(cell)} if isinstance(cell, str) else set()
+
+
+def _with_new_word(text: str, words: set[str], new_word: str) -> str:
+    return _WORD.sub(lambda found: new_word if found[0].lower() in words else found[0], text)
+
+
+def _is_known(
+    probe: _Probe, target: Target, records: Samples, cells: pd.DataFrame, rng: np.random.Generator
+) -> Array:
+    with_new_value = target.signal(records, probe.replaced(cells, _new_value(rng)))
+    change = np.abs(target.signal(records, cells) - with_new_value)
+
+    # Two unknown values get one answer, unless the model hashes them or answers at random.
+    control = slice(_RECORDS_IN_THE_CONTROL)
+    with_another = target.signal(records[control], probe.replaced(cells.iloc[control], _new_value(rng)))
+    noise = np.abs(with_another - with_new_value[control]).max()
+    return np.asarray(change > noise + _ROUNDING)
+
+
+def _new_value(rng: np.random.Generator) -> str:
+    return "".join(rng.choice(list(string.ascii_lowercase), _LETTERS_IN_A_NEW_VALUE))
