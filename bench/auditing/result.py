@@ -14,7 +14,7 @@ from bench.api import InputError
 from bench.auditing.audited import Suggestion
 from bench.report import findings, terminal
 from bench.verdicts import JudgedRun, frames
-from bench.verdicts.gate import PASSED, Limit, Rate, apply_gate
+from bench.verdicts.gate import PASSED, GateStatus, Limit, Rate, apply_gate
 
 
 class _AsciiConsole(io.StringIO):
@@ -83,8 +83,9 @@ class Audit:
         -------
         int
             The gate's exit status: 0 passes, 3 is past the limit, 4 cannot tell, and 1 is a failed attack.
+            Compare it with a number, or give it to `sys.exit`. Read as true or false, it raises `TypeError`.
         """
-        return apply_gate(self.judged, Limit.checked(max_tpr, accept)).status
+        return GateStatus(apply_gate(self.judged, Limit.checked(max_tpr, accept)).status)
 
     def assert_within(self, max_tpr: Rate, accept: Iterable[str] = ()) -> None:
         """Raise `AssertionError` unless the gate passes, so that a test can stop a release.

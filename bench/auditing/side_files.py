@@ -17,7 +17,12 @@ from bench.tables.source import Source
 
 T = TypeVar("T")
 
-SIDES = dict.fromkeys(["1", "true", "yes", "train"], 1) | dict.fromkeys(["0", "false", "no", "test"], 0)
+TRUTH_VALUES = dict.fromkeys(["1", "true", "yes"], 1) | dict.fromkeys(["0", "false", "no"], 0)
+_SIDES = (
+    TRUTH_VALUES
+    | dict.fromkeys(["train", "training"], 1)
+    | dict.fromkeys(["test", "testing", "validation"], 0)
+)
 _ROLES = ("member", "label", "prediction", "probability", "loss", "text")
 
 
@@ -170,6 +175,8 @@ def without_gaps(values: Array, is_missing: Array) -> Array:
 
 def _sides(column: "pd.Series[Any]", notation: Notation) -> Array:
     levels = Levels.of(column, notation)
-    if invalid := [level for level, name in enumerate(levels.names) if name not in SIDES]:
-        raise levels.error(invalid[0], "but must be 1/0, true/false, yes/no or train/test")
-    return without_gaps(levels.spread([SIDES[name] for name in levels.names]) == 1, levels.codes < 0)
+    if invalid := [level for level, name in enumerate(levels.names) if name not in _SIDES]:
+        raise levels.error(
+            invalid[0], "but must be 1/0, true/false, yes/no, train/test or training/testing/validation"
+        )
+    return without_gaps(levels.spread([_SIDES[name] for name in levels.names]) == 1, levels.codes < 0)

@@ -1,5 +1,6 @@
 """From measured cells to a finished `Run`. Suites and audits both end here."""
 
+import logging
 import platform
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -60,7 +61,11 @@ class Measurements:
     jobs: list[JobLog] = field(default_factory=list)
 
     def log(self, title: str, outcome: Outcome) -> None:
-        self.jobs.append(JobLog(job=title, **asdict(outcome)))
+        facts = asdict(outcome)
+        if message := facts.pop("message"):
+            # The run may never get a folder, and the plugin's author still needs the cause.
+            logging.getLogger("bench").error("%s failed with %s", title, message)
+        self.jobs.append(JobLog(job=title, **facts))
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,11 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from traceback import format_exc
 
 from bench.api import NotApplicable
 from bench.protocol.target import ContractError
-from bench.registry.blame import explained, traceback_without_folders
+from bench.registry.blame import explained, explained_without_message
 from bench.store.cache import CacheError
 
 
@@ -19,6 +20,8 @@ class Outcome:
     """The networks that it trained, as opposed to fetching them from the cache."""
     seconds: float = 0
     traceback: str = ""
+    message: str = ""
+    """Of a plugin's exception. This and the traceback may quote a record, so only `reason` is shared."""
 
 
 def attempt(work: Callable[[], object]) -> Outcome:
@@ -33,5 +36,7 @@ def attempt(work: Callable[[], object]) -> Outcome:
     except ContractError as error:
         outcome = Outcome("failed", str(error))
     except (Exception, SystemExit) as error:
-        outcome = Outcome("failed", explained(error), traceback=traceback_without_folders(error))
+        outcome = Outcome(
+            "failed", explained_without_message(error), traceback=format_exc(), message=explained(error)
+        )
     return replace(outcome, seconds=time.perf_counter() - started)

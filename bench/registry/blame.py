@@ -1,6 +1,5 @@
 """Finding the plugin's line behind an exception."""
 
-import re
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,14 +23,17 @@ def blamed_line(error: BaseException) -> tuple[Path, int]:
 
 def explained(error: BaseException) -> str:
     """An exception in one line, with the file and line to blame."""
+    return f"{type(error).__name__}: {error} ({_place(error)})"
+
+
+def explained_without_message(error: BaseException) -> str:
+    """For outputs that others read, since a message may quote a record or a user's path."""
+    return f"{type(error).__name__} ({_place(error)})"
+
+
+def _place(error: BaseException) -> str:
     file, line = blamed_line(error)
-    return f"{type(error).__name__}: {error} ({file.name}:{line})"
-
-
-def traceback_without_folders(error: BaseException) -> str:
-    """A traceback with only the files' names, since it goes into a run's folder, which others read."""
-    text = "".join(traceback.format_exception(error))
-    return re.sub(r'(?<=File ")[^"\n]*[/\\]', "", text)
+    return f"{file.name}:{line}"
 
 
 @contextmanager

@@ -146,7 +146,10 @@ def where_it_beats_chance(evidence: Evidence) -> str:
 def of_the_gate(result: gate.GateResult) -> str:
     limit = f"the limit of {result.limit.max_tpr * 100:g}% of members at 1% FPR"
     why = _of_a_pass(result) if result.status == gate.PASSED else _of_the_objections(result)
-    return " ".join([_OUTCOMES[result.status].format(limit=limit), *why])
+    sentences = [_OUTCOMES[result.status].format(limit=limit), *why]
+    if result.earlier_releases:
+        sentences.append(f"Only the last audit is gated, and not {listed(result.earlier_releases)}.")
+    return " ".join(sentences)
 
 
 def _of_a_pass(result: gate.GateResult) -> Iterator[str]:

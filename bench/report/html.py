@@ -68,7 +68,7 @@ def answers(judged: JudgedRun, limit: gate.Limit | None) -> Iterator[Answer]:
             if limit is None:
                 yield Answer(headline.text)
             else:
-                result = gate.gate_of_rows([dataset], limit, only=headline.row)
+                result = gate.gate_of_dataset(dataset, limit, only=headline.row)
                 yield Answer(headline.text, findings.of_the_gate(result), _COLOURS[result.status])
 
 

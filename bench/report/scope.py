@@ -14,6 +14,10 @@ _MOST_ATTACKS_NAMED = 40
 _NEVER_TESTED = (
     "Nothing here tests whether a record's attributes can be inferred, or the training data reconstructed."
 )
+_PREPROCESSING = (
+    "No audit can see whether the non-members had a part in any preprocessing, such as fitting an encoder or "
+    "a vocabulary, or in early stopping. If they had, the leak may be larger than these figures show."
+)
 
 
 @dataclass(frozen=True)
@@ -104,6 +108,8 @@ def _not_tested(dataset: JudgedDataset) -> Iterator[str]:
     yield from dict.fromkeys(
         text for entry in dataset.defenses.values() if entry.audit for text in entry.audit.not_tested
     )
+    if dataset.experiment.purpose == "audit":
+        yield _PREPROCESSING
     yield _NEVER_TESTED
 
 

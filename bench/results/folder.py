@@ -19,7 +19,7 @@ SHAREABLE_FILES = (
 FILES_OF_A_SUGGESTION = ("suite.yaml", "data.parquet")
 _FILES_OF_EVERY_RUN = (
     *SHAREABLE_FILES,
-    *("report.html", "records.html", "records.csv"),
+    *("report.html", "records.html", "records.csv", "errors.txt"),
     *("scores.parquet", "rows.parquet", "risks.parquet", "pictures.parquet"),
 )
 _DRAFT = ".bench-draft"

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from bench.checks.splits import SplitChecks
 from bench.metrics.intervals import Interval
@@ -120,6 +120,8 @@ class AuditFacts(_Stored):
     """For a model without classes, what its `test_error` is, such as "RMSE"."""
     outdoes_the_blind_check: bool = False
     """Whether it may know its members' source far better than that check can, as a language model does."""
+    stored_records: list[str] = []
+    """Phrases for what the model's object holds of its training records."""
     not_tested: list[str] = []
     """Sentences on what an audit of this kind of model leaves out."""
     remarks: list[str] = []
@@ -248,7 +250,8 @@ class JobLog(_Stored):
     reason: str = ""
     trained: int = 0
     seconds: float = 0
-    traceback: str = ""
+    traceback: str = Field("", exclude=True)
+    """It may quote a record, so it goes to a private file."""
 
 
 class MergedRun(_Stored):

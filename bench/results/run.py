@@ -18,7 +18,8 @@ SCORES_FILE = "scores.parquet"
 ROWS_FILE = "rows.parquet"
 RISKS_FILE = "risks.parquet"
 PICTURES_FILE = "pictures.parquet"
-OPTIONAL_FILES = (SCORES_FILE, ROWS_FILE, RISKS_FILE, PICTURES_FILE)
+ERRORS_FILE = "errors.txt"
+OPTIONAL_FILES = (SCORES_FILE, ROWS_FILE, RISKS_FILE, PICTURES_FILE, ERRORS_FILE)
 GROUP_PREFIX = "group:"
 ROW_COUNT = "rows"
 """The column of `Run.rows` that says how many rows a person has."""
@@ -155,6 +156,8 @@ class Run:
         if kept := [(*key, png) for key, png in pictures.items() if png]:
             frame = pd.DataFrame(kept, columns=[*RecordKey._fields, "png"])
             frame.to_parquet(private(folder / PICTURES_FILE), index=False)
+        if errors := [f"{job.job}\n{job.traceback}" for job in self.manifest.jobs if job.traceback]:
+            private(folder / ERRORS_FILE).write_text("\n".join(errors), "utf-8", "backslashreplace")
         (folder / "run.json").write_text(self.manifest.model_dump_json(indent=1) + "\n", encoding="utf-8")
 
 

@@ -25,9 +25,10 @@ NO_REFERENCES = "no-references"
 UNLIKE_REFERENCES = "unlike-references"
 NOT_PROBED = "not-probed"
 UNTESTED_GROUP = "untested-group"
+HOLDS_RECORDS = "holds-records"
 NAMES = (
     *(SHIFTED, NEAR_DUPLICATES, IDENTIFIER, MANY_CLASSES, AT_BASELINE, CONSTANT_SCORES, CLAIM_EXCEEDED),
-    *(NO_REFERENCES, UNLIKE_REFERENCES, NOT_PROBED, UNTESTED_GROUP),
+    *(NO_REFERENCES, UNLIKE_REFERENCES, NOT_PROBED, UNTESTED_GROUP, HOLDS_RECORDS),
 )
 WEAK_ATTACKS = frozenset([NO_REFERENCES, UNLIKE_REFERENCES, NOT_PROBED])
 """Each of these says that the strongest attacks did not run, or not properly."""
@@ -39,6 +40,7 @@ WHY_IT_HOLDS = {
     NEAR_DUPLICATES: "near copies of members may hide a leak",
     AT_BASELINE: "it may have been given the wrong inputs",
     UNTESTED_GROUP: "a group could not be tested",
+    HOLDS_RECORDS: "whoever is handed the model can read records from it",
 }
 """The cautions that can hold the gate, until the user waives them."""
 
@@ -91,6 +93,7 @@ def cautions_of(
         IDENTIFIER: _identifier(dataset),
         MANY_CLASSES: _many_classes(dataset),
         UNTESTED_GROUP: _untested_group(dataset),
+        HOLDS_RECORDS: _holds_records(entry),
         AT_BASELINE: _at_baseline(dataset, defense),
         CONSTANT_SCORES: _constant_scores(dataset, evidence),
         CLAIM_EXCEEDED: _claim_exceeded(dataset, defense, evidence),
@@ -146,6 +149,16 @@ def _untested_group(dataset: DatasetResults) -> str:
         return ""
     others = f" and {len(groups) - 1} more" if len(groups) > 1 else ""
     return f"too few non-members are in {groups[0]}{others} to show a leak there. Give more of them"
+
+
+def _holds_records(entry: DefenseEntry) -> str:
+    if not (entry.audit and entry.audit.stored_records):
+        return ""
+    return (
+        f"the model stores {' and '.join(entry.audit.stored_records)}, which anyone who is handed it can "
+        "read. Choose a learner that keeps no rows, and drop rare values before encoding. "
+        "If only its answers will be released, accept this caution"
+    )
 
 
 def _at_baseline(dataset: DatasetResults, defense: str) -> str:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Literal
 
@@ -13,6 +13,7 @@ from bench.results.manifest import StoredLimit
 from bench.verdicts import cautions
 from bench.verdicts.groups import tpr_for_the_gate
 from bench.verdicts.judged import JudgedDataset, JudgedRun
+from bench.verdicts.releases import audit_order
 from bench.verdicts.settling import Needed, models_needed, records_needed
 from bench.verdicts.verdict import INCONCLUSIVE, Verdict
 
@@ -39,6 +40,16 @@ _DOUBTS = ("may-find", "few-records")
 """The causes that are only a lack of records, which an audit's panel can make up for."""
 
 
+class GateStatus(int):
+    """An exit status. A pass is 0, which Python reads as false, so it refuses to be read that way."""
+
+    def __bool__(self) -> bool:
+        raise TypeError(
+            "the gate's status is 0 for a pass, so it is neither true nor false. "
+            "Write audit.assert_within(limit), or compare the status with 0"
+        )
+
+
 @dataclass(frozen=True)
 class Limit:
     max_tpr: float
@@ -53,6 +64,11 @@ class Limit:
             if name not in cautions.NAMES:
                 raise InputError(
                     f"accept: {name!r} is no caution. {did_you_mean(name, cautions.WHY_IT_HOLDS)}"
+                )
+            if name not in cautions.WHY_IT_HOLDS:
+                raise InputError(
+                    f"accept: a waiver of {name!r} would change nothing, so leave it out. "
+                    f"These can be waived: {', '.join(cautions.WHY_IT_HOLDS)}"
                 )
         return cls(share, frozenset(names))
 
@@ -114,20 +130,30 @@ class GateResult:
     """Whether it passed although a model's own interval was too wide."""
     exposed: int = 0
     """Of a pass: the most members of any one row that are at a high risk all the same."""
+    earlier_releases: list[str] = field(default_factory=list)
+    """The audits that were not held to the limit, since a newer one follows them."""
 
 
 def apply_gate(judged: JudgedRun, limit: Limit) -> GateResult:
-    return gate_of_rows(judged.datasets, limit)
-
-
-def gate_of_rows(datasets: Sequence[JudgedDataset], limit: Limit, only: str | None = None) -> GateResult:
-    """Of all the rows of these datasets, or `only` of the one with that label."""
+    """Of several audits only the newest is gated, or no mended release could ever pass."""
+    earlier_releases = audit_order(judged)[:-1]
     rows = [
         (dataset, verdict)
-        for dataset in datasets
+        for dataset in judged.datasets
         for verdict in dataset.verdicts.values()
-        if only in (None, verdict.defense)
+        if dataset.experiment.purpose != "audit" or verdict.defense not in earlier_releases
     ]
+    return replace(_gate_of_rows(rows, limit), earlier_releases=earlier_releases)
+
+
+def gate_of_dataset(dataset: JudgedDataset, limit: Limit, only: str | None = None) -> GateResult:
+    """Of all its rows, or `only` of the one with that label."""
+    rows = [(dataset, verdict) for verdict in dataset.verdicts.values() if only in (None, verdict.defense)]
+    return _gate_of_rows(rows, limit)
+
+
+def _gate_of_rows(rows: Sequence[tuple[JudgedDataset, Verdict]], limit: Limit) -> GateResult:
+    datasets = list({dataset.name: dataset for dataset, _ in rows}.values())
     raised = [objection for row in rows for objection in objections_to(*row, limit.max_tpr)]
     waived = sorted({objection.caution for objection in raised} & limit.accepted)
     standing = [objection for objection in raised if objection.caution not in waived]

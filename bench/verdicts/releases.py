@@ -42,15 +42,20 @@ class _Audited:
     verdict: Verdict
 
 
+def audit_order(judged: JudgedRun) -> list[str]:
+    """The audited models' labels, in the order in which they were given. The last is the newest."""
+    labels = [label for dataset in judged.with_purpose("audit") for label in dataset.verdicts]
+    return [label for label in judged.run.manifest.audit_order if label in labels] or labels
+
+
 def release_changes(judged: JudgedRun) -> list[ReleaseChange]:
-    """Each audit against the one before it, in the order in which they were given."""
+    """Each audit against the one before it."""
     audits = {
         name: _Audited(dataset, verdict)
         for dataset in judged.with_purpose("audit")
         for name, verdict in dataset.verdicts.items()
     }
-    order = [name for name in judged.run.manifest.audit_order if name in audits] or list(audits)
-    return [_change(audits[earlier], audits[later]) for earlier, later in pairwise(order)]
+    return [_change(audits[earlier], audits[later]) for earlier, later in pairwise(audit_order(judged))]
 
 
 def top_auc(verdict: Verdict) -> Interval:

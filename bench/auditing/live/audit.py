@@ -102,6 +102,7 @@ class LiveAudit(AuditedModel):
             answers=[ANSWER_NAMES[answer] for answer in sorted(ANSWERS & self.subject.offers)],
             error_measure=self.subject.measure.name if isinstance(self.subject, LiveLoss) else "",
             queries_received=self.model.queries,
+            stored_records=self.model.stored_records(self.split),
             remarks=self._remarks,
             next_step=self._next_step(references),
         )

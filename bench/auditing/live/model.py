@@ -14,6 +14,7 @@ from bench.auditing.kinds import Kind, kind_of_model
 from bench.auditing.references import ReferenceTrainer
 from bench.auditing.request import AuditRequest
 from bench.protocol.needs import NO_NETWORK
+from bench.protocol.split import Split
 from bench.records import Records
 from bench.records.containers import as_array, count, is_tensor
 from bench.registry import Registry
@@ -104,6 +105,10 @@ class LiveModel(Kind):
     def parts(self) -> Iterable[object]:
         """The objects that it is made of, whose libraries the report names."""
         return [self.learner]
+
+    def stored_records(self, split: Split) -> list[str]:
+        """A phrase for each way in which the object itself holds its training records."""
+        return []
 
     def feature_names(self) -> list[str] | None:
         """The columns that it was fitted on, in their order, if it says."""

@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Any
 import yaml
 
 from bench.api import InputError, NotApplicable
+from bench.auditing.kinds.estimator.stored_records import stored_records
 from bench.auditing.live.model import Conventions, LiveModel, learner_behind
 from bench.auditing.references import ReferenceTrainer
+from bench.protocol.split import Split
 from bench.registry import Registry
 from bench.suite.entries import Builder
 from bench.suite.nodes import Node
@@ -49,6 +51,9 @@ class Estimator(LiveModel):
 
     def parts(self) -> Iterator[Any]:
         return parts_of(self.learner)
+
+    def stored_records(self, split: Split) -> list[str]:
+        return stored_records(self.learner, split)
 
     def own_trainer(self, audit: "LiveAudit") -> ReferenceTrainer:
         from bench.auditing.live.audit import FunctionTrainer

@@ -8,7 +8,7 @@ import pandas as pd
 
 from bench.api import Array, InputError
 from bench.auditing.probabilities import as_probabilities
-from bench.auditing.side_files import SIDES, ColumnReader, without_gaps
+from bench.auditing.side_files import TRUTH_VALUES, ColumnReader, without_gaps
 from bench.checks.columns import are_amounts
 from bench.tables import ColumnError, Notation, Sheet, are_fractions, as_numbers, class_labels, plain
 
@@ -113,12 +113,12 @@ def with_probability_of_one(columns: ColumnReader) -> Labelled:
     path = columns.sheet.path
     labelled, _ = read_labels(columns, pd.Series([]))
     for name in labelled.classes:
-        if plain(name) not in SIDES or plain(name) in ("train", "test"):
+        if plain(name) not in TRUTH_VALUES:
             raise InputError(
                 f"{path}: 'probability' is that of class 1 of 0/1, but column 'label' holds {name!r}. "
                 "Give a column p_CLASS for each class"
             )
-    zero_or_one = np.array([SIDES[plain(name)] for name in labelled.classes])
+    zero_or_one = np.array([TRUTH_VALUES[plain(name)] for name in labelled.classes])
     names = {0: "0", 1: "1"} | dict(zip(zero_or_one.tolist(), labelled.classes, strict=True))
     return Labelled(zero_or_one[labelled.y], [names[0], names[1]], _probabilities_of_two(columns))
 

@@ -20,6 +20,7 @@ from bench.auditing.kinds.file.classes import (
     with_probabilities,
     with_probability_of_one,
 )
+from bench.auditing.kinds.file.misread_columns import check_labels_are_true, check_losses
 from bench.auditing.side_files import ColumnReader, SideFiles, read_sides, without_gaps
 from bench.auditing.sides import Sides
 from bench.checks.columns import FEWEST_RECORDS_NAMED, flags_a_few
@@ -59,12 +60,15 @@ def read_answer_file(files: SideFiles) -> AnswerFile:
     columns = ColumnReader(sheet)
     sides = columns.sides(files)
     loss = columns.read("loss", _losses) if columns.has("loss") else None
+    if loss is not None:
+        check_losses(loss, sides.member, files.path)
     if sheet.has_dropped_totals:
         sides.remarks.append("A row of totals was left out.")
     lacks_labels = loss is None and not columns.has("label")
     if lacks_labels and (loss := doubt_as_loss(columns)) is not None:
         sides.remarks.append(_WITHOUT_LABELS)
     labelled = _labels_and_answers(columns, has_loss=loss is not None)
+    check_labels_are_true(labelled, files.path)
     answers = Answers(labelled.probs, labelled.predicted, loss)
 
     if answers.offered == {"labels"}:
