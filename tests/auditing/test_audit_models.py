@@ -39,7 +39,9 @@ def aucs(audit):
 def test_the_pipeline_example_leaks_and_its_suite_runs():
     names = runpy.run_path(str(ROOT / "examples/audit/pipeline.py"))
     audit = names["audit"]
-    assert (audit.verdict, audit.cautions, set(audit.results.status)) == ("leaks", [], {"ok"})
+    assert (audit.verdict, audit.cautions) == ("leaks", [])
+    unscored = audit.results[audit.results.status != "ok"]
+    assert list(zip(unscored.attack, unscored.status, strict=True)) == [("unknown-value", "n/a")]
     assert aucs(audit)["calibrated"] > aucs(audit)["threshold"] + 0.05
     assert set(audit.records.id) == set(map(str, names["x_train"].index))
     assert "sex=Female" in set(audit.groups.group)

@@ -50,7 +50,9 @@ def test_an_output_in_large_units_does_not_hide_one_that_is_memorised():
 
 def test_persons_in_merged_cells_are_read_and_gaps_in_their_place_are_refused(cli):
     row = np.arange(400)
-    visits = pd.DataFrame({"patient": row // 4, "visit": row % 4, "member": row < 200, "loss": X[:400, 0]})
+    visits = pd.DataFrame(
+        {"patient": row // 4, "visit": row % 4, "member": row < 200, "loss": abs(X[:400, 0])}
+    )
     visits.set_index(["patient", "visit"]).to_excel("merged.xlsx")
     options = ("--person", "patient", "--attack", "threshold", "--out", "out")
     assert cli("audit", "merged.xlsx", *options).results.members[0] == 50

@@ -180,7 +180,7 @@ def test_token_ids_reach_an_embedding_as_they_are(run, install):
     assert finished.results.test_accuracy[0] > 0.95
 
 
-def test_on_a_table_with_rare_classes_all_works_but_what_needs_images(cli, registry):
+def test_on_a_table_with_rare_classes_all_works_but_what_needs_other_data(cli, registry):
     rng = np.random.default_rng(0)
     y = np.r_[rng.choice(3, 396, p=[0.75, 0.2, 0.05]), 3, 3, 3, 4]
     x = (rng.normal(size=(400, 5)) + 4 * np.eye(5)[y]) * [1e4, 1, 1e-3, 1, 1]
@@ -205,5 +205,7 @@ def test_on_a_table_with_rare_classes_all_works_but_what_needs_images(cli, regis
     Path("suite.yaml").write_text(json.dumps(suite))
     results = cli("run", "suite.yaml", "--out", "out").results
     assert list(results.status == "ok") == [
-        {"images", "tokens"}.isdisjoint(registry.load("attack", name)().required()) for name in results.attack
+        {"images", "tokens"}.isdisjoint(registry.load("attack", name)().required())
+        and name != "unknown-value"  # the table has only numbers
+        for name in results.attack
     ]

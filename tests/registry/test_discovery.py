@@ -39,7 +39,7 @@ def bench_defenses():
 """
 
 
-def test_a_faulty_plugin_fails_only_its_own_cells(run, install):
+def test_a_faulty_plugin_fails_only_its_own_cells(run, install, caplog):
     install("faulty", FAULTY)
     suite = """
         defenses: [none, {use: broken, grid: {fault: [raise, state, nan, shape]}}]
@@ -48,18 +48,18 @@ def test_a_faulty_plugin_fails_only_its_own_cells(run, install):
     finished = run(suite)
     assert finished.status == 1
     assert list(finished.results.status) == ["ok"] + ["failed"] * 24
-    reasons = finished.results.reason[[1, 2, 3, 4, 5, 10, 15, 20]]
+    reasons = finished.results.reason[[1, 2, 3, 4, 5, 15, 20]]
     expected = [
-        "at least one array to stack (faulty.py:10)",
+        "ValueError (faulty.py:10)",
         "SystemExit",
         "one number for each",
         "NaN",
-        "ZeroDivisionError: division by zero (faulty.py:19)",
-        "state['value']",
+        "ZeroDivisionError (faulty.py:19)",
         "NaN",
         "shape",
     ]
-    assert [word in reason for word, reason in zip(expected, reasons, strict=True)] == [True] * 8
+    assert [word in reason for word, reason in zip(expected, reasons, strict=True)] == [True] * 7
+    assert "state['value']" in caplog.text
     assert "broken fault=nan" in finished.stdout
     assert "failed)" in finished.stdout
     assert "fitting broken fault=raise" in jobs_run(run(suite))  # failures are not cached

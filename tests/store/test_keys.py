@@ -361,7 +361,7 @@ def test_an_edit_between_runs_stops_the_second_and_its_revert_finds_the_cache(ru
     assert (finished.status, jobs_run(finished)) == (0, [])
 
 
-def test_a_worker_that_outlives_an_edit_stores_nothing_under_the_new_key(run, install):
+def test_a_worker_that_outlives_an_edit_stores_nothing_under_the_new_key(run, install, caplog):
     distributed = pytest.importorskip("distributed")
     install("lasting", MARGIN)
     with distributed.LocalCluster(
@@ -375,7 +375,7 @@ def test_a_worker_that_outlives_an_edit_stores_nothing_under_the_new_key(run, in
         install("lasting", MARGIN.replace("return (top", "return -(top"))
         stale = run("attacks: [margin]", "--scheduler", cluster.scheduler_address).results
     assert list(stale.status) == ["failed"]
-    assert re.search(r"lasting\.py.*restart Python", stale.reason[0])
+    assert re.search(r"lasting\.py.*restart Python", caplog.text)
     assert run("attacks: [margin]").results.auc[0] == pytest.approx(1 - first.auc[0])
 
 

@@ -54,7 +54,9 @@ def test_without_references_it_passes_only_if_that_is_accepted_by_name():
 def test_accepting_a_caution_hides_no_leak_and_no_false_claim():
     assert gate_of(made_up_run({"a": NOISE[0] + 2 * MEMBER}, MEMBER), 0.05, "no-references") == 3
     false_claim = made_up_run({"reference": NOISE[0] + MEMBER}, MEMBER, epsilon=0.1)
-    assert gate_of(false_claim, "100%", "claim-exceeded") == 3
+    assert gate_of(false_claim, "100%", "no-references") == 3
+    with pytest.raises(InputError, match="claim-exceeded"):
+        gate_of(false_claim, "100%", "claim-exceeded")
 
 
 @pytest.mark.parametrize(
