@@ -12,6 +12,7 @@ import pandas as pd
 import yaml
 
 from bench.auditing.references import References
+from bench.checks.blind import BlindCheck
 from bench.checks.splits import Cues
 from bench.protocol.split import Split
 from bench.protocol.subject import Subject
@@ -58,8 +59,8 @@ class AuditedModel(ABC):
     suggestion: Suggestion | None = None
 
     @abstractmethod
-    def references(self, count: int | None) -> References:
-        """That many, or with None as many as suit the sides."""
+    def references(self, count: int | None, shift: BlindCheck | None) -> References:
+        """That many, or with None as many as suit the sides. `shift` is any that divides those."""
 
     @abstractmethod
     def facts(self, references: References) -> AuditFacts:

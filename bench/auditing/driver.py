@@ -65,6 +65,8 @@ class _Driver:
         self.request = request
         self.registry = request.attacks.registry
         self.name = checked_name(request.name or audited.default_name, "name")
+        self.metric = audited.subject.metric(request.metric, audited.split.records)
+        self.data = _checked_data(audited)
         spec = audited.split.records.spec
         self.threat_model = ThreatModel(
             is_image=spec.is_image,
@@ -82,7 +84,8 @@ class _Driver:
     def run(self) -> JudgedRun:
         counts = [references_wanted(entry.plugin, self.request.references) for entry in self.attacks]
         most = max(count or 0 for count in counts)
-        references = self.audited.references(None if None in counts and most <= USUAL_REFERENCES else most)
+        count = None if None in counts and most <= USUAL_REFERENCES else most
+        references = self.audited.references(count, self.data.shift)
         measurements = self._attack_the_model(references, counts)
         facts = self._facts(references)
         judged = self._judged(measurements, facts)
@@ -94,7 +97,7 @@ class _Driver:
         attacks = {entry.label: entry.plugin for entry in self.attacks if entry.label in usable}
         panel = Panel(references.models, self.audited.split)
         work = PanelOfAnAudit(
-            references, panel, dataset, attacks, self._attack_a_reference, self.request.progress
+            references, panel, dataset, attacks, self._attack_a_reference, self.metric, self.request.progress
         )
         measured = work.measure(may_grow=None in counts)
         measurements.risks = [MeasuredRisks(_DATASET, self.name, _SEED, work.panel.risks_of_members())]
@@ -104,7 +107,11 @@ class _Driver:
     def _attack_the_model(self, references: References, counts: Sequence[int | None]) -> Measurements:
         audited = self.audited
         split = audited.split
-        utility = {**audited.reported, "train_rows": len(split.train), **audited.subject.utility(split)}
+        utility = {
+            **audited.reported,
+            "train_rows": len(split.train),
+            **audited.subject.utility(split, self.metric),
+        }
         cells = []
         attack_entries = []
         for entry, count in zip(self.attacks, counts, strict=True):
@@ -131,7 +138,7 @@ class _Driver:
                 name="audit", title=f"Audit of {self.name}", profile="audit", experiments=[experiment]
             ),
             plugins=[entry.plugin for entry in self.attacks],
-            data={_DATASET: _checked_data(audited)},
+            data={_DATASET: self.data},
             cells=cells,
             rows=[scored_rows(_DATASET, _SEED, split, split.records.names)],
         )

@@ -15,11 +15,13 @@ from bench.auditing.request import (
     Loss,
     Train,
     Values,
+    checked_metric,
     checked_name,
     checked_prior,
 )
 from bench.auditing.result import Audit
 from bench.process import left_as_found
+from bench.protocol.metric import Scorer
 from bench.results.folder import FILES_OF_A_SUGGESTION, check_run_folder
 from bench.results.manifest import DEFAULT_PRIOR
 
@@ -45,6 +47,7 @@ def audit(
     name: str | None = None,
     attacks: Sequence[str | Mapping[str, Any]] | None = None,
     plugins: Iterable[str | Path] = (),
+    metric: str | Scorer | None = None,
     prior: float = DEFAULT_PRIOR,
     progress: bool = True,
 ) -> Audit:
@@ -89,6 +92,9 @@ def audit(
         Entries as in a suite. By default, every suitable attack runs.
     plugins
         Plugin files. Without `attacks`, their attacks join the default ones.
+    metric
+        The model's utility: the name of a scikit-learn scorer, or a scorer. The default is `accuracy`, but
+        `roc_auc` if the commonest class has over 70% of the rows. A model without classes keeps its error.
     prior
         The share of members among the people whom an attacker tries, for the attacker's `precision`.
     progress
@@ -129,6 +135,7 @@ def audit(
         base=base,
         tokenizer=tokenizer,
         classes=classes,
+        metric=checked_metric(metric, "metric"),
         prior=checked_prior(prior, "prior"),
         folder=folder,
         progress=progress,

@@ -4,6 +4,7 @@ The attacks that compare scores with references always meet the panel. Any other
 audited model is too wide for the gate. The panel then grows while its own interval holds the usual limit.
 """
 
+import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from statistics import fmean
@@ -12,6 +13,7 @@ from bench.api import Attack
 from bench.auditing.references import References
 from bench.progress import tracked
 from bench.protocol.attack import Scores
+from bench.protocol.metric import Metric
 from bench.protocol.panel import FEWEST_TARGETS, Panel, pooled, targets_met_by
 from bench.protocol.subject import TrainedReference
 from bench.results.manifest import AuditedPanel, PanelFigures
@@ -38,6 +40,7 @@ class PanelOfAnAudit:
     attacks: Mapping[str, Attack]
     """Those that scored it, by label."""
     attack_target: AttackOnTarget
+    metric: Metric | None
     progress: bool
     remarks: list[str] = field(default_factory=list)
     _figures: dict[str, list[PanelFigures]] = field(default_factory=dict)
@@ -154,6 +157,7 @@ class PanelOfAnAudit:
         )
 
     def _metric_value(self) -> float | None:
-        utilities = [model.model.utility(self.panel.split_of(model)) for model in self.panel.models]
-        name = next((name for name in ("test_accuracy", "test_error") if name in utilities[0]), None)
-        return fmean(utility[name] for utility in utilities) if name else None
+        utilities = [each.model.utility(self.panel.split_of(each), self.metric) for each in self.panel.models]
+        values = [each.get("metric_value" if self.metric else "test_error", math.nan) for each in utilities]
+        known = [value for value in values if not math.isnan(value)]
+        return fmean(known) if known else None

@@ -5,7 +5,9 @@ the check, of those that the kind of model can make. Where none passes, the clos
 has the caution `unlike-references`.
 """
 
+import logging
 import math
+import traceback
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -14,6 +16,7 @@ import numpy as np
 import pandas as pd
 
 from bench.api import InputError, NotApplicable
+from bench.checks.blind import BlindCheck
 from bench.checks.references import ReferenceCheck, check_references
 from bench.process import seeded, state_of_generators
 from bench.progress import tracked
@@ -201,12 +204,22 @@ class References:
 
 
 def shareable_cause(error: Exception) -> str:
-    """A model's own message may quote a record, so outputs that others read get only the error's type."""
-    return str(error) if isinstance(error, NotApplicable) else type(error).__name__
+    """For outputs that others read. A message may quote a record, unless it stands as such in the code."""
+    if isinstance(error, NotApplicable):
+        return str(error)
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    is_a_fixed_text = bool(frames) and str(error) in frames[-1].f_code.co_consts
+    return f"{type(error).__name__}: {str(error).rstrip('.')}" if is_a_fixed_text else type(error).__name__
 
 
 def checked_references(
-    trainer: ReferenceTrainer, subject: Subject, split: Split, count: int | None, *, progress: bool
+    trainer: ReferenceTrainer,
+    subject: Subject,
+    split: Split,
+    count: int | None,
+    shift: BlindCheck | None,
+    *,
+    progress: bool,
 ) -> References:
     """From one trainer. Any fault of its own reaches the caller."""
     pool = reference_pool(split, trainer.spare_non_members)
@@ -217,7 +230,7 @@ def checked_references(
 
     usual_count = folds.count * max(2, round(USUAL_REFERENCES / folds.count))
     panel = Panel(train(range(count or usual_count), "Training references"), split)
-    check = check_references(subject, panel, are_of_its_kind=trainer.follows_the_recipe)
+    check = check_references(subject, panel, are_of_its_kind=trainer.follows_the_recipe, shift=shift)
     check = replace(check, problem=check.problem or trainer.known_problem)
 
     remarks = []
@@ -240,6 +253,7 @@ def closest_references(
     subject: Subject,
     split: Split,
     count: int | None,
+    shift: BlindCheck | None,
     *,
     progress: bool,
 ) -> References:
@@ -255,10 +269,12 @@ def closest_references(
                 trainer = find_trainer()
                 if trainer is None:
                     continue
-                attempts.append(checked_references(trainer, subject, split, count, progress=progress))
+                attempts.append(checked_references(trainer, subject, split, count, shift, progress=progress))
             except Exception as error:
-                cause = shareable_cause(error)
-                failures.append(f"{trainer.description if trainer else 'they'} could not be made ({cause})")
+                failure = f"{trainer.description if trainer else 'they'} could not be made"
+                failures.append(f"{failure} ({shareable_cause(error)})")
+                if not isinstance(error, NotApplicable):
+                    logging.getLogger("bench").warning("As references, %s: %s", failure, error)
                 continue
             if attempts[-1].check.model_leaks_less:  # other references could only hide that
                 return attempts[-1]
@@ -268,6 +284,7 @@ def closest_references(
         cause = "; ".join(failures) or "the model cannot be trained again"
         return References(unavailable_because=f"{cause}; pass train=")
     best = min(attempts, key=lambda each: _distrust(each.check))
+    failures = [f"{failure}; pass train= for references like the model" for failure in failures]
     failures += [
         f"{each.source} were set aside, since {each.check.problem}" for each in attempts if each is not best
     ]

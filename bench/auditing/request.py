@@ -1,5 +1,6 @@
 """What a user asks an audit to do, and the attacks that this calls for."""
 
+import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import resources
@@ -9,6 +10,7 @@ from typing import Any
 
 from bench.api import Attack, InputError, ReferenceAttack
 from bench.engine.plugin_checks import check_plugin
+from bench.protocol.metric import Scorer, checked_metric_name
 from bench.protocol.needs import ThreatModel
 from bench.registry import Registry
 from bench.results.manifest import DEFAULT_PRIOR
@@ -95,9 +97,26 @@ class AuditRequest:
     base: Any = None
     tokenizer: Any = None
     classes: Sequence[Any] | None = None
+    metric: str | Scorer | None = None
     prior: float = DEFAULT_PRIOR
     folder: Path | None = None
     progress: bool = True
+
+
+def checked_metric(metric: str | Scorer | None, option: str) -> str | Scorer | None:
+    if isinstance(metric, str):
+        try:
+            return checked_metric_name(metric)
+        except InputError as error:
+            raise InputError(f"{option}: {error}") from error
+    is_a_bare_function = getattr(metric, "__module__", "").startswith("sklearn.") and inspect.isfunction(
+        metric
+    )
+    if is_a_bare_function or not (metric is None or callable(metric)):
+        raise InputError(
+            f"{option} must be the name of a scikit-learn scorer, or a scorer, as make_scorer gives"
+        )
+    return metric
 
 
 def checked_prior(prior: object, option: str) -> float:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from bench import metrics
 from bench.api import Array, Samples
+from bench.checks.blind import BlindCheck
 from bench.checks.leaks import share_of_the_references_leak
 from bench.metrics.intervals import auc_spread
 from bench.protocol.panel import Panel
@@ -48,7 +49,12 @@ class ReferenceCheck:
 
 
 def check_references(
-    target: Subject, references: Panel, *, are_of_its_kind: bool, unpaired: Sequence[Subject] = ()
+    target: Subject,
+    references: Panel,
+    *,
+    are_of_its_kind: bool,
+    unpaired: Sequence[Subject] = (),
+    shift: BlindCheck | None = None,
 ) -> ReferenceCheck:
     """Without probabilities, their signals are compared.
 
@@ -71,7 +77,8 @@ def check_references(
 
     signals = panel.signals(target)
     member = split.is_member(panel.candidates)
-    if _know_the_members(panel, member):
+    auc_of_a_shift = shift.auc if shift else 0.5
+    if _know_the_members(panel, member, auc_of_a_shift):
         problem = (
             "references that never trained on a record can tell whether the model did, so they start from "
             "its weights, or the sides differ"
@@ -86,7 +93,9 @@ def check_references(
     )
     problem = _problem_of_distance(distance_ratio, from_the_others, share_of_rows, by_luck)
     is_distant = bool(problem) and distance_ratio > 1
-    share_of_leak = share_of_the_references_leak(signals, panel.members, member, are_distant=is_distant)
+    share_of_leak = share_of_the_references_leak(
+        signals, panel.members, member, are_distant=is_distant, auc_of_a_shift=auc_of_a_shift
+    )
     # References of another kind may well leak somewhat more, and then closer ones are sought.
     least_share = _LEAST_SHARE_OF_A_DISTANT_LEAK if is_distant else _LEAST_SHARE_OF_THE_LEAK
     # A model with more rows than its references rests less on each.
@@ -157,13 +166,15 @@ def _tolerance(distances: Array) -> float:
     return spread
 
 
-def _know_the_members(panel: Panel, member: Array) -> bool:
+def _know_the_members(panel: Panel, member: Array, auc_of_a_shift: float) -> bool:
     """Whether the signals of the references that lacked a record tell if the target was trained on it."""
     # One row of each person, since the number of a person's rows may tell their side.
     rows = panel.split.records.samples(panel.candidates)
     signals = np.array([each.model.signal(rows) for each in panel.models])
     auc = metrics.Roc.of(signals.mean(axis=0, where=~panel.members), member).auc
-    return abs(auc - 0.5) / auc_spread(member.sum(), (~member).sum()) > _CONTAMINATED_ABOVE_Z
+    return (max(auc, 1 - auc) - auc_of_a_shift) / auc_spread(
+        member.sum(), (~member).sum()
+    ) > _CONTAMINATED_ABOVE_Z
 
 
 def are_unrelated(first: Subject, second: Subject, rows: Samples, memberships: Sequence[Array]) -> bool:

@@ -1,4 +1,4 @@
-"""The checks of one split's two sides: near copies, a shift, and groups that cannot be tested."""
+"""The checks of one split's two sides: near copies, shared persons, a shift, and untested groups."""
 
 import math
 from dataclasses import dataclass, replace
@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from bench.api import Array
 from bench.checks.blind import BlindCheck, blind_check
 from bench.checks.columns import FEWEST_RECORDS_NAMED, POOL_OF_RARE_VALUES, identifier_columns
+from bench.checks.persons import SharedFingerprint, shared_fingerprint
 from bench.protocol.split import Split
 from bench.records import Records
 
@@ -85,6 +86,8 @@ class SplitChecks(BaseModel, frozen=True):
 
     copies: NearCopies | None = None
     blind: BlindCheck | None = None
+    fingerprint: SharedFingerprint | None = None
+    """None also if none was found."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,12 +112,17 @@ def check_split(split: Split, cues: Cues, *, sides_are_given: bool) -> SplitChec
     distinct_members = np.sort(split.scored_rows(np.unique(split.representative[split.train])))
     non_members = split.candidates[~split.is_member(split.candidates)]
     copies = near_copies(cues.points[distinct_members], cues.points[non_members])
+    fingerprint = None
+    if split.records.unit is None:
+        fingerprint = shared_fingerprint(split.records, distinct_members, non_members)
     if not sides_are_given:
-        return SplitChecks(copies=copies)
+        return SplitChecks(copies=copies, fingerprint=fingerprint)
     scored = split.scored_rows(split.candidates)
     rows = replace(split.records, x=cues.features).samples(scored)
     words = None if cues.words is None else cues.words[scored]
-    return SplitChecks(copies=copies, blind=blind_check(rows, split.is_member(scored), words))
+    return SplitChecks(
+        copies=copies, fingerprint=fingerprint, blind=blind_check(rows, split.is_member(scored), words)
+    )
 
 
 def untested_groups(split: Split) -> list[str]:

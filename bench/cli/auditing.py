@@ -62,6 +62,14 @@ Worksheet = Annotated[
     str | None,
     typer.Option("--sheet", metavar="NAME", help="The worksheet, where a workbook leaves it in doubt."),
 ]
+MetricName = Annotated[
+    str | None,
+    typer.Option(
+        "--metric",
+        metavar="NAME",
+        help="A scikit-learn scorer. By default accuracy, or roc_auc for a rare class.",
+    ),
+]
 Prior = Annotated[
     float, typer.Option(metavar="SHARE", help="The share of members among the people whom an attacker tries.")
 ]
@@ -84,6 +92,7 @@ def audit_file(
     decimal: Decimal = None,
     encoding: TextEncoding = None,
     worksheet: Worksheet = None,
+    metric: MetricName = None,
     prior: Prior = 0.1,
     max_tpr: MaxTpr = None,
     accept: Accept = None,
@@ -95,7 +104,13 @@ def audit_file(
         with lasting_imports():
             from bench.api import InputError
             from bench.auditing.driver import run_audit
-            from bench.auditing.request import AttackList, AuditRequest, checked_name, checked_prior
+            from bench.auditing.request import (
+                AttackList,
+                AuditRequest,
+                checked_metric,
+                checked_name,
+                checked_prior,
+            )
             from bench.auditing.side_files import SideFiles, parse_roles
             from bench.results.folder import check_run_folder
             from bench.suite.nodes import parse_yaml
@@ -129,7 +144,16 @@ def audit_file(
         entries = [parse_yaml(entry, "--attack") for entry in attacks] if attacks else None
         attack_list = AttackList.of(entries, plugins or ())
         request = AuditRequest(
-            model or files, files, None, attack_list, name, None, started, base=base, prior=prior
+            model or files,
+            files,
+            None,
+            attack_list,
+            name,
+            None,
+            started,
+            base=base,
+            metric=checked_metric(metric, "--metric"),
+            prior=prior,
         )
         judged = run_audit(request).judged
         from bench.report.files import write_run  # matplotlib is slow to import, and a refusal needs none

@@ -57,12 +57,12 @@ def read_run(plan: Plan, worker: Worker, outcomes: Mapping[str, Outcome], proven
 
 def _read_cell(cell: PlannedCell, cache: Cache, outcomes: Mapping[str, Outcome]) -> MeasuredCell:
     """A cell has figures only if all its targets have."""
-    jobs: list[Measurement] = [*cell.accuracy_jobs, *cell.attack_jobs]
+    jobs: list[Measurement] = [*cell.utility_jobs, *cell.attack_jobs]
     stored = {job.key: cache.read(job.key) for job in jobs}
     results = {key: state for key, state in stored.items() if state is not None and not cell.is_provisional}
     columns: State = {}
-    if cell.accuracy_jobs and all(job.key in results for job in cell.accuracy_jobs):
-        columns = _over_targets([results[job.key] for job in cell.accuracy_jobs])
+    if cell.utility_jobs and all(job.key in results for job in cell.utility_jobs):
+        columns = _over_targets([results[job.key] for job in cell.utility_jobs])
     if cell.tuned and not cell.is_provisional:
         columns["tuned"] = cell.tuned
     scores = None
@@ -161,8 +161,10 @@ def _describe_experiment(
         canaries=canaries,
         canaries_beside=experiment.dataset.label if own_kind else "",
         compare=experiment.compare,
-        # The recipe stands with each defense, and the number of references with each attack.
-        **experiment.conditions.model_dump(mode="json", exclude={"training", "references", "canaries"}),
+        # The recipe stands with each defense, the references with each attack, and the metric in the results.
+        **experiment.conditions.model_dump(
+            mode="json", exclude={"training", "references", "canaries", "metric"}
+        ),
     )
 
 

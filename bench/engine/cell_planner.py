@@ -1,14 +1,16 @@
 """The cells and jobs of one split."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from bench.api import Attack, Defense, Learner, ReferenceAttack
-from bench.engine.jobs import AccuracyJob, AttackJob, FitJob, RiskJob
+from bench.engine.jobs import AttackJob, FitJob, RiskJob, UtilityJob
 from bench.engine.keys import J
 from bench.engine.plan import Plan, PlannedCell, PlannedSplit
 from bench.engine.worker import Worker
 from bench.protocol.attack import references_wanted
+from bench.protocol.metric import Metric
 from bench.protocol.needs import ThreatModel
 from bench.protocol.panel import targets_met_by
 from bench.protocol.split import HALVES
@@ -28,6 +30,7 @@ class CellPlanner:
     worker: Worker
     experiment: Experiment
     split: PlannedSplit
+    metric: Metric
     trials_have_run: bool
     _known_references: dict[str, dict[int, FitJob]] = field(default_factory=dict)
 
@@ -54,10 +57,11 @@ class CellPlanner:
         panel = self.experiment.conditions.panel
         numbers: Sequence[int | None] = range(panel) if panel else [None]
         targets = [self._fit_job(defense, number) for number in numbers]
-        accuracy_jobs = [
-            self._keyed(AccuracyJob(fit), f"accuracy of {defense.label}{self._which(fit)}") for fit in targets
+        utility_jobs = [
+            self._keyed(self._utility_job(fit), f"accuracy of {defense.label}{self._which(fit)}")
+            for fit in targets
         ]
-        cell = replace(cell, accuracy_jobs=accuracy_jobs)
+        cell = replace(cell, utility_jobs=utility_jobs)
         if reason := threat_model.unmet_need(attack.plugin, self.worker.registry):
             return replace(cell, reason=reason)
 
@@ -80,28 +84,33 @@ class CellPlanner:
         )
 
     def _choose(self, entry: Entry[Defense]) -> _Choice:
-        """The most accurate of the values under `tune`, as far as the cache knows.
+        """The best by the metric of the values under `tune`, as far as the cache knows.
 
         Each seed chooses for itself, since one seed's validation rows are another's candidates.
         """
-        accuracies: dict[int, float] = {}
+        values_of_the_metric: dict[int, float] = {}
         is_complete = True
         for index, trial in enumerate(entry.trials):
             if self._threat_model(trial).unmet_need(trial.plugin, self.worker.registry):
                 continue
             label = f"{entry.label} at {trial.label}"
-            job = AccuracyJob(self._fit_job(replace(trial, label=label)), for_tuning=True)
+            job = replace(self._utility_job(self._fit_job(replace(trial, label=label))), for_tuning=True)
             job = self._keyed(job, f"validating {label}")
             self.plan.trials[job.key] = job
             result = self.worker.cache.read(job.key)
             if result is None:
                 is_complete = False
             else:
-                accuracies[index] = result["accuracy"]
-        best = entry.trials[max(accuracies, key=accuracies.__getitem__, default=0)]
+                values_of_the_metric[index] = (
+                    -math.inf if math.isnan(result["metric_value"]) else result["metric_value"]
+                )
+        best = entry.trials[max(values_of_the_metric, key=values_of_the_metric.__getitem__, default=0)]
         # Once the trials have run, one with no result has failed, and is passed over.
         is_provisional = not (is_complete or self.trials_have_run)
         return _Choice(replace(best, label=entry.label), best.label, is_provisional)
+
+    def _utility_job(self, fit: FitJob) -> UtilityJob:
+        return UtilityJob(fit, self.metric, from_labels=self.experiment.conditions.release == "labels")
 
     def _fit_job(self, defense: Entry[Defense], reference: int | None = None) -> FitJob:
         job = FitJob(

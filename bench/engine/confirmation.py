@@ -1,7 +1,7 @@
 """Choosing the rows that the suite's `confirm` attack must meet.
 
 References take long to train, so only a row that would otherwise be recommended gets them. If it then leaks
-more than slightly, the next most accurate takes its turn.
+more than slightly, the next best takes its turn.
 """
 
 from bench.engine.plan import Plan, PlannedCell

@@ -25,6 +25,8 @@ _MEASURED = {
     ),
     *(f"tpr_{end}_{rate}" for end in ("low", "high") for rate in ("1pct", "0.1pct")),
     *(f"oracle_member_{how}" for how in ("right", "wrong", "missed")),
+    *("metric", "metric_value", "metric_baseline", "test_roc_auc", "test_log_loss"),
+    *("test_ranking_z", "member_ranking_z"),
     *("oracle_false_exclusion", "oracle_calibration_right"),
 } - _LARGEST.keys()
 

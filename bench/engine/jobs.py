@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from bench.api.sizes import CanaryKind
+from bench.protocol.metric import Metric
 from bench.registry import Description
 
 
@@ -29,10 +30,12 @@ class FitJob:
 
 
 @dataclass(frozen=True, eq=False)
-class AccuracyJob:
-    """Measure a fitted defense's accuracy."""
+class UtilityJob:
+    """Measure a fitted defense's metric, and the other figures of its utility."""
 
     fit: FitJob
+    metric: Metric
+    from_labels: bool
     for_tuning: bool = False
     """On the validation rows alone."""
     key: str = ""
@@ -77,5 +80,5 @@ class RiskJob:
         return self.fits[0]
 
 
-Measurement = AccuracyJob | AttackJob | RiskJob
+Measurement = UtilityJob | AttackJob | RiskJob
 Job = FitJob | Measurement

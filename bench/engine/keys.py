@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from bench import calibration
 from bench.api import Plugin
-from bench.engine.jobs import AccuracyJob, AttackJob, FitJob, Job, RiskJob
+from bench.engine.jobs import AttackJob, FitJob, Job, RiskJob, UtilityJob
 from bench.registry import Description, Registry
 from bench.seeds import digest
 from bench.store import sources
@@ -14,7 +14,7 @@ from bench.store.cache import FORMAT
 from bench.store.identity import outside_identity, plugin_identity
 from bench.training.hardware import Hardware
 
-J = TypeVar("J", FitJob, AccuracyJob, AttackJob, RiskJob)
+J = TypeVar("J", FitJob, UtilityJob, AttackJob, RiskJob)
 
 
 @dataclass(eq=False)
@@ -31,7 +31,7 @@ class Keys:
         sources.look_again()
 
     def keyed(self, job: J) -> J:
-        if not isinstance(job, (AccuracyJob, RiskJob)):
+        if not isinstance(job, (UtilityJob, RiskJob)):
             job = replace(job, outside=self._outside(job))
         return replace(job, key=self._key(job))
 
@@ -43,7 +43,7 @@ class Keys:
         """Whether planning now would give it, and the fits that it needs, the same keys."""
         return all(
             self.has_same_code(each)
-            and (isinstance(each, AccuracyJob | RiskJob) or each.outside == self._outside(each))
+            and (isinstance(each, UtilityJob | RiskJob) or each.outside == self._outside(each))
             for each in (job, *job.fits)
         )
 
@@ -59,7 +59,7 @@ class Keys:
         elif isinstance(job, RiskJob):
             inputs += [job.are_a_panel, job.canaries, job.from_labels]
         else:
-            inputs.append(job.for_tuning)
+            inputs += [job.for_tuning, job.metric.name, list(job.metric.labels), job.from_labels]
         return digest(*inputs)
 
     def _outside(self, job: Job) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from bench.api.sizes import CanaryKind
-from bench.engine.jobs import AccuracyJob, AttackJob, Measurement, RiskJob
+from bench.engine.jobs import AttackJob, Measurement, RiskJob, UtilityJob
 from bench.records import Names
 from bench.results.manifest import DataDescription
 from bench.suite import Experiment, Suite
@@ -18,7 +18,7 @@ class PlannedCell:
     defense: str
     attack: str
     seed: int
-    accuracy_jobs: Sequence[AccuracyJob] = ()
+    utility_jobs: Sequence[UtilityJob] = ()
     attack_jobs: Sequence[AttackJob] = ()
     risk_job: RiskJob | None = None
     reason: str = ""
@@ -51,7 +51,7 @@ class Plan:
     """The cells of the suite's `confirm`. Those that the recommendation depends on move to `cells`."""
     data: dict[str, DataDescription] = field(default_factory=dict)
     splits: list[PlannedSplit] = field(default_factory=list)
-    trials: dict[str, AccuracyJob] = field(default_factory=dict)
+    trials: dict[str, UtilityJob] = field(default_factory=dict)
     """The jobs that `tune` chooses by, which must run before the others are known."""
     not_downloaded: list[Experiment] = field(default_factory=list)
     titles: dict[str, str] = field(default_factory=dict)
@@ -60,5 +60,5 @@ class Plan:
 
 def jobs_of(cells: list[PlannedCell]) -> list[Measurement]:
     """Each once, since cells share jobs."""
-    jobs = (job for cell in cells for job in (*cell.accuracy_jobs, *cell.attack_jobs, cell.risk_job))
+    jobs = (job for cell in cells for job in (*cell.utility_jobs, *cell.attack_jobs, cell.risk_job))
     return list({job.key: job for job in jobs if job}.values())

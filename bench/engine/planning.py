@@ -20,6 +20,7 @@ from bench.engine.plugin_checks import check_model, check_plugin
 from bench.engine.worker import Worker
 from bench.protocol import drawing
 from bench.protocol.drawing import Planted, draw, resolve_sizes
+from bench.protocol.metric import Metric, checked_metric_name
 from bench.protocol.pool import Pool
 from bench.registry import Registry
 from bench.registry.blame import blamed_on
@@ -49,6 +50,9 @@ def make_plan(
         data, pool = _load(experiment, data_dir)
         with _errors_at(experiment.split_place, experiment):
             sizes, planted = _sizes(experiment, pool)
+        with _errors_at(experiment.metric_place, experiment):
+            named = experiment.conditions.metric
+            metric = Metric.of_a_classifier(named and checked_metric_name(named), pool.records)
         with _errors_at(experiment.dataset.place, experiment):
             for model in experiment.models():
                 check_model(model, pool.records.spec, worker.registry)
@@ -70,7 +74,7 @@ def make_plan(
                     dataset, seed, key, checks_key, pool.records.names, sides_are_given, canaries
                 )
                 plan.splits.append(split)
-                planner = CellPlanner(plan, worker, experiment, split, trials_have_run)
+                planner = CellPlanner(plan, worker, experiment, split, metric, trials_have_run)
                 for defense in experiment.defenses:
                     planner.add_row(defense)
     return plan

@@ -9,7 +9,7 @@ from functools import lru_cache, partial
 from bench.api import Model, Recipe, State
 from bench.engine.defender import DefenseTrainer
 from bench.engine.defense_facts import as_columns
-from bench.engine.jobs import AccuracyJob, AttackJob, FitJob, Job, RiskJob
+from bench.engine.jobs import AttackJob, FitJob, Job, RiskJob, UtilityJob
 from bench.engine.keys import Keys
 from bench.engine.memo import RememberingNetwork
 from bench.engine.outcome import Outcome, attempt
@@ -148,15 +148,17 @@ class Worker:
             for fit, subject in zip(fits, subjects, strict=True)
         ]
 
-    def _measure(self, job: AccuracyJob) -> State:
+    def _measure(self, job: UtilityJob) -> State:
         (subject,) = self._subjects([job.fit], in_a_panel=job.fit.reference is not None)
         split = self._split_of(job.fit)
         with self._seeded(job.fit.seed, "measure"):
             if job.for_tuning:
-                rows = split.records.samples(split.validation)
-                return {"accuracy": float((subject.labels(rows.x) == rows.y).mean())}
+                predictions = subject.predictions(
+                    split.records, split.validation, from_labels=job.from_labels
+                )
+                return {"metric_value": job.metric.value(predictions)}
             columns: State = self.cache.fetch(job.fit.key, lambda: self._fit(job.fit))["columns"]
-            columns |= subject.utility(split)
+            columns |= subject.utility(split, job.metric, from_labels=job.from_labels)
             columns |= measure_oracle(self._deploy(job.fit), split)
             if not job.fit.reference:  # the models of a panel are all as fast as its first
                 columns["prediction_microseconds"] = time_queries(self._deploy(job.fit, Network), split)

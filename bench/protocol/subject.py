@@ -3,15 +3,17 @@
 from abc import ABC, abstractmethod
 from collections.abc import Set
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bench.api import Array, NotApplicable, Rows, Samples, ScoredText
+from bench.api import Array, InputError, NotApplicable, Rows, Samples, ScoredText
 from bench.api.tokens import Turns
 from bench.calibration import true_class_log_odds
+from bench.protocol.metric import Metric, Predictions, Scorer, given_x
 from bench.protocol.needs import ANSWERS, NO_NETWORK
 from bench.protocol.split import Split
+from bench.records import Records
 
 if TYPE_CHECKING:
     from bench.training import Network
@@ -44,24 +46,43 @@ class Subject:
     def network(self) -> "Network":
         raise NotApplicable(NO_NETWORK)
 
-    def utility(self, split: Split) -> dict[str, float]:
+    def utility(self, split: Split, metric: Metric | None, *, from_labels: bool = False) -> dict[str, Any]:
         """What it is worth on the split's measured rows, as columns of the results."""
         rows = split.scored_rows(split.measured)
-        figures = accuracy_of(self.labels(split.records.x[rows]), split, rows)
-        figures["generalization_gap"] = figures["member_accuracy"] - figures["test_accuracy"]
-        test_labels = split.records.y[rows[~split.is_member(rows)]]
-        figures["baseline_accuracy"] = float(np.bincount(test_labels).max() / len(test_labels))
-        return figures
+        member = split.is_member(rows)
+        of_members = self.predictions(split.records, rows[member], from_labels=from_labels)
+        of_others = self.predictions(split.records, rows[~member], from_labels=from_labels)
+        figures = {
+            "member_accuracy": of_members.accuracy,
+            "test_accuracy": of_others.accuracy,
+            "generalization_gap": of_members.accuracy - of_others.accuracy,
+            "baseline_accuracy": of_others.ignoring_the_input().accuracy,
+            "test_roc_auc": of_others.roc_auc,
+            "member_ranking_z": of_members.ranking_z,
+            "test_ranking_z": of_others.ranking_z,
+        }
+        if "probs" in self.offers and not from_labels:
+            figures["test_log_loss"] = of_others.log_loss
+        return figures | (metric.figures(of_others) if metric else {})
 
+    def predictions(self, records: Records, rows: Array, *, from_labels: bool = False) -> Predictions:
+        x = records.x[rows]
+        labels = self.labels(x)
+        if "probs" in self.offers and not from_labels:
+            probs = self.probs(x)
+        else:
+            probs = (labels[:, None] == np.arange(records.spec.classes)).astype(float)
+        return Predictions(records.y[rows], labels, probs, given_x(records, rows))
 
-def accuracy_of(labels: Array, split: Split, rows: Array) -> dict[str, float]:
-    """On each side, from a model's labels for those rows or for changed copies of them."""
-    member = split.is_member(rows)
-    is_right = labels == split.records.y[rows]
-    return {
-        "member_accuracy": float(is_right[member].mean()),
-        "test_accuracy": float(is_right[~member].mean()),
-    }
+    def metric(self, given: str | Scorer | None, records: Records) -> Metric | None:
+        """From the user's `metric`. None if its error stands in, as for a model without classes."""
+        if "labels" in self.offers and records.names.classes:
+            return Metric.of_a_classifier(given, records)
+        if given is not None:
+            raise InputError(
+                "metric needs a model's predictions, and this one gives only losses. Leave it out"
+            )
+        return None
 
 
 class Trainer(ABC):

@@ -8,7 +8,6 @@ import numpy as np
 
 from bench.api import Array, Attack
 from bench.protocol.split import Split
-from bench.protocol.subject import accuracy_of
 from bench.protocol.target import Deployed
 
 _TIMED_ROWS = 256
@@ -84,12 +83,22 @@ def measure_changed_queries(
     """Accuracy and the oracle's figures, averaged over the changed copies that an attack asks about."""
     part = split.scored_rows(split.balanced(split.candidates, attack.subset))
     by_copy = [
-        accuracy_of(deployed.labels(x), split, part) | _oracle_on(deployed, split, part, x)
+        _accuracy_on(deployed.labels(x), split, part) | _oracle_on(deployed, split, part, x)
         for x in attack.variants_for(split.records.x[part], deployed.spec, rng)
     ]
     if not by_copy:
         return {}
     return {f"changed_{name}": float(np.mean([copy[name] for copy in by_copy])) for name in by_copy[0]}
+
+
+def _accuracy_on(labels: Array, split: Split, rows: Array) -> dict[str, float]:
+    """On each side, from a model's labels for changed copies of those rows."""
+    member = split.is_member(rows)
+    is_right = labels == split.records.y[rows]
+    return {
+        "member_accuracy": float(is_right[member].mean()),
+        "test_accuracy": float(is_right[~member].mean()),
+    }
 
 
 def _oracle_on(deployed: Deployed, split: Split, part: Array, x: Array) -> dict[str, float]:

@@ -25,7 +25,7 @@ class Advice:
 def next_step(judged: JudgedRun, arguments: Sequence[str] = ()) -> Advice:
     """`arguments` are those that `bench run` was given, if they are known."""
     if not judged.with_purpose("comparison"):
-        return _after_audits(judged, is_shifted=cautions.SHIFTED in judged.cautions)
+        return _after_audits(judged)
 
     arguments = arguments or _arguments(judged.run.manifest.suite)
     suggestions = _suggested_attacks(judged)
@@ -49,8 +49,9 @@ def next_step(judged: JudgedRun, arguments: Sequence[str] = ()) -> Advice:
     return Advice(untried, _command(arguments, setting), is_command=True)
 
 
-def _after_audits(judged: JudgedRun, *, is_shifted: bool) -> Advice:
-    if is_shifted:
+def _after_audits(judged: JudgedRun) -> Advice:
+    verdicts = [verdict for dataset in judged.datasets for verdict in dataset.verdicts.values()]
+    if any(cautions.SHIFTED in each.cautions and not each.rests_on_its_panel for each in verdicts):
         return Advice("", "audit again with non-members drawn at random from the members' own source")
     latest = judged.datasets[-1].experiment.defenses[-1].audit
     return Advice("", latest.next_step if latest else "")

@@ -7,17 +7,19 @@ from typing import NamedTuple
 import pandas as pd
 
 from bench import metrics
+from bench.metrics.columns import GATE_FPR
+from bench.metrics.intervals import Interval
 from bench.report import notes
 from bench.report.layout import LEAK, Column, Table
 from bench.report.presentation import presentation_of
 from bench.report.tables import attack_name, figures, shade, starred
-from bench.report.wording import MISSING, group_size, rate_with_interval
-from bench.results.dataset import mean_of
+from bench.report.wording import MISSING, figure, group_size, rate_with_interval
 from bench.verdicts import LEAKS, JudgedDataset, Verdict
 from bench.verdicts.comparisons import ACCURACY, TPR, Comparison, Difference, comparisons
+from bench.verdicts.evidence import over_seeds
 
 _NOTE_ON_RATES = (
-    "An interval is that of one attack on one seed. No guarantee of differential privacy can be stronger "
+    "No guarantee of differential privacy can be stronger "
     "than the measured ε. That holds with 95% confidence over all the attacks; 0 proves nothing."
 )
 _ONE_SEED = (
@@ -39,23 +41,34 @@ def low_rates(dataset: JudgedDataset) -> Iterator[Table]:
     rows = [dataset.cells(defense) for defense in dataset.defenses]
     rows = [row[row["attack"].isin(dataset.shared_attacks)] for row in rows]
     scored = dataset.results[dataset.results["status"] == "ok"]
+    verdicts = list(dataset.on_shared_attacks.values())
     columns = []
     below = []
     for name, fpr in metrics.FPR_LEVELS.items():
         group = f"Best at {fpr * 100:g}% FPR"
         best = [_best_by(row, f"tpr_at_{name}_fpr") for row in rows]
+        tprs = [
+            over_seeds(
+                cells, f"tpr_at_{name}_fpr", f"tpr_low_{name}", f"tpr_high_{name}", dataset.sides_are_given
+            )
+            if len(cells)
+            else Interval()
+            for cells in best
+        ]
+        if fpr == GATE_FPR:  # the verdict's own, so that this figure has one interval everywhere
+            strongest = [verdict.strongest.attack if verdict.strongest else "" for verdict in verdicts]
+            best = [row[row["attack"] == attack] for row, attack in zip(rows, strongest, strict=True)]
+            tprs = [verdict.tpr for verdict in verdicts]
         if too_few := list(scored.loc[scored[f"tpr_at_{name}_fpr"].isna(), "attack"].unique()):
             which = "every attack" if len(too_few) == scored["attack"].nunique() else ", ".join(too_few)
             below.append(f"{group} leaves out {which}: too few non-members were scored to reach that rate.")
         columns += [
             Column(group, "attack", [attack_name(cells, row) for cells, row in zip(best, rows, strict=True)]),
-            figures(group, "TPR", best, f"tpr_at_{name}_fpr"),
-            Column(group, "95% interval", [_interval(cells, name) for cells in best]),
+            Column(group, "TPR", [figure(tpr.value, ".1%") for tpr in tprs]),
+            Column(group, "95% interval", [_interval(tpr) for tpr in tprs]),
         ]
     columns += [
-        Column(
-            "ε", "measured, at least", [_bound(verdict) for verdict in dataset.on_shared_attacks.values()]
-        ),
+        Column("ε", "measured, at least", [_bound(verdict) for verdict in verdicts]),
         figures("ε", "claimed, at most", rows, "epsilon", ".3g"),
     ]
     below += [_NOTE_ON_RATES, *notes.coverage(dataset)]
@@ -72,10 +85,8 @@ def _bound(verdict: Verdict) -> str:
     return f"{verdict.measured_epsilon:.2f}" if verdict.evidence else MISSING
 
 
-def _interval(cells: pd.DataFrame, fpr_name: str) -> str:
-    low = mean_of(cells, f"tpr_low_{fpr_name}")
-    high = mean_of(cells, f"tpr_high_{fpr_name}")
-    return MISSING if math.isnan(low) else f"{low:.1%}–{high:.1%}"
+def _interval(tpr: Interval) -> str:
+    return f"{tpr.low:.1%}–{tpr.high:.1%}" if tpr.is_known else MISSING
 
 
 def worst_groups(dataset: JudgedDataset) -> Iterator[Table]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from bench.metrics.columns import GATE_FPR
 from bench.report import wording
-from bench.report.wording import listed, percent, percent_range
+from bench.report.wording import capitalised, listed, percent, percent_range
 from bench.verdicts import INCONCLUSIVE, LEAKS, LEARNED_NOTHING, Evidence, Verdict, cautions, gate
 from bench.verdicts.guarantees import BROKEN, FOR_RECORDS_ONLY, IN_DOUBT, Guarantee
 from bench.verdicts.settling import Needed
@@ -38,7 +38,7 @@ def finding(verdict: Verdict, subject: str) -> str:
     """The verdict and its explanation. `subject` is such as "the model “v2”"."""
     if verdict.kind == LEAKS:
         size = f"at least a {verdict.size}" if verdict.may_be_worse else f"a {verdict.size}"
-        headline = f"{_capitalised(subject)} has {size} leak."
+        headline = f"{capitalised(subject)} has {size} leak."
     elif verdict.kind == INCONCLUSIVE:
         headline = f"The attacks cannot tell whether {subject} leaks."
     elif verdict.kind == LEARNED_NOTHING:
@@ -50,23 +50,19 @@ def finding(verdict: Verdict, subject: str) -> str:
     return f"{headline} {explanation(verdict)}"
 
 
-def _capitalised(text: str) -> str:
-    return text[0].upper() + text[1:]
-
-
 def explanation(verdict: Verdict) -> str:
     if verdict.kind == INCONCLUSIVE:
-        cause = f"{_capitalised(verdict.cause).rstrip('.')}."
+        cause = f"{capitalised(verdict.cause).rstrip('.')}."
         # A shift's caution has its own remedy.
         return cause if verdict.strongest else f"{cause} Choose a model and attacks that apply."
     if verdict.kind == LEARNED_NOTHING and not math.isnan(verdict.error):
         text = f"Its error of {verdict.error:.3g} is no better than its baseline's"
         return f"{text}, which is {verdict.baseline_error:.3g}."
     if verdict.kind == LEARNED_NOTHING:
-        text = f"Its accuracy of {verdict.accuracy:.1%} is no better than ignoring the input"
-        if math.isnan(verdict.baseline):
-            return f"{text}."
-        return f"{text}; always answering the commonest class gives {verdict.baseline:.1%}."
+        text = "It ranks the classes no better than chance"
+        if math.isnan(verdict.roc_auc):
+            return f"{text}, and its accuracy is {verdict.accuracy:.1%}."
+        return f"{text}: its ROC AUC is {verdict.roc_auc:.2f}, where guessing has 0.5."
     if verdict.kind == LEAKS and verdict.strongest:
         return " ".join([*_of_a_leak(verdict, verdict.strongest), *_of_the_guarantee(verdict.guarantee)])
     text = f"That is no proof of privacy: these attacks may still reach AUC {verdict.auc_high:.2f}"
@@ -122,16 +118,16 @@ def _of_the_guarantee(guarantee: Guarantee | None) -> Iterator[str]:
 
 
 def _of_the_worst_group(verdict: Verdict, strongest: Evidence) -> str:
-    """Empty unless the group is far more exposed than the whole, or is the only sign of the leak."""
+    """Empty unless the group is more exposed than the whole, or is the only sign of the leak."""
     group = verdict.worst_group
     if group is None or not group.beats_chance:
         return ""
-    auc = group.auc.mirrored()
-    stands_out = auc.low > strongest.auc.high + 0.05 or group.tpr.low > strongest.tpr.high
+    stands_out = group.tpr.value > strongest.tpr.value or group.auc.mirrored().low > strongest.auc.high
     if not stands_out and any(test.kind != "group" for test in strongest.significant):
         return ""
-    found = percent(group.tpr.value)
-    return f"Within {group.name}, {group.attack} has AUC {auc.value:.2f} and finds {found} of members."
+    found = wording.rate_with_interval(group.tpr)
+    auc = group.auc.mirrored().value
+    return f"Within {group.name}, {group.attack} has AUC {auc:.2f} and finds {found} of members."
 
 
 def where_it_beats_chance(evidence: Evidence) -> str:
@@ -200,6 +196,24 @@ def _of_what_is_needed(needed: Needed | None) -> str:
     if needed.records:
         return f"; about {needed.records:,} records would settle that"
     return "; it lies too near the limit for more records or models to settle, so lower the leak"
+
+
+def of_the_utility(verdict: Verdict) -> str:
+    """Empty for a model without classes, unless it was given a metric."""
+    utility = verdict.utility
+    if utility.is_error or math.isnan(utility.value):
+        return ""
+    text = f"On the non-members it has {wording.metric_with_value(utility)}"
+    if not math.isnan(utility.baseline):
+        text += f", where ignoring the input gives {utility.baseline:{wording.metric_style(utility)}}"
+    others = {
+        "accuracy": wording.figure(verdict.accuracy, ".1%"),
+        "ROC AUC": wording.figure(verdict.roc_auc, ".3f"),
+        "log loss": wording.figure(verdict.log_loss, ".3g"),
+    }
+    others.pop(wording.metric_name(utility), None)
+    known = [f"{name} {value}" for name, value in others.items() if value != wording.MISSING]
+    return f"{text} ({', '.join(known)})." if known else f"{text}."
 
 
 def of_the_panel(verdict: Verdict) -> str:

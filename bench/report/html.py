@@ -99,10 +99,15 @@ def render(judged: JudgedRun, parts: Sequence[Part], limit: gate.Limit | None, *
 
 
 def _worst_groups(verdict: Verdict) -> list[Group]:
+    """Each under the attack that finds the most of it."""
     worst = verdict.worst_group
     if worst is None:
         return []
-    return most_exposed_first(verdict.evidence[worst.attack].groups)[:_GROUPS_SHOWN]
+    exposed = [group for group in verdict.exposed_groups if verdict.evidence[group.attack].leaks]
+    first_of_each: dict[str, Group] = {}
+    for group in [worst, *exposed, *most_exposed_first(verdict.evidence[worst.attack].groups)]:
+        first_of_each.setdefault(group.naming.private, group)
+    return list(first_of_each.values())[:_GROUPS_SHOWN]
 
 
 def _curves(dataset: JudgedDataset, verdict: Verdict) -> dict[str, str]:

@@ -197,7 +197,7 @@ def tuning(dataset: DatasetResults) -> Iterator[str]:
         values = rows["tuned"].iloc[0]
         if rows["tuned"].nunique() > 1:
             values = ", ".join(f"{row.tuned} (seed {row.seed})" for row in rows.itertuples())
-        yield f"{defense}: tuned to {values}, the most accurate of {tried} on validation rows."
+        yield f"{defense}: tuned to {values}, the best of {tried} on validation rows."
     yield "Tuning is not counted in ε."
 
 

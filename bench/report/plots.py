@@ -22,6 +22,7 @@ from bench.report.curves import LEAST_RATE, curve
 from bench.report.layout import printable
 from bench.report.presentation import presentation_of
 from bench.report.trade_off import trade_off
+from bench.report.wording import capitalised, metric_name
 from bench.results.dataset import DatasetResults, mean_of
 from bench.results.manifest import AttackEntry, PluginEntry
 from bench.verdicts import JudgedDataset
@@ -98,9 +99,12 @@ def plots(dataset: JudgedDataset, number: int) -> list[Plot]:
             kinds = {defense: dataset.verdicts[defense].kind for defense in points}
             front = dataset.front if dataset.experiment.frontier else []
             spreads = _spreads(dataset)
-            wide, narrow = (trade_off(points, kinds, front, width, spreads) for width in (8, 3.6))
+            utility = dataset.verdicts[next(iter(points))].utility
+            wide, narrow = (trade_off(points, utility, kinds, front, width, spreads) for width in (8, 3.6))
             name = "frontier" if dataset.experiment.frontier else "trade-off"
-            found.append(Plot(f"{number}-{name}", "Accuracy against leakage", wide, narrow))
+            found.append(
+                Plot(f"{number}-{name}", f"{capitalised(metric_name(utility))} against leakage", wide, narrow)
+            )
         if dataset.has("auc"):
             against_auc = _against_auc(dataset) if compares_rows else ()
             for plot in itertools.chain(against_auc, _roc_curves(dataset), _sweeps(dataset)):
@@ -115,9 +119,9 @@ def _spreads(dataset: JudgedDataset) -> dict[str, TradeOff]:
     """Of the rows that have several seeds."""
     by_seed = {name: SeedFigures.of(dataset, verdict) for name, verdict in dataset.verdicts.items()}
     return {
-        name: TradeOff(spread(figures.auc), spread(figures.accuracy))
+        name: TradeOff(spread(figures.auc), spread(figures.utility))
         for name, figures in by_seed.items()
-        if min(len(figures.auc), len(figures.accuracy)) > 1
+        if min(len(figures.auc), len(figures.utility)) > 1
     }
 
 

@@ -8,7 +8,7 @@ from typing import ClassVar
 from bench.report import findings, notes
 from bench.report.findings import explanation, finding
 from bench.report.layout import Column, Table
-from bench.report.wording import VERDICT_WORDS, listed
+from bench.report.wording import VERDICT_WORDS, listed, metric_name, metric_with_value
 from bench.results.dataset import DatasetResults
 from bench.results.manifest import DataDescription
 from bench.verdicts import INCONCLUSIVE, LEAKS, LEARNED_NOTHING, JudgedDataset, Verdict, cautions, ranking
@@ -125,6 +125,8 @@ class _OfAudits(Presentation):
                 of_the_ratio = "" if ratio is None else f" (distance ratio {ratio:.2f}; 1 is ideal)"
                 yield f"The {references.count} references of {model} are {references.source}{of_the_ratio}."
             whose = "" if self.rows_in_its_table() == 1 else f"For “{name}”: "
+            if of_the_utility := findings.of_the_utility(verdict):
+                yield whose + of_the_utility
             if of_the_panel := findings.of_the_panel(verdict):
                 yield whose + of_the_panel
             if of_records := " ".join(
@@ -211,7 +213,8 @@ class _OfAComparison(Presentation):
         if choice := ranking.recommended(verdicts):
             yield finding(choice, f"the recommended “{choice.defense}”")
             if unconfirmed := [verdict.defense for verdict in contenders[: contenders.index(choice)]]:
-                yield f"More accurate, but not yet attacked with reference models: {listed(unconfirmed)}."
+                metric = metric_name(choice.utility)
+                yield f"Better in {metric}, but not yet attacked with references: {listed(unconfirmed)}."
         yield from _explained_together([verdict for verdict in verdicts if verdict.kind == INCONCLUSIVE])
         if not (ranking.worst_leak(verdicts) or contenders):
             yield from _explained_together(
@@ -231,7 +234,7 @@ def presentation_of(dataset: JudgedDataset) -> Presentation:
 def _recommendation(verdicts: list[Verdict]) -> str:
     if choice := ranking.recommended(verdicts):
         return (
-            f"Recommended: “{choice.defense}”, with {choice.accuracy:.1%} accuracy. "
+            f"Recommended: “{choice.defense}”, with {metric_with_value(choice.utility)}. "
             "It was attacked with reference models."
         )
     if ranking.contenders(verdicts):

@@ -3,7 +3,17 @@
 from collections.abc import Iterator
 
 from bench.report.layout import Column, Table
-from bench.report.wording import MISSING, claim, figure, listed, percent, rate_with_interval, verdict_words
+from bench.report.wording import (
+    MISSING,
+    claim,
+    figure,
+    listed,
+    metric_name,
+    metric_style,
+    percent,
+    rate_with_interval,
+    verdict_words,
+)
 from bench.verdicts import JudgedRun, Verdict, releases
 from bench.verdicts.releases import ReleaseChange, release_changes, top_auc
 
@@ -34,8 +44,7 @@ def tables(judged: JudgedRun) -> Iterator[Table]:
         verdicts = (change.earlier, change.later)
         columns = [
             Column("", "verdict", [*map(verdict_words, verdicts), ""], is_left_aligned=True),
-            _with_change("accuracy", [verdict.accuracy for verdict in verdicts], ".1%"),
-            _with_change("test error", [verdict.error for verdict in verdicts], ".3g"),
+            *_utility_columns(change),
             Column(
                 "", "guarantee", [*(claim(each.guarantee) if each.guarantee else "" for each in verdicts), ""]
             ),
@@ -52,6 +61,19 @@ def tables(judged: JudgedRun) -> Iterator[Table]:
         rows = [change.earlier.defense, change.later.defense, "change"]
         title = f"{change.later.defense} against {change.earlier.defense}"
         yield Table(title, sentence(change), rows, columns, list(_notes(change)), "model")
+
+
+def _utility_columns(change: ReleaseChange) -> list[Column]:
+    earlier = change.earlier
+    later = change.later
+    if earlier.utility.metric == later.utility.metric:
+        values = [earlier.utility.value, later.utility.value]
+        return [_with_change(metric_name(later.utility), values, metric_style(later.utility))]
+    return [
+        _with_change("accuracy", [earlier.accuracy, later.accuracy], ".1%"),
+        _with_change("ROC AUC", [earlier.roc_auc, later.roc_auc], ".3f"),
+        _with_change("test error", [earlier.error, later.error], ".3g"),
+    ]
 
 
 def _with_change(heading: str, values: list[float], style: str) -> Column:

@@ -8,7 +8,7 @@ from bench.report import notes
 from bench.report.presentation import presentation_of
 from bench.report.wording import claim, counted, listed
 from bench.results.manifest import AuditFacts, Manifest
-from bench.verdicts import JudgedDataset, cautions
+from bench.verdicts import JudgedDataset
 
 _MOST_ATTACKS_NAMED = 40
 _NEVER_TESTED = (
@@ -133,9 +133,7 @@ def _sides(dataset: JudgedDataset) -> str:
     if not blind:
         return f"{text} They were not checked for other differences."
     outcome = (
-        "so they differ in more than membership"
-        if cautions.shift_of(dataset)
-        else "which is no sign of a shift"
+        "so they differ in more than membership" if dataset.data.shift else "which is no sign of a shift"
     )
     check = f"A classifier that never sees the model tells them apart with AUC {fmean(blind):.2f}"
     return f"{text} {check}, {outcome}."

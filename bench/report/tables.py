@@ -90,6 +90,8 @@ def _costs(dataset: JudgedDataset) -> list[Column]:
         figures("Accuracy", "test", rows, "test_accuracy"),
         _spread_over_seeds("Accuracy", rows, "test_accuracy", ".1%"),
         figures("Accuracy", "train − test", rows, "generalization_gap"),
+        figures("Test", "ROC AUC", rows, "test_roc_auc", ".3f"),
+        figures("Test", "log loss", rows, "test_log_loss", ".3g"),
         figures("Claim", "ε", rows, "epsilon", ".3g"),
         Column(
             group, "attack", [attack_name(winner, row) for winner, row in zip(winners, rows, strict=True)]

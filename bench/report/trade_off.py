@@ -1,4 +1,4 @@
-"""Accuracy against leakage, with a name beside each point."""
+"""Utility against leakage, with a name beside each point."""
 
 import math
 import textwrap
@@ -13,10 +13,12 @@ from matplotlib.ticker import PercentFormatter
 from matplotlib.transforms import Bbox
 
 from bench.api import Array
+from bench.protocol.metric import ACCURACY
 from bench.report.layout import printable
-from bench.report.wording import VERDICT_WORDS
+from bench.report.wording import VERDICT_WORDS, metric_name
 from bench.verdicts import INCONCLUSIVE, LEAKS, LEARNED_NOTHING, NO_LEAK_FOUND
 from bench.verdicts.ranking import TradeOff
+from bench.verdicts.utility import Utility
 
 _LOOKS = {
     LEAKS: ("#c0392b", "o"),
@@ -30,6 +32,7 @@ _DIRECTIONS_TRIED = 24
 
 def trade_off(
     points: Mapping[str, TradeOff],
+    utility: Utility,
     kinds: Mapping[str, str],
     front: Sequence[str],
     width: float,
@@ -37,7 +40,7 @@ def trade_off(
 ) -> Figure:
     """`points` and `kinds` give each row's figures and verdict, and `spreads` any error bars.
 
-    A line joins the rows of the `front`.
+    `utility` is any one row's, and names the axis. A line joins the rows of the `front`.
     """
     height = max(4.6, 1.5 + 1.5 * len(points) / width)
     figure = Figure(figsize=(width, height), layout="constrained", dpi=100)
@@ -46,7 +49,7 @@ def trade_off(
         colour, marker = _LOOKS[kinds[defense]]
         axes.plot(*point, marker=marker, color=colour, ms=5)
         if spread := spreads.get(defense):
-            axes.errorbar(*point, xerr=spread.auc, yerr=spread.accuracy, fmt="none", color=colour, lw=0.8)
+            axes.errorbar(*point, xerr=spread.auc, yerr=spread.utility, fmt="none", color=colour, lw=0.8)
     legend = {
         VERDICT_WORDS[kind].lower(): Line2D([], [], color=colour, marker=marker, ls="")
         for kind, (colour, marker) in _LOOKS.items()
@@ -63,10 +66,11 @@ def trade_off(
     )
     ends = [point.auc + (spreads[name].auc if name in spreads else 0) for name, point in points.items()]
     reach = max(0.1, max(ends) - 0.5)
-    axes.set(xlim=(0.5 - 0.04 * reach, 0.5 + 1.12 * reach), ylabel="test accuracy")
+    axes.set(xlim=(0.5 - 0.04 * reach, 0.5 + 1.12 * reach), ylabel=printable(f"test {metric_name(utility)}"))
     axes.set_xlabel("leakage: the highest AUC (0.5 is guessing)")
     axes.margins(y=0.12)
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    if utility.metric == ACCURACY:
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
     _name_points(
         figure, axes, {textwrap.fill(printable(name), int(6 * width)): xy for name, xy in points.items()}
     )

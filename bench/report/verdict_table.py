@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from bench.protocol.metric import ACCURACY
 from bench.report.layout import Column, Table
 from bench.report.presentation import presentation_of
 from bench.report.tables import model_names, shade
@@ -12,6 +13,8 @@ from bench.report.wording import (
     amount,
     claim,
     figure,
+    metric_name,
+    metric_style,
     rate_with_interval,
     verdict_words,
 )
@@ -44,7 +47,7 @@ def verdict_table(
         Column(
             "", "model", [name for dataset in datasets for name in model_names(dataset)], is_left_aligned=True
         ),
-        figures.accuracy("acc." if is_narrow else "accuracy"),
+        *figures.utilities(is_narrow=is_narrow),
         Column("", "test error", [_error(dataset, verdict) for dataset, verdict in rows]),
         Column("", "ε", [figure(each.epsilon, ".2g" if each.epsilon < 10 else ".0f") for each in verdicts]),
         Column("", "data-dependent ε", [figure(epsilon, ".2g") for epsilon in dependent]),
@@ -89,12 +92,21 @@ class _FigureColumns:
         self._shows_spread = shows_spread
         self._is_one_contest = len(datasets) == 1 and datasets[0].shared_attacks == datasets[0].query_attacks
 
-    def accuracy(self, heading: str) -> Column:
-        cells = [
-            figure(verdict.accuracy, ".1%") + self._spread(by_seed.accuracy, ".1%")
-            for verdict, by_seed in zip(self._verdicts, self._by_seed, strict=True)
-        ]
-        return Column("", heading, cells, best=self._lowest([-each.accuracy for each in self._verdicts]))
+    def utilities(self, *, is_narrow: bool) -> list[Column]:
+        """One column for each metric. An error has a column of its own, with its baseline."""
+        utilities = [verdict.utility for verdict in self._verdicts]
+        best = self._lowest([-utility.merit for utility in utilities])
+        columns = []
+        for name in dict.fromkeys(metric_name(utility) for utility in utilities if not utility.is_error):
+            cells = [
+                figure(utility.value, metric_style(utility))
+                + self._spread(by_seed.utility, metric_style(utility))
+                if metric_name(utility) == name
+                else MISSING
+                for utility, by_seed in zip(utilities, self._by_seed, strict=True)
+            ]
+            columns.append(Column("", "acc." if is_narrow and name == ACCURACY else name, cells, best=best))
+        return columns
 
     def auc(self) -> Column:
         cells = [

@@ -4,9 +4,11 @@ import math
 from collections.abc import Sequence
 
 from bench.metrics.intervals import Interval
+from bench.protocol.metric import ACCURACY, ROC_AUC
 from bench.verdicts import INCONCLUSIVE, LEAKS, LEARNED_NOTHING, NO_LEAK_FOUND, Verdict
 from bench.verdicts.groups import Group
 from bench.verdicts.guarantees import BROKEN, Guarantee
+from bench.verdicts.utility import Utility
 
 VERDICT_WORDS = {
     LEAKS: "LEAKS",
@@ -50,6 +52,27 @@ def figure(value: float, style: str) -> str:
 def amount(value: float) -> str:
     """Three digits, and no exponent for an everyday size."""
     return f"{value:,.0f}" if 100 <= abs(value) < 1e9 else f"{value:.3g}"
+
+
+def metric_name(utility: Utility) -> str:
+    return "ROC AUC" if utility.metric == ROC_AUC else utility.metric
+
+
+def metric_style(utility: Utility) -> str:
+    if utility.metric == ACCURACY:
+        return ".1%"
+    if 100 <= abs(utility.value) < 1e9:
+        return ",.0f"
+    return ".3f" if 0.1 <= abs(utility.value) <= 1 else ".3g"
+
+
+def metric_with_value(utility: Utility) -> str:
+    """Such as "ROC AUC 0.891"."""
+    return f"{metric_name(utility)} {utility.value:{metric_style(utility)}}"
+
+
+def capitalised(text: str) -> str:
+    return text[0].upper() + text[1:]
 
 
 def claim(guarantee: Guarantee) -> str:

@@ -1,9 +1,12 @@
 """`run.json`: what was run, on which data, and with what. `upgrades` brings older formats to this one."""
 
+from dataclasses import astuple
 from typing import Any, Literal
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
+from bench.checks.blind import SHIFTED_ABOVE_Z, BlindCheck
 from bench.checks.splits import SplitChecks
 from bench.metrics.intervals import Interval
 from bench.protocol.needs import ANSWERS, ThreatModel
@@ -80,7 +83,7 @@ class AuditedPanel(_Stored):
     can_clear: bool
     """Whether they were trained as the model was, on as many rows, and it leaks no more than they do."""
     metric_value: float | None = None
-    """Their accuracy or error on the records that they were not trained on."""
+    """Their metric or error on the records that they were not trained on."""
     figures: list[PanelFigures]
 
 
@@ -218,6 +221,15 @@ class DataDescription(_Stored):
     """An audit's classes and groups that have members, and too few non-members to compare them with."""
     splits: dict[int, SplitChecks] = {}
     """By seed."""
+
+    @property
+    def shift(self) -> BlindCheck | None:
+        """The blind check's mean over the seeds, if it tells members from non-members."""
+        checks = [astuple(split.blind) for split in self.splits.values() if split.blind]
+        if not checks:
+            return None
+        mean = BlindCheck(*np.mean(checks, axis=0).tolist())
+        return mean if mean.z > SHIFTED_ABOVE_Z else None
 
     def threat_model(self, release: str) -> ThreatModel:
         """What a suite offers an attacker on this data, whatever the defense."""

@@ -133,7 +133,9 @@ class Run:
             raise InputError(
                 f"its format is {stored['format']}, and this MemberBench reads up to {FORMAT}; upgrade it"
             )
-        results = read_csv(folder / "results.csv", text_columns=[*_TEXT_COLUMNS, "tuned", "attack_notes"])
+        results = read_csv(
+            folder / "results.csv", text_columns=[*_TEXT_COLUMNS, "tuned", "attack_notes", "metric"]
+        )
         results = results.fillna(dict.fromkeys(_TEXT_COLUMNS, ""))
         scores = _read_if_kept(folder / SCORES_FILE, no_scores())
         rows = _read_if_kept(folder / ROWS_FILE, no_rows())

@@ -5,7 +5,7 @@ Each step brings one format to the next. Format 2 only added to format 1, so bot
 
 import copy
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -53,7 +53,21 @@ def upgraded(stored: StoredRun) -> StoredRun:
         stored = StoredRun(
             manifest_in_format_4(stored.manifest), results, stored.scores.assign(target=0), stored.rows
         )
+    if "test_ranking_z" not in stored.results:
+        return replace(stored, results=with_ranking_from_accuracy(stored.results, stored.manifest))
     return stored
+
+
+def with_ranking_from_accuracy(results: pd.DataFrame, manifest: Json) -> pd.DataFrame:
+    """Where no ranking was measured, an accuracy above the baseline's is the only sign of one."""
+    figures = results.reindex(columns=["test_accuracy", "likeliest_test_accuracy", "baseline_accuracy"])
+    accuracy = figures[["test_accuracy", "likeliest_test_accuracy"]].max(axis=1)
+    data = manifest["data"]
+    guess = 1 / results["dataset"].map(lambda name: max(2, data[name]["classes"]))
+    sizes = results["dataset"].map(lambda name: data[name]["sizes"])
+    tested = sizes.map(lambda each: each.get("non_members") or each["candidates"] + each.get("known", 0))
+    z = (accuracy - guess) / np.sqrt(guess * (1 - guess) / tested)
+    return results.assign(test_ranking_z=z.mask(accuracy <= figures["baseline_accuracy"] + 1e-12, 0))
 
 
 def manifest_in_format_4(stored: Json) -> Json:

@@ -32,6 +32,8 @@ class Conditions(Settings):
     """Reruns of each defense, trained only if an attack needs them."""
     panel: int | None = Field(default=None, ge=4, le=1024, multiple_of=2)
     """Models of each defense, of which each is the target in turn. It takes the place of `references`."""
+    metric: str | None = None
+    """A scikit-learn scorer. By default `accuracy`, or `roc_auc` if the commonest class has over 70%."""
     release: Literal["probs", "labels"] = "probs"
     """What the deployed defense answers with."""
     budget: PositiveInt | None = None
@@ -67,6 +69,7 @@ class Experiment:
     attacks: list[Entry[Attack]]
     split_place: str
     """Where the split's sizes are written, for errors."""
+    metric_place: str
     compare: list[list[str]]
     """Pairs of defenses, by label."""
     confirm: Entry[Attack] | None = None
@@ -202,8 +205,11 @@ def _experiment(dataset: Entry[Dataset], flat: Layer, root: Node, registry: Regi
             "a panel draws each model's members at random, so it cannot keep split.boundary: official"
         )
     split_place = next((flat[key].place for key in ("split", "canaries") if key in flat), dataset.place)
+    metric_place = flat["metric"].place if "metric" in flat else dataset.place
     compare = [_pair(node, defenses) for node in flat["compare"].items()] if "compare" in flat else []
-    return Experiment(dataset, model, conditions, defenses, attacks, split_place, compare, confirm)
+    return Experiment(
+        dataset, model, conditions, defenses, attacks, split_place, metric_place, compare, confirm
+    )
 
 
 def _confirm(node: Node | None, attacks: list[Entry[Attack]], builder: Builder) -> Entry[Attack] | None:

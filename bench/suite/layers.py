@@ -18,6 +18,7 @@ DATASET_KEYS = {
     "settings",
     "references",
     "panel",
+    "metric",
     "release",
     "budget",
     "canaries",

@@ -18,7 +18,7 @@ _ENTRY: Schema = {
 }
 _TUNE: Schema = {
     "type": "object",
-    "description": "Lists of values; the most accurate on validation rows runs.",
+    "description": "Lists of values; the best on validation rows runs.",
 }
 
 

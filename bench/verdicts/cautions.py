@@ -2,13 +2,12 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from statistics import fmean
 
 import numpy as np
-import pandas as pd
 
-from bench.checks.blind import SHIFTED_ABOVE_Z, BlindCheck
+from bench.checks.blind import BlindCheck
 from bench.results.dataset import DatasetResults, mean_of
 from bench.results.manifest import AttackEntry, DefenseEntry
 from bench.verdicts.evidence import Evidence
@@ -26,9 +25,10 @@ UNLIKE_REFERENCES = "unlike-references"
 NOT_PROBED = "not-probed"
 UNTESTED_GROUP = "untested-group"
 HOLDS_RECORDS = "holds-records"
+REPEATED_PERSONS = "repeated-persons"
 NAMES = (
     *(SHIFTED, NEAR_DUPLICATES, IDENTIFIER, MANY_CLASSES, AT_BASELINE, CONSTANT_SCORES, CLAIM_EXCEEDED),
-    *(NO_REFERENCES, UNLIKE_REFERENCES, NOT_PROBED, UNTESTED_GROUP, HOLDS_RECORDS),
+    *(NO_REFERENCES, UNLIKE_REFERENCES, NOT_PROBED, UNTESTED_GROUP, HOLDS_RECORDS, REPEATED_PERSONS),
 )
 WEAK_ATTACKS = frozenset([NO_REFERENCES, UNLIKE_REFERENCES, NOT_PROBED])
 """Each of these says that the strongest attacks did not run, or not properly."""
@@ -38,6 +38,7 @@ WHY_IT_HOLDS = {
     UNLIKE_REFERENCES: "the strongest attacks lacked sound references",
     NOT_PROBED: "no attack probed its oracle",
     NEAR_DUPLICATES: "near copies of members may hide a leak",
+    REPEATED_PERSONS: "the same persons may be on both sides",
     AT_BASELINE: "it may have been given the wrong inputs",
     UNTESTED_GROUP: "a group could not be tested",
     HOLDS_RECORDS: "whoever is handed the model can read records from it",
@@ -47,7 +48,7 @@ WHY_IT_HOLDS = {
 _MANY_COPIES = 0.1
 _TIMES_AS_MANY_AS_BY_CHANCE = 3
 _AUC_OF_A_PROBE_THAT_ESCAPED = 0.9
-_NEARLY_ONE_ANSWER = 0.02
+_RANKS_ABOVE_Z = 2
 _LEAST_GAIN_IN_ERROR = 0.01
 
 
@@ -55,15 +56,6 @@ _LEAST_GAIN_IN_ERROR = 0.01
 class Caution:
     sentence: str
     holds_the_gate: bool
-
-
-def shift_of(dataset: DatasetResults) -> BlindCheck | None:
-    """The blind check's mean over the seeds, if it tells members from non-members."""
-    checks = [astuple(split.blind) for split in dataset.data.splits.values() if split.blind]
-    if not checks:
-        return None
-    mean = BlindCheck(*np.mean(checks, axis=0).tolist())
-    return mean if mean.z > SHIFTED_ABOVE_Z else None
 
 
 def is_explained_by(shift: BlindCheck, evidence: Evidence, entry: DefenseEntry) -> bool:
@@ -88,8 +80,9 @@ def cautions_of(
     # An attack that gave every record one score has shown nothing, so it does not count as having run.
     ran = [dataset.attacks[attack] for attack, own in evidence.items() if not own.is_constant]
     sentences = {
-        SHIFTED: _shifted(dataset),
+        SHIFTED: _shifted(dataset, evidence),
         NEAR_DUPLICATES: _near_duplicates(dataset),
+        REPEATED_PERSONS: _repeated_persons(dataset),
         IDENTIFIER: _identifier(dataset),
         MANY_CLASSES: _many_classes(dataset),
         UNTESTED_GROUP: _untested_group(dataset),
@@ -106,13 +99,25 @@ def cautions_of(
     return {name: Caution(sentence, name in holding) for name, sentence in sentences.items() if sentence}
 
 
-def _shifted(dataset: DatasetResults) -> str:
-    shift = shift_of(dataset)
+def _shifted(dataset: DatasetResults, evidence: Mapping[str, Evidence]) -> str:
+    shift = dataset.data.shift
     if shift is None:
         return ""
+    remedy = "Draw both at random from one pool"
+    if any(each.is_from_the_panel for each in evidence.values()):
+        remedy = "So the verdict rests on the panel, whose sides were drawn at random"
+    evidence_of_it = f"a blind classifier has AUC {shift.auc:.2f}"
+    return f"members and non-members differ without the model: {evidence_of_it}. {remedy}"
+
+
+def _repeated_persons(dataset: DatasetResults) -> str:
+    shared = next(filter(None, (split.fingerprint for split in dataset.data.splits.values())), None)
+    if shared is None:
+        return ""
     return (
-        f"members and non-members differ without the model: a blind classifier has AUC {shift.auc:.2f}. "
-        "Draw both at random from one pool"
+        f"{shared.share:.0%} of non-members have the same {', '.join(shared.columns)} as a member, so the "
+        "same persons seem to be on both sides, which hides leaks. Say whose each row is, by an id or by "
+        "those columns, and split by person. If they describe a place or a thing, accept this caution"
     )
 
 
@@ -163,35 +168,18 @@ def _holds_records(entry: DefenseEntry) -> str:
 
 def _at_baseline(dataset: DatasetResults, defense: str) -> str:
     cells = dataset.cells(defense)
-    accuracy = _accuracy_at_best(cells, "test_accuracy")
-    if math.isnan(accuracy):
+    z = mean_of(cells, "test_ranking_z")
+    if math.isnan(z):
         return _error_at_baseline(
             mean_of(cells, "test_error"), mean_of(cells, "baseline_error"), dataset.defenses[defense]
         )
-    baseline = mean_of(cells, "baseline_accuracy")
-    tested = _non_members_tested(dataset) * cells["seed"].nunique()
-
-    def luck_at(rate: float) -> float:
-        return 2 * math.sqrt(rate * (1 - rate) / tested)
-
-    guess = 1 / dataset.data.classes
-    is_at_baseline = accuracy <= baseline + 1e-12 or accuracy <= guess + luck_at(guess)
-    sentence = "test accuracy is no better than always answering the commonest class"
+    sentence = "it ranks the classes no better than chance"
     if dataset.experiment.purpose == "comparison":
-        return sentence if is_at_baseline else ""
-    # A model that gets the wrong inputs gives nearly one answer, which may land just above the baseline.
-    on_either_side = max(accuracy, _accuracy_at_best(cells, "member_accuracy"))
-    if is_at_baseline or on_either_side <= baseline + min(luck_at(baseline), _NEARLY_ONE_ANSWER):
-        return (
-            f"{sentence}. Check that x has the preprocessing, such as scaling, that the model expects. "
-            "A sound model of a rare class may read so too"
-        )
-    return ""
-
-
-def _accuracy_at_best(cells: pd.DataFrame, column: str) -> float:
-    """A threshold that was tuned for recall gives up accuracy, so the likeliest class counts too."""
-    return float(np.fmax(mean_of(cells, column), mean_of(cells, f"likeliest_{column}")))
+        return sentence if z * math.sqrt(cells["seed"].nunique()) <= _RANKS_ABOVE_Z else ""
+    # With the wrong inputs, one side may still rank well by luck.
+    if np.fmin(z, mean_of(cells, "member_ranking_z")) > _RANKS_ABOVE_Z:
+        return ""
+    return f"{sentence}. Check that x has the preprocessing, such as scaling, that the model expects"
 
 
 def _error_at_baseline(error: float, baseline: float, entry: DefenseEntry) -> str:
@@ -206,14 +194,6 @@ def _error_at_baseline(error: float, baseline: float, entry: DefenseEntry) -> st
         "its test error is no better than that of a model which ignores its input. Check that x has the "
         "preprocessing, and y the scale, that the model expects"
     )
-
-
-def _non_members_tested(dataset: DatasetResults) -> int:
-    """How many lie behind one seed's test accuracy. Canaries take the count of their ordinary records."""
-    sizes = dataset.run.manifest.data[dataset.experiment.canaries_beside or dataset.name].sizes
-    if dataset.experiment.split.evaluate == "validation":
-        return min(sizes.validation, sizes.calibration)
-    return sizes.non_members or sizes.candidates + sizes.known
 
 
 def _constant_scores(dataset: DatasetResults, evidence: Mapping[str, Evidence]) -> str:
@@ -231,7 +211,7 @@ def _claim_exceeded(dataset: DatasetResults, defense: str, evidence: Mapping[str
         return ""
     if dataset.data.repeats_kept and dataset.data.unit == "record":
         advice = "Here some rows repeat. Remove the repeats, or say whose each row is"
-    elif shift_of(dataset):
+    elif dataset.data.shift:
         advice = "The shift may explain that"
     else:
         advice = "Check the defense"

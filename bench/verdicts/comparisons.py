@@ -36,6 +36,7 @@ class SeedFigures:
     """Their means are the figures of the row's verdict."""
 
     accuracy: BySeed
+    utility: BySeed
     auc: BySeed
     tpr: BySeed
 
@@ -46,6 +47,7 @@ class SeedFigures:
         strongest = verdict.strongest
         return cls(
             _by_seed(cells.sort_values("non_members", ascending=False), "test_accuracy"),
+            _by_seed(cells, verdict.utility.column),
             mirrored_auc(dataset.cells(verdict.defense, highest.attack if highest else "")),
             _by_seed(
                 dataset.cells(verdict.defense, strongest.attack if strongest else ""), "tpr_at_1pct_fpr"

@@ -38,6 +38,8 @@ class Evidence:
     group_exposure: GroupExposure
     is_explained_by_shift: bool = False
     """Whether a classifier that never sees the model tells the sides apart as well."""
+    is_from_the_panel: bool = False
+    """Whether an audit's panel gave the figures, since a shift divides the model's own sides."""
 
     @property
     def leaks(self) -> bool:
@@ -102,13 +104,13 @@ def _one_stage(
         groups = [group for group in tested.groups if group.attack == attack]
         significant = [test for test in tested.tests if test.attack == attack and test.beats_chance]
         are_groups_tested = attack in scores and not dataset.rows.empty
-        tpr = _over_seeds(own, "tpr_at_1pct_fpr", "tpr_low_1pct", "tpr_high_1pct", dataset.sides_are_given)
-        either_way = _over_seeds(
+        tpr = over_seeds(own, "tpr_at_1pct_fpr", "tpr_low_1pct", "tpr_high_1pct", dataset.sides_are_given)
+        either_way = over_seeds(
             own, "tpr_at_1pct_fpr", "tpr_low_1pct", "tpr_high_either_way", dataset.sides_are_given
         )
         evidence[attack] = Evidence(
             attack,
-            auc=_over_seeds(own, "auc", "auc_low", "auc_high", dataset.sides_are_given).mirrored(),
+            auc=over_seeds(own, "auc", "auc_low", "auc_high", dataset.sides_are_given).mirrored(),
             tpr=tpr,
             tpr_high_either_way=either_way.high,
             is_constant=bool((own["advantage"] == 0).all()),
@@ -120,7 +122,7 @@ def _one_stage(
     return evidence
 
 
-def _over_seeds(cells: pd.DataFrame, value: str, low: str, high: str, same_records: bool) -> Interval:
+def over_seeds(cells: pd.DataFrame, value: str, low: str, high: str, same_records: bool) -> Interval:
     """The mean of a figure. Its interval narrows only where each seed draws membership anew."""
     figures = cells.reindex(columns=[value, low, high]).to_numpy(float)
     mean = figures[:, 0].mean()

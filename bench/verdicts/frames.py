@@ -79,6 +79,11 @@ def _verdict_row(verdict: Verdict) -> dict[str, Any]:
         "epsilon_unit": verdict.guarantee.unit if verdict.guarantee else "",
         "test_error": verdict.error,
         "baseline_error": verdict.baseline_error,
+        "metric": verdict.utility.metric,
+        "metric_value": verdict.utility.value,
+        "metric_baseline": verdict.utility.baseline,
+        "test_roc_auc": verdict.roc_auc,
+        "test_log_loss": verdict.log_loss,
         "precision": verdict.precision.value,
         "exposed": verdict.exposed,
     }

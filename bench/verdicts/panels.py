@@ -12,9 +12,9 @@ from bench.metrics.columns import GATE_FPR, read_both_ways
 from bench.metrics.intervals import LEVEL, NORMAL_QUANTILE, Interval
 from bench.metrics.panels import Trials
 from bench.results.dataset import DatasetResults
-from bench.results.manifest import PanelFigures
+from bench.results.manifest import AuditedPanel, PanelFigures
 from bench.verdicts.evidence import Evidence
-from bench.verdicts.groups import positions_by_group
+from bench.verdicts.groups import GroupExposure, positions_by_group
 
 _LEAKS_MORE_ABOVE_Z = 3
 _MISSED_WITH_ONE_ROUND = 0.8
@@ -63,7 +63,28 @@ def panel_figures(dataset: DatasetResults, own: Evidence, pooled: PooledScores) 
         if group or stands_out:
             in_groups.append(figures)
     # A group that is left has no figures in the panel, so nothing shows that the model is like it there.
-    return [overall.model_copy(update={"model_leaks_more": leaks_more or bool(exposed)}), *in_groups]
+    leaks_more = (leaks_more or bool(exposed)) and not own.is_explained_by_shift
+    return [overall.model_copy(update={"model_leaks_more": leaks_more}), *in_groups]
+
+
+def beside_a_shift(own: Evidence, panel: AuditedPanel) -> Evidence:
+    """With the panel's figures in place of those that a shift explains, if the attack met the panel."""
+    overall = next((each for each in panel.figures if each.attack == own.attack and not each.group), None)
+    if overall is None or not own.is_explained_by_shift:
+        return own
+    beats_chance = overall.auc.low > 0.5 or overall.tpr.low > GATE_FPR
+    return replace(
+        own,
+        auc=overall.auc,
+        tpr=overall.tpr,
+        tpr_high_either_way=overall.tpr.high,
+        epsilon_lower=0,
+        significant=own.significant if beats_chance else [],
+        groups=[],
+        group_exposure=GroupExposure(0, 0),
+        is_explained_by_shift=False,
+        is_from_the_panel=True,
+    )
 
 
 def _figures(attack: str, group: str, pooled: PooledScores, compared: int = 1) -> PanelFigures:

@@ -14,12 +14,14 @@ _LACKS_REFERENCES = {cautions.NO_REFERENCES, cautions.UNLIKE_REFERENCES}
 
 class TradeOff(NamedTuple):
     auc: float
-    accuracy: float
+    utility: float
 
 
 def trade_offs(verdicts: Iterable[Verdict]) -> dict[str, TradeOff]:
     """A row on which an attack failed has none, since that attack may have been the strongest."""
-    points = {each.defense: TradeOff(each.auc, each.accuracy) for each in verdicts if not each.failed_attacks}
+    points = {
+        each.defense: TradeOff(each.auc, each.utility.value) for each in verdicts if not each.failed_attacks
+    }
     return {defense: point for defense, point in points.items() if not np.isnan(point).any()}
 
 
@@ -30,11 +32,11 @@ def can_be_ranked(verdict: Verdict) -> bool:
 
 
 def pareto_front(points: Mapping[str, TradeOff]) -> list[str]:
-    """The rows that no other beats in accuracy or leakage while matching it in the other."""
+    """The rows that no other beats in utility or leakage while matching it in the other."""
 
     def is_beaten(point: TradeOff) -> bool:
         return any(
-            other != point and other.auc <= point.auc and other.accuracy >= point.accuracy
+            other != point and other.auc <= point.auc and other.utility >= point.utility
             for other in points.values()
         )
 
@@ -42,7 +44,7 @@ def pareto_front(points: Mapping[str, TradeOff]) -> list[str]:
 
 
 def contenders(verdicts: Iterable[Verdict]) -> list[Verdict]:
-    """The rows whose leak is at most slight so far, the most accurate first."""
+    """The rows whose leak is at most slight so far, the best by the metric first."""
     eligible = [
         verdict
         for verdict in verdicts
@@ -50,11 +52,11 @@ def contenders(verdicts: Iterable[Verdict]) -> list[Verdict]:
         and (verdict.kind == NO_LEAK_FOUND or verdict.size == SLIGHT)
         and not _BARS_A_RECOMMENDATION & verdict.cautions.keys()
     ]
-    return sorted(eligible, key=lambda verdict: -verdict.accuracy)
+    return sorted(eligible, key=lambda verdict: -verdict.utility.merit)
 
 
 def recommended(verdicts: Iterable[Verdict]) -> Verdict | None:
-    """The most accurate contender that has met references."""
+    """The best contender that has met references."""
     return next((each for each in contenders(verdicts) if not _LACKS_REFERENCES & each.cautions.keys()), None)
 
 

@@ -20,6 +20,7 @@ _WEAKEN_AN_AUDIT = {
     cautions.UNLIKE_REFERENCES,
     cautions.NOT_PROBED,
     cautions.NEAR_DUPLICATES,
+    cautions.REPEATED_PERSONS,
     cautions.AT_BASELINE,
     cautions.NO_REFERENCES,
 }

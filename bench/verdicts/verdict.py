@@ -14,16 +14,18 @@ from bench.verdicts.cautions import (
     CLAIM_EXCEEDED,
     CONSTANT_SCORES,
     NO_REFERENCES,
+    UNLIKE_REFERENCES,
     WEAK_ATTACKS,
     Caution,
     cautions_of,
     is_explained_by,
-    shift_of,
 )
 from bench.verdicts.evidence import Evidence, gather_evidence, highest_auc
 from bench.verdicts.groups import Group, most_exposed_first
 from bench.verdicts.guarantees import Guarantee, judge_guarantee
+from bench.verdicts.panels import beside_a_shift
 from bench.verdicts.risks import count_exposed, precision, risks_of
+from bench.verdicts.utility import Utility, utility_of
 
 INCONCLUSIVE = "inconclusive"
 LEAKS = "leaks"
@@ -59,6 +61,9 @@ class Verdict:
     cautions: Mapping[str, Caution]
     evidence: Mapping[str, Evidence]
     strongest: Evidence | None
+    utility: Utility
+    roc_auc: float
+    log_loss: float
     accuracy: float
     baseline: float
     error: float
@@ -91,6 +96,10 @@ class Verdict:
         strongest = max(overall, key=lambda each: each.tpr.low)
         high = max(each.tpr.high for each in overall)
         return strongest.model_copy(update={"tpr": replace(strongest.tpr, high=high)})
+
+    @property
+    def rests_on_its_panel(self) -> bool:
+        return any(each.is_from_the_panel for each in self.evidence.values())
 
     @property
     def epsilon(self) -> float:
@@ -139,11 +148,12 @@ class Verdict:
 
     @property
     def tpr(self) -> Interval:
-        """The strongest attack's. The upper end is the highest of any attack, read either way up."""
+        """The strongest attack's. Each end is the highest of any attack, as the gate reads them."""
         if self.strongest is None or not self.strongest.tpr.is_known:
             return Interval()
-        high = max(each.tpr_high_either_way for each in self.usable_evidence if each.tpr.is_known)
-        return replace(self.strongest.tpr, high=high)
+        known = [each for each in self.usable_evidence if each.tpr.is_known]
+        low = max(each.tpr.low for each in known if each.leaks or each is self.strongest)
+        return Interval(self.strongest.tpr.value, low, max(each.tpr_high_either_way for each in known))
 
     @property
     def exposed_groups(self) -> list[Group]:
@@ -165,7 +175,7 @@ def decide(dataset: DatasetResults, defense: str, attacks: Sequence[str]) -> Ver
     cells = dataset.cells(defense)
     own_cells = cells[cells["attack"].isin(attacks)]
     evidence = gather_evidence(dataset, defense, attacks)
-    shift = shift_of(dataset)
+    shift = dataset.data.shift
     if shift:
         evidence = {
             attack: replace(
@@ -174,6 +184,11 @@ def decide(dataset: DatasetResults, defense: str, attacks: Sequence[str]) -> Ver
             for attack, each in evidence.items()
         }
     cautions = cautions_of(dataset, defense, evidence)
+    facts = dataset.defenses[defense].audit
+    # A panel of true references draws its own sides, so no shift divides them.
+    if shift and facts and facts.panel and facts.panel.can_clear and UNLIKE_REFERENCES not in cautions:
+        evidence = {attack: beside_a_shift(each, facts.panel) for attack, each in evidence.items()}
+        cautions = cautions_of(dataset, defense, evidence)
     strongest = _strongest(evidence.values())
 
     cause = ""
@@ -186,7 +201,7 @@ def decide(dataset: DatasetResults, defense: str, attacks: Sequence[str]) -> Ver
         cause = f"no attack gave usable scores: {reason}"
     elif strongest.leaks:
         kind = LEAKS
-    elif shift:
+    elif shift and not any(each.is_from_the_panel for each in evidence.values()):
         kind = INCONCLUSIVE
         cause = (
             "the two sides differ even without the model, so an attack may only be recognising their source"
@@ -195,7 +210,6 @@ def decide(dataset: DatasetResults, defense: str, attacks: Sequence[str]) -> Ver
         kind = LEARNED_NOTHING
     else:
         kind = NO_LEAK_FOUND
-    facts = dataset.defenses[defense].audit
     risks = risks_of(dataset, defense, strongest.tpr.low if strongest and strongest.leaks else 0)
     return Verdict(
         defense,
@@ -204,6 +218,9 @@ def decide(dataset: DatasetResults, defense: str, attacks: Sequence[str]) -> Ver
         cautions,
         evidence,
         strongest,
+        utility=utility_of(dataset, defense),
+        roc_auc=mean_of(cells, "test_roc_auc"),
+        log_loss=mean_of(cells, "test_log_loss"),
         accuracy=mean_of(cells, "test_accuracy"),
         baseline=mean_of(cells, "baseline_accuracy"),
         error=mean_of(cells, "test_error"),
@@ -225,13 +242,8 @@ def decide(dataset: DatasetResults, defense: str, attacks: Sequence[str]) -> Ver
 
 
 def _strongest(evidence: Iterable[Evidence]) -> Evidence | None:
-    """Of the attacks that beat chance, the highest in AUC, unless another is clearly better at 1% FPR."""
+    """Of the attacks that beat chance, the one that finds the most members. AUC decides among equals."""
     evidence = list(evidence)
-    leaking = [each for each in evidence if each.leaks]
-    if not leaking:
-        return highest_auc(evidence)
-    best = highest_auc(each for each in leaking if each.leaks_in_auc)
-    if best is None:  # they beat chance only in a tail or a group
-        best = max(leaking, key=lambda each: abs(each.surest_test.z))
-    clearly_better = [each for each in leaking if each.tpr.low > best.tpr.value]
-    return max(clearly_better, key=lambda each: each.tpr.low, default=best)
+    if leaking := [each for each in evidence if each.leaks]:
+        return max(leaking, key=lambda each: (each.tpr.value if each.tpr.is_known else -1, each.auc.value))
+    return highest_auc([each for each in evidence if each.is_from_the_panel] or evidence)

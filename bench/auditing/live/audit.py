@@ -16,6 +16,7 @@ from bench.auditing.live.queries import answers_on_records
 from bench.auditing.live.user_rows import UserRows
 from bench.auditing.references import References, ReferenceTrainer, checked_references, closest_references
 from bench.auditing.request import AuditRequest, Train, shipped
+from bench.checks.blind import BlindCheck
 from bench.protocol.needs import ANSWER_NAMES, ANSWERS
 from bench.protocol.split import Split
 from bench.protocol.subject import Subject
@@ -79,7 +80,7 @@ class LiveAudit(AuditedModel):
             raise InputError("train gave the audited model itself; it must fit a new one")
         return self.subject.reference(live_model(model, "a reference", self.model.conventions), trained_on)
 
-    def references(self, count: int | None) -> References:
+    def references(self, count: int | None, shift: BlindCheck | None) -> References:
         from bench.auditing.live.stand_ins import find_stand_ins
 
         progress = self.request.progress
@@ -87,9 +88,9 @@ class LiveAudit(AuditedModel):
             return _NONE_ASKED_FOR
         if self.request.train:
             trainer = FunctionTrainer(self, self.request.train, "from train=")
-            return checked_references(trainer, self.subject, self.split, count, progress=progress)
+            return checked_references(trainer, self.subject, self.split, count, shift, progress=progress)
         ways = [lambda: self.model.own_trainer(self), lambda: find_stand_ins(self)]
-        return closest_references(ways, self.subject, self.split, count, progress=progress)
+        return closest_references(ways, self.subject, self.split, count, shift, progress=progress)
 
     def facts(self, references: References) -> AuditFacts:
         identity = ModelIdentity(
@@ -121,7 +122,7 @@ class LiveAudit(AuditedModel):
             return "compare defenses on this data with a suite, as docs/data.md shows"
         purpose = f"which compares defenses on this data, {self.suggestion.learner}"
         if folder is None:
-            return f'call audit.save("audit"), and then bench run audit/suite.yaml, {purpose}'
+            return f"run the suite.yaml that the audit's saved folder holds, {purpose}"
         # The report is read elsewhere, so it names no folder above the audit's own.
         return f"bench run {folder.name if folder.is_absolute() else folder}/suite.yaml, {purpose}"
 

@@ -12,9 +12,10 @@ from bench.auditing.live.model import LiveModel
 from bench.auditing.live.outputs import ClassReader
 from bench.auditing.live.queries import QueryClient, answers_on_records
 from bench.auditing.probabilities import seems_misordered
+from bench.protocol.metric import Metric, Scorer
 from bench.protocol.needs import ANSWERS
 from bench.protocol.split import Split
-from bench.protocol.subject import Subject, accuracy_of
+from bench.protocol.subject import Subject
 from bench.records import Records
 from bench.tables.names import numbered_by
 
@@ -171,16 +172,8 @@ class LiveClassifier(Subject):
             return self._client_of_labels.answers(x)
         return np.asarray(self._in_every_class(self.client.answers(x)).argmax(axis=1))
 
-    def utility(self, split: Split) -> dict[str, float]:
-        """If its labels are not always the likeliest class, also the accuracy of that class."""
-        figures = super().utility(split)
-        rows = split.scored_rows(split.measured)
-        likeliest = self._in_every_class(self.client.first_answers[rows]).argmax(axis=1)
-        if self._client_of_labels and (likeliest != self._client_of_labels.first_answers[rows]).any():
-            figures |= {
-                f"likeliest_{name}": value for name, value in accuracy_of(likeliest, split, rows).items()
-            }
-        return figures
+    def metric(self, given: str | Scorer | None, records: Records) -> Metric:
+        return Metric.of_a_classifier(given, records, self.classes.labels)
 
     @property
     def network(self) -> "Network":

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from bench.api.data import Signal
 from bench.auditing.live.model import LiveModel
 from bench.auditing.live.queries import QueryClient, answers_on_records
 from bench.auditing.request import Loss
+from bench.protocol.metric import Metric, Predictions, Scorer, given_x
 from bench.protocol.split import Split
 from bench.protocol.subject import Subject
 from bench.protocol.utility import ErrorMeasure, bounded_losses
@@ -37,9 +38,8 @@ class LiveLoss(Subject):
         self.records = records
         self.trains_alike_in_threads = model.trains_alike_in_threads
         self.client = QueryClient(partial(loss_of, model), model, records, losses)
+        self._model = model
         self._loss_of = loss_of
-        self._error_of: LossOf | None = None
-        """Where the error that it reports is not its loss."""
 
     @classmethod
     def of_a_regressor(cls, model: LiveModel, split: Split, outputs: Array, all_truths: Array) -> "LiveLoss":
@@ -71,10 +71,6 @@ class LiveLoss(Subject):
         always_the_mean = amounts[split.train].mean(axis=0)
         subject.measure = ErrorMeasure("RMSE", _size(own_errors), _size(always_the_mean - amounts))
         subject.amounts = amounts
-        if np.ptp(weights):
-            subject._error_of = lambda regressor, rows, positions: _size(
-                errors(regressor.what, regressor.outputs(rows), positions)
-            )
         return subject
 
     @classmethod
@@ -108,8 +104,9 @@ class LiveLoss(Subject):
         """Another model of the same records."""
         losses = answers_on_records(partial(self._loss_of, model), model, self.records)
         reference = LiveLoss(model, self.records, self._loss_of, losses)
-        if self._error_of:
-            losses = answers_on_records(partial(self._error_of, model), model, self.records)
+        reference.amounts = self.amounts
+        if self.amounts is not None and self.amounts.shape[1] > 1:  # its loss weighs the outputs
+            losses = _size(reference._outputs - self.amounts)
         reference.measure = replace(self.measure, losses=losses)
         return reference
 
@@ -117,8 +114,31 @@ class LiveLoss(Subject):
         queries = rows.x if changed is None else changed
         return -self.client.answers(queries, self.records.positions_of_keys(rows))
 
-    def utility(self, split: Split) -> dict[str, float]:
-        return self.measure.figures(split)
+    def utility(self, split: Split, metric: Metric | None, *, from_labels: bool = False) -> dict[str, Any]:
+        rows = split.scored_rows(split.measured)
+        of_the_metric = (
+            metric.figures(self.predictions(self.records, rows[~split.is_member(rows)])) if metric else {}
+        )
+        return self.measure.figures(split) | of_the_metric
+
+    def predictions(self, records: Records, rows: Array, *, from_labels: bool = False) -> Predictions:
+        assert self.amounts is not None
+        truths = self.amounts[rows]
+        predicted = self._outputs[rows]
+        if truths.shape[1] == 1:
+            truths = truths[:, 0]
+            predicted = predicted[:, 0]
+        return Predictions(truths, predicted, x=given_x(records, rows))
+
+    def metric(self, given: str | Scorer | None, records: Records) -> Metric | None:
+        if given is None or self.amounts is None:
+            return super().metric(given, records)
+        return Metric.of_a_regressor(given, self.predictions(records, np.arange(len(records))))
+
+    @cached_property
+    def _outputs(self) -> Array:
+        """A regressor's, on the records."""
+        return answers_on_records(lambda rows, _: self._model.outputs(rows), self._model, self.records)
 
 
 def _with_bands(records: Records, all_truths: Array, signal: Signal) -> Records:

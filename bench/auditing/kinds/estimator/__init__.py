@@ -130,15 +130,24 @@ def unfitted_clone(estimator: Any, seed: int) -> Any:
     fresh = _unfitted(estimator)
     if any(type(part).__name__ == "FrozenEstimator" for part in parts_of(fresh)) or fresh is estimator:
         raise NotApplicable("it would keep the fitted model, which has seen the members")
-    changes = {name: seed for name in fresh.get_params() if name.rpartition("__")[2] in _SEEDS}
-    # LightGBM stops early by an argument of `fit`, which no clone would know of.
+    changes: dict[str, Any] = {
+        name: seed for name in fresh.get_params() if name.rpartition("__")[2] in _SEEDS
+    }
     parts = {"": estimator} | {f"{name}__": part for name, part in estimator.get_params().items()}
     for prefix, part in parts.items():
-        if f"{prefix}n_estimators" in fresh.get_params() and (
-            rounds := getattr(part, "best_iteration_", None)
-        ):
-            changes[f"{prefix}n_estimators"] = rounds
+        if f"{prefix}n_estimators" in fresh.get_params():
+            changes |= {prefix + name: value for name, value in _length_after_early_stopping(part).items()}
     return fresh.set_params(**changes)
+
+
+def _length_after_early_stopping(booster: Any) -> dict[str, Any]:
+    """The settings that train as long, without the validation rows that only its own `fit` was given."""
+    if rounds := getattr(booster, "best_iteration_", None):  # LightGBM's
+        stoppers = [name for name in booster.get_params() if name.startswith("early_stopping")]
+        return {"n_estimators": rounds} | dict.fromkeys(stoppers, 0)
+    if (last_round := getattr(booster, "best_iteration", None)) is not None:  # XGBoost's, from 0
+        return {"n_estimators": last_round + 1, "early_stopping_rounds": None, "callbacks": None}
+    return {}
 
 
 def adjusted_clone(estimator: Any, length: float) -> Any:

@@ -19,6 +19,7 @@ from bench.auditing.references import References
 from bench.auditing.request import AuditRequest
 from bench.auditing.side_files import SideFiles
 from bench.auditing.sides import check_sides
+from bench.checks.blind import BlindCheck
 from bench.records.forms import records_without_features
 from bench.report.wording import listed
 from bench.results.manifest import AuditFacts, ModelIdentity
@@ -61,7 +62,7 @@ class FileOfAnswers(Kind, AuditedModel):
         if not files.references:
             self.lacks_references_because = "no --reference file was given"
 
-    def references(self, count: int | None) -> References:
+    def references(self, count: int | None, shift: BlindCheck | None) -> References:
         """As many as the files give."""
         if self.lacks_references_because:
             return References(unavailable_because=self.lacks_references_because)

@@ -1,10 +1,12 @@
 """A model's saved answers as a subject. It can answer only about the records as they are."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from bench.api import Array, NotApplicable, Rows, Samples
+from bench.protocol.metric import Metric
 from bench.protocol.split import Split
 from bench.protocol.subject import Subject
 from bench.records import Records
@@ -68,8 +70,8 @@ class SavedModel(Subject):
             return super().signal(rows, changed)
         return np.asarray(-self._answers.loss[self._positions(rows.x if changed is None else changed)])
 
-    def utility(self, split: Split) -> dict[str, float]:
-        return super().utility(split) if "labels" in self.offers and split.records.names.classes else {}
+    def utility(self, split: Split, metric: Metric | None, *, from_labels: bool = False) -> dict[str, Any]:
+        return super().utility(split, metric) if metric else {}
 
     def _positions(self, x: Rows) -> Array:
         positions = self._records.positions_of(np.asarray(x, dtype=np.float32))

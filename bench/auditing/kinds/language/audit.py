@@ -21,6 +21,7 @@ from bench.auditing.references import References, ReferenceTrainer, checked_refe
 from bench.auditing.request import AuditRequest, Train
 from bench.auditing.side_files import ColumnReader, SideFiles, read_sides
 from bench.auditing.sides import Sides, check_sides
+from bench.checks.blind import BlindCheck
 from bench.checks.splits import Cues
 from bench.protocol.split import Split
 from bench.protocol.subject import Subject
@@ -70,11 +71,13 @@ class LanguageAudit(AuditedModel):
         if not request.train or request.references == 0:
             self.lacks_references_because = "none was asked for" if request.train else "no train= was given"
 
-    def references(self, count: int | None) -> References:
+    def references(self, count: int | None, shift: BlindCheck | None) -> References:
         if not self.request.train or count == 0:
             return References(unavailable_because=self.lacks_references_because)
         trainer = _FineTuner(self, self.request.train)
-        return checked_references(trainer, self.subject, self.split, count, progress=self.request.progress)
+        return checked_references(
+            trainer, self.subject, self.split, count, shift, progress=self.request.progress
+        )
 
     def facts(self, references: References) -> AuditFacts:
         base = (

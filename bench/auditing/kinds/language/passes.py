@@ -15,6 +15,7 @@ from bench.auditing.kinds.language.models import LanguageModel, ModelPair
 from bench.auditing.kinds.language.texts import Encoded, Rendered, encode, render
 from bench.auditing.kinds.torch_module import evaluating
 from bench.progress import tracked
+from bench.protocol.metric import Metric
 from bench.protocol.split import Split
 from bench.protocol.utility import ErrorMeasure
 from bench.records import Records
@@ -147,7 +148,7 @@ class ScoredModel(SavedModel):
     def texts(self, rows: Samples, turns: Turns) -> list[ScoredText]:
         return [self._passes.text(position, turns) for position in self._positions(rows.x)]
 
-    def utility(self, split: Split) -> dict[str, float]:
+    def utility(self, split: Split, metric: Metric | None, *, from_labels: bool = False) -> dict[str, Any]:
         return self.measure.figures(split)
 
 

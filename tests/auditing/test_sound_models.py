@@ -1,0 +1,184 @@
+"""Sound models must pass with no waiver, and the same checks must still stop the unsound."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+
+import bench
+from bench.metrics.intervals import Interval
+from bench.report.details import low_rates
+from bench.report.wording import rate_with_interval
+from bench.verdicts import JudgedRun
+from gate_simulations import CASES, sound_audit
+from helpers import made_up_run, verdict_of
+
+ATTACKS = {"attacks": ["threshold", "rmia"]}
+
+
+def audit_of(model, x, y, cut, **options):
+    return bench.audit(model, (x[:cut], y[:cut]), (x[cut:], y[cut:]), progress=False, **ATTACKS | options)
+
+
+def drifting(rows=2500):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(rows, 4))
+    x[:, 3] = np.linspace(0, 1, rows)
+    return x, (rng.random(rows) < expit(1.5 * x[:, 0])).astype(int)
+
+
+@pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+def test_a_sound_model_passes(case):
+    audit = sound_audit(0, **case, **ATTACKS)
+    assert audit.gate(0.05) == 0
+    assert audit.verdict not in ("learned-nothing", "inconclusive")
+    assert audit.cautions == (["shifted"] if "drift" in case else [])
+
+
+def test_a_leak_behind_a_shift_is_measured_by_the_panel():
+    x, y = drifting()
+    audit = audit_of(RandomForestClassifier(20, random_state=0).fit(x[:2000], y[:2000]), x, y, 2000)
+    assert (audit.verdict, audit.cautions, audit.gate(0.05)) == ("leaks", ["shifted"], 3)
+    assert audit.verdicts["tpr_at_1pct_fpr"][0] == audit.panel["tpr_at_1pct_fpr"][0]
+
+
+def test_a_shift_stays_inconclusive_without_true_references():
+    x, y = drifting()
+    audit = audit_of(LogisticRegression().fit(x[:2000], y[:2000]), x, y, 2000, references=0)
+    assert (audit.verdict, audit.gate(0.05, accept=["no-references"])) == ("inconclusive", 4)
+
+
+def test_a_shift_does_not_excuse_a_final_fit_on_all_rows():
+    x, y = drifting()
+    audit = audit_of(RandomForestClassifier(20, random_state=0).fit(x, y), x, y, 2000)
+    assert "unlike-references" in audit.cautions
+    assert audit.gate(0.05) != 0
+
+
+def test_unscaled_inputs_are_caught_even_if_their_order_is_kept():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(2000, 2))
+    y = (rng.random(2000) < expit(-2 + 1.5 * x[:, 0])).astype(int)
+    model = LogisticRegression().fit(x[:1000], y[:1000])
+    assert "at-baseline" not in audit_of(model, x, y, 1000, references=0).cautions
+    assert "at-baseline" in audit_of(model, x - 30, y, 1000, references=0).cautions
+
+
+class NeedsMore(LogisticRegression):
+    message = None
+
+    def fit(self, x, y, validation=None):
+        if validation is None and self.message is None:
+            raise ValueError("Early stopping needs validation rows.")
+        if validation is None:
+            raise ValueError(f"cannot use {x[0, 0]}")
+        return super().fit(x, y)
+
+
+class QuotesARecord(NeedsMore):
+    message = "with a value"
+
+
+@pytest.mark.parametrize(("kind", "is_shared"), [(NeedsMore, True), (QuotesARecord, False)])
+def test_a_clone_that_fails_gives_its_cause_but_no_record(kind, is_shared, caplog):
+    x, y = drifting(400)
+    x = x[:, :2]
+    text = " ".join(str(audit_of(kind().fit(x[:200], y[:200], validation=()), x, y, 200)).split())
+    assert "train=" in text
+    assert ("needs validation rows" in text) == is_shared
+    assert "cannot use" not in text
+    assert ("cannot use" in caplog.text) != is_shared
+
+
+def test_a_further_attack_never_lowers_the_headline():
+    rng = np.random.default_rng(0)
+    member = np.arange(6000) % 2 == 0
+    narrow = rng.normal(size=6000) * (1 + 0.3 * member) + 0.6 * member
+    wide = rng.normal(size=6000) + 0.85 * member
+    alone = verdict_of(made_up_run({"narrow": narrow}, member))
+    both = verdict_of(made_up_run({"narrow": narrow, "wide": wide}, member))
+    assert both.evidence["wide"].auc.value > both.evidence["narrow"].auc.value
+    assert both.evidence["wide"].tpr.value < alone.tpr.value == both.tpr.value
+
+
+def test_the_gate_and_the_report_read_the_figures_of_the_headline():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(3000, 6))
+    y = (rng.random(3000) < expit(-2 + x[:, 0])).astype(int)
+    model = GradientBoostingClassifier(n_estimators=30, max_depth=5, random_state=0).fit(x[:1500], y[:1500])
+    audit = audit_of(model, x, y, 1500, references=4, attacks=["threshold", "lira", "rmia"])
+    assert audit.verdicts["tpr_low"][0] == pytest.approx(audit.results["tpr_low_1pct"].max())
+
+    audit.save("release-2", max_tpr=0.05)
+    page = re.sub(r"(<[^>]+>|\s)+", " ", Path("release-2/report.html").read_text().partition("</style>")[2])
+    worst = audit.groups.query("group == 'class=1' and leaks").nlargest(1, "tpr_at_1pct_fpr").iloc[0]
+    with_interval = rate_with_interval(Interval(worst.tpr_at_1pct_fpr, worst.tpr_low, worst.tpr_high))
+    assert with_interval in page[:1000]
+    assert with_interval in page.partition("Worst groups")[2][:200]
+    assert "audit.save" not in page
+    assert "preprocessing" in page
+
+
+def test_a_mean_over_seeds_has_the_interval_of_the_mean():
+    member = np.arange(4000) % 2 == 0
+    score = np.random.default_rng(0).normal(size=4000) + 2 * member
+
+    def widths(seeds):
+        (table,) = low_rates(JudgedRun(made_up_run({"a": score}, member, seeds=seeds)).datasets[0])
+        intervals = [column.cells[0] for column in table.columns if "interval" in column.heading]
+        return np.array([np.ptp([float(end) for end in re.findall(r"[\d.]+", each)]) for each in intervals])
+
+    assert widths(range(4)) == pytest.approx(widths([0]) / 2, abs=0.2)
+
+
+def patients(count, visits, decimals=1):
+    rng = np.random.default_rng(0)
+    fixed = pd.DataFrame(
+        {
+            "age": rng.integers(18, 90, count),
+            "height": rng.normal(170, 10, count).round(decimals),
+            "weight": rng.normal(75, 14, count).round(decimals),
+        }
+    )
+    table = fixed.loc[rng.permutation(np.repeat(np.arange(count), visits))].reset_index(names="patient")
+    return table.assign(pulse=rng.normal(70, 9, len(table)).round(), sugar=rng.normal(size=len(table)))
+
+
+def cautions_on(table, **options):
+    x = table.drop(columns="patient")
+    y = (x["sugar"] > 0).astype(int)
+    cut = len(x) // 2
+    model = LogisticRegression(max_iter=1000).fit(x[:cut], y[:cut])
+    return audit_of(model, x, y, cut, references=0, attacks=["threshold"], **options)
+
+
+@pytest.mark.parametrize(("count", "visits", "decimals"), [(200, 20, 1), (1500, 2, 0), (300, 5, 9)])
+def test_visits_that_were_split_by_row_hold_the_gate(count, visits, decimals):
+    audit = cautions_on(patients(count, visits, decimals))
+    assert "repeated-persons" in audit.cautions
+    assert "age, height, weight" in " ".join(str(audit).split())
+    assert audit.gate(0.05, accept=["no-references"]) == 4
+    assert audit.gate(0.1, accept=["no-references", "repeated-persons"]) == 0
+
+
+def test_strangers_derived_columns_and_dates_are_no_persons():
+    table = patients(6000, 1, decimals=0)
+    day = pd.to_datetime(np.random.default_rng(1).integers(18000, 19000, 6000), unit="D")
+    table = table.assign(
+        bmi=table["weight"] / table["height"] ** 2,
+        age_squared=table["age"] ** 2 / 100,
+        day=day.day,
+        day_of_year=day.day_of_year,
+        weekday=day.day_of_week,
+        week=day.isocalendar()["week"].to_numpy(int),
+    )
+    assert "repeated-persons" not in cautions_on(table).cautions
+
+
+def test_visits_that_were_split_by_patient_are_no_fault():
+    assert "repeated-persons" not in cautions_on(patients(400, 10).sort_values("patient")).cautions
