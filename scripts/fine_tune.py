@@ -1,25 +1,25 @@
-"""Fine-tunes distilgpt2 on some texts of a source, for docs/results/language-models.md.
+"""Fine-tunes a model on some texts of a source, for docs/results/language-models.md.
 
     python scripts/fine_tune.py wikitext wiki.valid.txt OUT [--lora]
-    python scripts/fine_tune.py banking77 train.csv OUT [--lora]
+    python scripts/fine_tune.py banking77 train.csv OUT [--lora] [--chat]
 
 OUT gets `model`, `members.txt` and `others.txt`. It also gets `unseen-a.txt` and `unseen-b.txt`, two further
-sets that the model never saw, between which an audit must find no leak.
+sets that the model never saw, between which an audit must find no leak. Chats are `.jsonl` files.
 """
 
 import argparse
+import json
 from dataclasses import dataclass
 from pathlib import Path
 
 import fsspec
 import numpy as np
 import pandas as pd
-import torch
-from rich.progress import track
-from transformers import AutoModelForCausalLM, AutoTokenizer
+import transformers
 
 BASE = "distilbert/distilgpt2"
-BATCH_SIZE = 16
+CHAT_BASE = "HuggingFaceTB/SmolLM2-135M-Instruct"
+REQUEST = "Write a customer's question."
 WORDS_OF_A_PARAGRAPH = 32
 
 
@@ -47,32 +47,37 @@ def read_texts(source: str, file: Path, *, for_development: bool) -> list[str]:
     return list(dict.fromkeys(passages))
 
 
-def fine_tune(texts: list[str], tokenizer, *, lora: bool, epochs: int, rng: np.random.Generator):
-    model = AutoModelForCausalLM.from_pretrained(BASE)
-    if lora:
+def as_chat(text: str) -> list[dict[str, str]]:
+    return [{"role": "user", "content": REQUEST}, {"role": "assistant", "content": text}]
+
+
+def fine_tune(texts: list[str], options: argparse.Namespace, epochs: int) -> None:
+    """With the defaults of the tokenizer and of `Trainer`, but for the epochs and LoRA's learning rate."""
+    base = CHAT_BASE if options.chat else BASE
+    model = transformers.AutoModelForCausalLM.from_pretrained(base, dtype="float32")
+    tokenizer = transformers.AutoTokenizer.from_pretrained(base)
+    tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+    changes = {}
+    if options.lora:
         from peft import LoraConfig, get_peft_model
 
-        adapter = LoraConfig(
-            task_type="CAUSAL_LM", r=16, lora_alpha=32, target_modules="all-linear", fan_in_fan_out=True
-        )
+        adapter = LoraConfig(task_type="CAUSAL_LM", r=16, lora_alpha=32, target_modules="all-linear")
         model = get_peft_model(model, adapter)
-    weights = [weight for weight in model.parameters() if weight.requires_grad]
-    optimizer = torch.optim.AdamW(weights, lr=3e-4 if lora else 5e-5, fused=True)
-    encoded = [torch.tensor([tokenizer.bos_token_id, *ids]) for ids in tokenizer(texts)["input_ids"]]
-    model.train()
-    for batch in track([batch for _ in range(epochs) for batch in batches(encoded, rng)], "Fine-tuning"):
-        labels = torch.nn.utils.rnn.pad_sequence(batch, batch_first=True, padding_value=-100)
-        model(input_ids=labels.clamp(min=0), attention_mask=labels >= 0, labels=labels).loss.backward()
-        optimizer.step()
-        optimizer.zero_grad()
-    return model
-
-
-def batches(encoded: list[torch.Tensor], rng: np.random.Generator) -> list[list[torch.Tensor]]:
-    """One epoch. Texts of like length share a batch, which spares most of the padding."""
-    order = np.argsort([len(ids) + 2 * rng.random() for ids in encoded])
-    starts = rng.permutation(np.arange(0, len(order), BATCH_SIZE))
-    return [[encoded[index] for index in order[start : start + BATCH_SIZE]] for start in starts]
+        changes = {"learning_rate": 3e-4}
+    examples = [
+        tokenizer.apply_chat_template(as_chat(text)) if options.chat else tokenizer(text) for text in texts
+    ]
+    trainer = transformers.Trainer(
+        model,
+        transformers.TrainingArguments(
+            options.out / "model", num_train_epochs=epochs, save_strategy="no", **changes
+        ),
+        transformers.DataCollatorForLanguageModeling(tokenizer, mlm=False),
+        examples,
+        processing_class=tokenizer,
+    )
+    trainer.train()
+    trainer.save_model()
 
 
 def main() -> None:
@@ -81,10 +86,11 @@ def main() -> None:
     parser.add_argument("file", type=Path)
     parser.add_argument("out", type=Path)
     parser.add_argument("--lora", action="store_true")
+    parser.add_argument("--chat", action="store_true", help=f"Tunes {CHAT_BASE} on the texts as answers.")
     parser.add_argument("--for-development", action="store_true")
     options = parser.parse_args()
 
-    torch.manual_seed(0)
+    transformers.set_seed(0)
     rng = np.random.default_rng(0)
     plan = PLANS[options.source]
     texts = read_texts(options.source, options.file, for_development=options.for_development)
@@ -97,14 +103,11 @@ def main() -> None:
         "unseen-a": unseen[::2],
         "unseen-b": unseen[1::2],
     }
-    tokenizer = AutoTokenizer.from_pretrained(BASE)
-    epochs = plan.lora_epochs if options.lora else 1
-    fine_tune(members, tokenizer, lora=options.lora, epochs=epochs, rng=rng).save_pretrained(
-        options.out / "model"
-    )
-    tokenizer.save_pretrained(options.out / "model")
+    fine_tune(members, options, plan.lora_epochs if options.lora else 1)
     for name, part in parts.items():
-        (options.out / f"{name}.txt").write_text("\n".join(part) + "\n", encoding="utf-8")
+        lines = [json.dumps({"messages": as_chat(text)}) for text in part] if options.chat else part
+        file = options.out / f"{name}.{'jsonl' if options.chat else 'txt'}"
+        file.write_text("\n".join(lines) + "\n", encoding="utf-8")
 
 
 if __name__ == "__main__":

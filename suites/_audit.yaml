@@ -20,6 +20,8 @@ attacks:
   # A model that was trained on whole chats may give away their prompts, even if its answers show nothing.
   - {use: token-excess, turns: prompts, label: token-excess-prompts}
   - {use: min-k, turns: prompts, label: min-k-prompts}
+  - {use: token-excess, against: references, label: token-excess-references}
+  - {use: token-excess, against: references, turns: prompts, label: token-excess-references-prompts}
 
 # Only a live model answers these. Each scores a bounded subset, which is still large enough for a 5% gate.
 changed_queries:

@@ -31,14 +31,14 @@ def sentences(count, seed, skew=1.0):
     return [" ".join(rng.choice(WORDS, rng.integers(8, 16), p=weights / weights.sum())) for _ in range(count)]
 
 
-def untrained(layers=1):
-    torch.manual_seed(0)
+def untrained(layers=1, seed=0):
+    torch.manual_seed(seed)
     sizes = {"n_positions": POSITIONS, "n_embd": 48, "n_layer": layers, "n_head": 2}
     return GPT2LMHeadModel(GPT2Config(vocab_size=len(WORDS) + 6, bos_token_id=0, eos_token_id=1, **sizes))
 
 
-def trained(model, texts, epochs, rate=4e-3):
-    rows = [torch.tensor([0, *ids]) for ids in tokenizer()(texts)["input_ids"]]
+def trained(model, texts, epochs, rate=4e-3, start=(0,), max_length=None):
+    rows = [torch.tensor([*start, *ids][:max_length]) for ids in tokenizer()(texts)["input_ids"]]
     labels = torch.nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=-100)
     torch.manual_seed(0)
     optimizer = torch.optim.Adam([weight for weight in model.parameters() if weight.requires_grad], rate)
@@ -56,5 +56,5 @@ def base():
     return trained(untrained(), sentences(600, seed=100, skew=0), epochs=1)
 
 
-def fine_tuned(texts, epochs=8):
-    return trained(copy.deepcopy(base()), texts, epochs)
+def fine_tuned(texts, epochs=8, **options):
+    return trained(copy.deepcopy(base()), texts, epochs, **options)

@@ -67,12 +67,16 @@ class TokenAttack(Attack):
 
     turns: Turns = "answers"
     """Of a chat, the assistant's answers, or all else in it. A plain text counts as an answer."""
+    against: Literal["base", "references"] = "base"
+    """With `references`, the mean of those that were not trained on a text takes the place of its base."""
 
     def required(self) -> Set[str]:
         """`needs`, with all that they and `turns` imply."""
         needs = {"tokens", *self.needs}
         if "base-tokens" in needs:
             needs.add("base")
+        if self.against == "references":
+            needs = needs - {"base", "base-tokens"} | {"references"}
         if self.turns == "prompts":
             needs.add("prompts")
         return needs
@@ -112,6 +116,8 @@ class TokenAttack(Attack):
             Their scores. A text with no token gets the median.
         """
         texts = cast(_LanguageTarget, target).texts(candidates, self.turns)
+        if self.against == "references":
+            texts = self._against_references(texts, candidates, ctx)
         has_tokens = [len(text.target) and (len(text.base) or not ctx.has("base")) for text in texts]
         scored = np.flatnonzero(has_tokens)
         if not len(scored):
@@ -122,3 +128,24 @@ class TokenAttack(Attack):
         scores = np.full(len(texts), np.median(found))  # a text with no token tells nothing
         scores[scored] = found
         return scores
+
+    def _against_references(
+        self, texts: Sequence[ScoredText], rows: Samples, ctx: AttackContext
+    ) -> list[ScoredText]:
+        of_references = [cast(_LanguageTarget, each.model).texts(rows, self.turns) for each in ctx.references]
+        compared = []
+        for index, text in enumerate(texts):
+            unseen = [
+                own[index].target
+                for own, reference in zip(of_references, ctx.references, strict=True)
+                if not reference.members[index]
+            ]
+            mean = Tokens(
+                text.target.ids,
+                log_probs=np.mean([tokens.log_probs for tokens in unseen], axis=0),
+                is_top=np.mean([tokens.is_top for tokens in unseen], axis=0) >= 0.5,
+                mean=np.mean([tokens.mean for tokens in unseen], axis=0),
+                spread=np.mean([tokens.spread for tokens in unseen], axis=0),
+            )
+            compared.append(ScoredText(text.text, text.target, mean))
+        return compared

@@ -15,6 +15,7 @@ from bench.auditing.request import (
     Loss,
     Train,
     Values,
+    checked_max_length,
     checked_metric,
     checked_name,
     checked_prior,
@@ -49,6 +50,7 @@ def audit(
     plugins: Iterable[str | Path] = (),
     metric: str | Scorer | None = None,
     prior: float = DEFAULT_PRIOR,
+    max_length: int | None = None,
     progress: bool = True,
 ) -> Audit:
     """Attack a fitted model, to find whether it gives away which records it was trained on.
@@ -61,7 +63,7 @@ def audit(
     members, non_members
         Records that the model was trained on, and records from the same source that it was not. Each is
         (x, y) as the model takes them, or a torch `Dataset` or `DataLoader`. For a language model, each is a
-        list of texts or of chats.
+        list of texts, of chats, or of rows with a `prompt` and a `completion`.
     references
         How many reference models to train, up to 1,024: an even number, or a multiple of the number of folds.
         By default the audit starts with about eight, and adds more while the gate would be undecided at 5%.
@@ -97,6 +99,8 @@ def audit(
         `roc_auc` if the commonest class has over 70% of the rows. A model without classes keeps its error.
     prior
         The share of members among the people whom an attacker tries, for the attacker's `precision`.
+    max_length
+        For a language model, the number of tokens at which its trainer cut each text.
     progress
         Whether to show progress bars.
 
@@ -137,6 +141,7 @@ def audit(
         classes=classes,
         metric=checked_metric(metric, "metric"),
         prior=checked_prior(prior, "prior"),
+        max_length=checked_max_length(max_length, "max_length"),
         folder=folder,
         progress=progress,
     )

@@ -17,7 +17,7 @@ import pandas as pd
 
 from bench.api import InputError, NotApplicable
 from bench.checks.blind import BlindCheck
-from bench.checks.references import ReferenceCheck, check_references
+from bench.checks.references import ReferenceCheck, check_references, is_reproduced_by
 from bench.process import seeded, state_of_generators
 from bench.progress import tracked
 from bench.protocol.panel import Panel
@@ -31,6 +31,7 @@ _MOST_FOLDS = 10
 _NEARLY_THE_SAME_SIZE = 0.98
 _LEAST_SIZE_TO_CLEAR = 0.89
 _ROWS_THAT_A_CLASS_MAY_NEED = 5
+_REPLICAS = (-1, -2)  # numbers that no reference has
 _UNCHECKED = ReferenceCheck(None, "there are none")
 
 
@@ -231,9 +232,16 @@ def checked_references(
     usual_count = folds.count * max(2, round(USUAL_REFERENCES / folds.count))
     panel = Panel(train(range(count or usual_count), "Training references"), split)
     check = check_references(subject, panel, are_of_its_kind=trainer.follows_the_recipe, shift=shift)
+    remarks = []
+    # Across a shift, the model is rightly unlike references of both sides. Its recipe is then tested directly.
+    is_in_doubt = (check.problem or check.model_leaks_more) and not check.have_seen_members
+    if shift and trainer.follows_the_recipe and is_in_doubt:
+        replicas = [each.model for each in _trained(trainer, [split, split], _REPLICAS, folds)]
+        if is_reproduced_by(replicas, subject, panel):
+            check = ReferenceCheck(check.distance_ratio, "")
+            remarks.append("On the members alone, the references' recipe gives the model's own answers.")
     check = replace(check, problem=check.problem or trainer.known_problem)
 
-    remarks = []
     if in_all := len(pool.candidates) - len(panel.candidates):
         units = "rows" if split.records.unit is None else "persons"
         remarks.append(

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import resources
-from numbers import Real
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
@@ -99,6 +99,7 @@ class AuditRequest:
     classes: Sequence[Any] | None = None
     metric: str | Scorer | None = None
     prior: float = DEFAULT_PRIOR
+    max_length: int | None = None
     folder: Path | None = None
     progress: bool = True
 
@@ -117,6 +118,14 @@ def checked_metric(metric: str | Scorer | None, option: str) -> str | Scorer | N
             f"{option} must be the name of a scikit-learn scorer, or a scorer, as make_scorer gives"
         )
     return metric
+
+
+def checked_max_length(max_length: object, option: str) -> int | None:
+    if max_length is None:
+        return None
+    if not isinstance(max_length, Integral) or int(max_length) < 2:
+        raise InputError(f"{option} is {max_length!r}; expected a whole number of tokens, from 2")
+    return int(max_length)
 
 
 def checked_prior(prior: object, option: str) -> float:

@@ -14,7 +14,6 @@ from bench.metrics.intervals import NORMAL_QUANTILE
 _DIFFERENT_ABOVE_Z = (
     3.3  # a model of the references' own recipe falls this far below them one time in two thousand
 )
-_MOST_AUC_FROM_A_SHIFT = 0.1
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,7 @@ class _Leaks:
 
 
 def share_of_the_references_leak(
-    signals: Array, members: Array, member: Array, *, are_distant: bool, auc_of_a_shift: float = 0.5
+    signals: Array, members: Array, member: Array, *, are_distant: bool
 ) -> float:
     """The model's leak over theirs, or 1 if chance could explain the difference.
 
@@ -37,14 +36,9 @@ def share_of_the_references_leak(
     """
     measure = _gaps if are_distant or round_size(members) == len(members) else _aucs
     leaks = measure(signals, members, member)
-    references_leak_nothing = leaks.of_the_references < leaks.standard_error
-    difference = abs(leaks.of_the_model - leaks.of_the_references)
-    # A model strays from its references on rows that are unlike its own. That never excuses a missing leak.
-    if measure is _aucs and (references_leak_nothing or leaks.of_the_model > leaks.of_the_references):
-        difference -= min(auc_of_a_shift - 0.5, _MOST_AUC_FROM_A_SHIFT)
-    if not difference > _DIFFERENT_ABOVE_Z * leaks.standard_error:
+    if not abs(leaks.of_the_model - leaks.of_the_references) > _DIFFERENT_ABOVE_Z * leaks.standard_error:
         return 1
-    if references_leak_nothing:
+    if leaks.of_the_references < leaks.standard_error:  # they leak next to nothing
         return math.inf if abs(leaks.of_the_model) > abs(leaks.of_the_references) else 1
     return leaks.of_the_model / leaks.of_the_references
 

@@ -70,7 +70,7 @@ def shared_fingerprint(records: Records, members: Array, non_members: Array) -> 
 
     for pair in itertools.islice(independent_pairs, _PAIRS_EXTENDED):
         key = _extended(pair, recurring)
-        if not key or _have_one_source(pair, measurements):
+        if not key or _have_one_source(pair, measurements) or not _needs_no_derived_column(key):
             continue
         matches = _matches(key)
         is_person_sized = np.median(matches[matches > 0]) <= _MOST_ROWS_OF_A_PERSON
@@ -140,6 +140,16 @@ def _has_a_derived_column(key: Sequence[_Column]) -> bool:
         for column in key
         if column not in sources
     )
+
+
+def _needs_no_derived_column(key: Sequence[_Column]) -> bool:
+    """A loan's instalment follows from its amount, term and rate, which by themselves single nobody out."""
+    kept = list(key)
+    for column in sorted(key, key=lambda each: -each.levels):
+        others = [each for each in kept if each is not column]
+        if len(others) > 2 and _follows_from(others, column):
+            kept = others
+    return sum(column.is_measurement and _excess(kept, column) >= _LEAST_EXCESS for column in kept) >= 2
 
 
 def _have_one_source(pair: Sequence[_Column], columns: Sequence[_Column]) -> bool:

@@ -93,15 +93,24 @@ def check_references(
     )
     problem = _problem_of_distance(distance_ratio, from_the_others, share_of_rows, by_luck)
     is_distant = bool(problem) and distance_ratio > 1
-    share_of_leak = share_of_the_references_leak(
-        signals, panel.members, member, are_distant=is_distant, auc_of_a_shift=auc_of_a_shift
-    )
+    share_of_leak = share_of_the_references_leak(signals, panel.members, member, are_distant=is_distant)
     # References of another kind may well leak somewhat more, and then closer ones are sought.
     least_share = _LEAST_SHARE_OF_A_DISTANT_LEAK if is_distant else _LEAST_SHARE_OF_THE_LEAK
     # A model with more rows than its references rests less on each.
     if share_of_leak < least_share * share_of_rows:
         return ReferenceCheck(distance_ratio, _LEAKS_LESS, model_leaks_less=True)
     return ReferenceCheck(distance_ratio, problem, model_leaks_more=share_of_leak > _MOST_SHARE_OF_THE_LEAK)
+
+
+def is_reproduced_by(replicas: Sequence[Subject], target: Subject, references: Panel) -> bool:
+    """Whether two new models of its own members answer as the target does, and so share its recipe."""
+    answers_of = comparable_answers(target, references.split.records.samples(references.candidates))
+    own, first, second, reference = map(answers_of, [target, *replicas, references.models[0].model])
+    from_the_replicas = (distance(own, first) + distance(own, second)) / 2
+    allowed = _HIGHEST_RATIO * distance(first, second) + _LEAST_TOLERANCE_WITH_FEW * distance(
+        first, reference
+    )
+    return from_the_replicas <= allowed
 
 
 def comparable_answers(target: Subject, rows: Samples) -> Callable[[Subject], Array]:

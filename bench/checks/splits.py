@@ -19,6 +19,7 @@ _ROWS_CHECKED = 400
 _NEAR_NEIGHBOUR = 20
 _FAR_NEIGHBOUR = 60
 _LEVELS_OF_A_MEASUREMENT = 20
+_SHARE_OF_A_STOCK_VALUE = 0.1
 _VALUES_AT_ONCE = 1 << 23
 _FEWEST_MEMBERS_OF_A_GROUP = 20
 _FEWEST_NON_MEMBERS_TO_TEST = 10
@@ -55,7 +56,12 @@ def near_copies(train: Array, non_members: Array) -> NearCopies | None:
     is_measurement = levels > _LEVELS_OF_A_MEASUREMENT
     if is_measurement.sum() <= 1:
         is_measurement = levels > 2
-    strangers = np.where(is_measurement, rng.permuted(non_members, axis=0), non_members)
+    strangers = non_members.copy()
+    for index in np.flatnonzero(is_measurement):
+        _, level, counts = np.unique(non_members[:, index], return_inverse=True, return_counts=True)
+        # A stock value, such as the 0 of all who never ordered, goes with other columns' and stays.
+        is_stock = counts[level] > max(_SHARE_OF_A_STOCK_VALUE * len(level), 3 * np.median(counts))
+        strangers[~is_stock, index] = rng.permutation(non_members[~is_stock, index])
     train = scaled(train)
     return NearCopies(_share_copied(train, scaled(non_members)), _share_copied(train, scaled(strangers)))
 

@@ -27,6 +27,10 @@ Base = Annotated[
     str | None,
     typer.Option("--base", metavar="FOLDER_OR_NAME", help="The model that it was fine-tuned from."),
 ]
+MaxLength = Annotated[
+    int | None,
+    typer.Option(metavar="TOKENS", min=2, help="Where the language model's trainer cut each text."),
+]
 Name = Annotated[
     str | None, typer.Option("--name", metavar="NAME", help="The model's label; the file's name by default.")
 ]
@@ -80,6 +84,7 @@ def audit_file(
     non_members: NonMembers = None,
     model: LanguageModel = None,
     base: Base = None,
+    max_length: MaxLength = None,
     name: Name = None,
     id_column: IdColumn = None,
     person_column: PersonColumn = None,
@@ -121,8 +126,8 @@ def audit_file(
             raise InputError(f"--decimal is {decimal!r}; expected . or ,")
         limit = limit_of(max_tpr, accept)
         prior = checked_prior(prior, "--prior")
-        if base and not model:
-            raise InputError("--base needs --model")
+        if (base or max_length) and not model:
+            raise InputError("--base and --max-length need --model")
         if model and references:
             raise InputError("--reference is for files of predictions. Give a language model its --base")
         own_name = Path(model).resolve().name if model else Source(file).unpacked_name.stem
@@ -152,6 +157,7 @@ def audit_file(
             None,
             started,
             base=base,
+            max_length=max_length,
             metric=checked_metric(metric, "--metric"),
             prior=prior,
         )

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 from bench.api import Array
@@ -30,6 +31,11 @@ class AnsweredClassifier(ClassifierMixin, _Answered):  # type: ignore[misc]
         super().__init__(x, predicted)
         self.probs = probs
         self.classes_ = classes_
+
+    def decision_function(self, x: Any) -> Array:
+        """The log-odds, for a scorer that asks for margins."""
+        log_probs = np.log(self.predict_proba(x).clip(np.finfo(float).tiny))
+        return np.asarray(log_probs[:, 1] - log_probs[:, 0] if log_probs.shape[1] == 2 else log_probs)
 
     def predict_proba(self, x: Any) -> Array:
         self._check(x)

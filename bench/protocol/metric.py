@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bench.api import Array, InputError
 from bench.metrics.intervals import auc_spread
@@ -19,6 +20,7 @@ Scorer = Callable[[Any, Any, Any], float]
 
 ACCURACY = "accuracy"
 ROC_AUC = "roc_auc"
+_USUAL_NAMES = [ACCURACY, ROC_AUC, "f1_macro", "r2", "neg_root_mean_squared_error"]
 _SHARE_OF_A_DOMINANT_CLASS = 0.7
 _DECIMALS_THAT_RANK = 4
 _LEAST_PROBABILITY = float(np.finfo(np.float64).eps)
@@ -53,11 +55,14 @@ class Predictions:
 
     @property
     def ranking_z(self) -> float:
-        """How many standard errors better than chance it ranks the classes, by its probabilities or labels.
+        """How many standard errors better than chance it ranks. A classifier's labels count too.
 
         Unscaled inputs drive every probability to 0 or 1. What is left of their order there does not count.
         """
-        assert self.probs is not None
+        if self.probs is None:  # a test of the ranks' correlation, over all of a regressor's outputs
+            truths, predicted = (pd.DataFrame(each).rank() for each in (self.truths, self.predicted))
+            products = (truths - truths.mean()) * (predicted - predicted.mean())
+            return float(products.sum().sum() / (np.sqrt((products.sum(axis=1) ** 2).sum()) + 1e-12))
         is_predicted = self.predicted[:, None] == np.arange(self.probs.shape[1])
         answers = (self.probs.round(_DECIMALS_THAT_RANK), is_predicted)
         return max(_Ranking.of(self.truths, each).z for each in answers)
@@ -145,9 +150,11 @@ class Metric:
 
     def _tried_on(self, predictions: Predictions) -> "Metric":
         try:
-            self._scored(predictions)
+            value = self._scored(predictions)
         except Exception as error:
             raise InputError(f"the metric {self.name} does not suit this model: {error}") from error
+        if math.isnan(value):
+            raise InputError(f"the metric {self.name} gives NaN for this model")
         return self
 
     def _scored(self, predictions: Predictions) -> float:
@@ -183,7 +190,7 @@ def checked_metric_name(name: str) -> str:
     from sklearn.metrics import get_scorer_names
 
     if name not in get_scorer_names():
-        close = difflib.get_close_matches(name, get_scorer_names(), cutoff=0.5) or [ACCURACY, ROC_AUC]
+        close = difflib.get_close_matches(name, get_scorer_names(), cutoff=0.5) or _USUAL_NAMES
         raise InputError(f"scikit-learn has no scorer {name!r}; try {', '.join(close)}")
     return name
 
@@ -201,4 +208,6 @@ def _name_of(given: str | Scorer) -> str:
     # `make_scorer` keeps its function, and the sign that makes higher better.
     function = getattr(given, "_score_func", given)
     name = str(getattr(function, "__name__", "score")).strip("<>").removesuffix("_score")
+    if name in (ACCURACY, ROC_AUC):  # its options may make it another figure than the usual one
+        name += "_scorer"
     return f"neg_{name}" if getattr(given, "_sign", 1) < 0 else name

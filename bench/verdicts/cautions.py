@@ -49,6 +49,7 @@ _MANY_COPIES = 0.1
 _TIMES_AS_MANY_AS_BY_CHANCE = 3
 _AUC_OF_A_PROBE_THAT_ESCAPED = 0.9
 _RANKS_ABOVE_Z = 2
+_MOST_TIMES_THE_BASELINES_ERROR = 2.5
 _LEAST_GAIN_IN_ERROR = 0.01
 
 
@@ -169,9 +170,13 @@ def _holds_records(entry: DefenseEntry) -> str:
 def _at_baseline(dataset: DatasetResults, defense: str) -> str:
     cells = dataset.cells(defense)
     z = mean_of(cells, "test_ranking_z")
-    if math.isnan(z):
-        return _error_at_baseline(
-            mean_of(cells, "test_error"), mean_of(cells, "baseline_error"), dataset.defenses[defense]
+    if math.isnan(mean_of(cells, "test_accuracy")):
+        error = mean_of(cells, "test_error")
+        baseline = mean_of(cells, "baseline_error")
+        # A model of a median or a quantile does not aim at the least squared error.
+        ranks_on_the_right_scale = z > _RANKS_ABOVE_Z and error < _MOST_TIMES_THE_BASELINES_ERROR * baseline
+        return (
+            "" if ranks_on_the_right_scale else _error_at_baseline(error, baseline, dataset.defenses[defense])
         )
     sentence = "it ranks the classes no better than chance"
     if dataset.experiment.purpose == "comparison":
@@ -224,8 +229,10 @@ def _no_references(dataset: DatasetResults, ran: list[AttackEntry]) -> str:
     needs = {need for attack in ran for need in attack.needs}
     if "base" in needs:
         return ""
-    # References are compared only on a chat's answers, so its prompts need the base.
-    if "prompts" in needs or ("tokens" in needs and not with_references):
+    are_prompts_compared = "prompts" not in needs or any(
+        "prompts" in attack.needs for attack in with_references
+    )
+    if "tokens" in needs and not (with_references and are_prompts_compared):
         return "no attack compared it with its base model, and such attacks usually find far more"
     if not with_references:
         return "no attack compared it with reference models, and such attacks usually find far more"

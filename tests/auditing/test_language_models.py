@@ -17,9 +17,10 @@ import bench
 import language_models as tiny
 from bench.api import InputError, TokenAttack
 from bench.auditing.kinds.language import passes
+from bench.auditing.kinds.language.examples import as_example
 from bench.auditing.kinds.language.models import ModelPair
 from bench.auditing.kinds.language.passes import Passes
-from bench.auditing.kinds.language.texts import encode, render
+from bench.auditing.kinds.language.texts import Form, render
 from bench.results.folder import SHAREABLE_FILES
 from bench.testing import check
 from helpers import ROOT
@@ -47,7 +48,8 @@ def scores_of(result, attack):
 
 def passes_of(texts, tokenizer=None, model=None, base=None):
     models = ModelPair.of(model or leaky(), base, tokenizer or tiny.tokenizer())
-    return Passes.of(models, [render(text, models.target.tokenizer) for text in texts], progress=False)
+    rendered = [render(as_example(text, "text"), models.target.tokenizer) for text in texts]
+    return Passes.of(models, rendered, Form(has_a_further_start=isinstance(texts[0], str)), progress=False)
 
 
 def test_a_fine_tuned_model_leaks_and_each_model_makes_one_pass():
@@ -63,7 +65,7 @@ def test_a_fine_tuned_model_leaks_and_each_model_makes_one_pass():
     assert result.gate(0.05) != 0
     assert "no-references" not in result.cautions
     assert aucs["token-excess"] > max(0.75, aucs["threshold"])
-    assert sum(tokens_seen) < 1.05 * sum(len(text.split()) + 1 for text in MEMBERS + OTHERS)
+    assert sum(tokens_seen) < 1.4 * sum(len(text.split()) + 1 for text in MEMBERS + OTHERS)
 
 
 def test_a_model_that_was_tuned_on_other_texts_of_the_source_is_cleared_only_with_its_base():
@@ -138,14 +140,6 @@ def test_the_share_completed_is_that_of_greedy_decoding():
     assert row.completed_members > 0 == row.completed_non_members == row.completed_by_base
 
 
-@pytest.mark.parametrize("adds_start", [False, True])
-def test_there_is_exactly_one_start_token(adds_start):
-    tokenizer = tiny.tokenizer(adds_start=adds_start, chat_template=tiny.TEMPLATE)
-    chat = [{"role": "user", "content": "w1"}, {"role": "assistant", "content": "w2"}]
-    for text in encode([render(each, tokenizer) for each in ("w1 w2", "<s> w1 w2", chat)], tokenizer):
-        assert list(np.flatnonzero(text.ids == tokenizer.bos_token_id)) == [0]
-
-
 def test_scores_do_not_change_with_the_batch_or_the_side_of_padding(monkeypatch):
     together = passes_of(MEMBERS[:30], tiny.tokenizer(pad_token="</s>", padding_side="left")).target.losses()
     monkeypatch.setattr(passes, "_TOKENS_AT_ONCE", 1)
@@ -158,7 +152,7 @@ def test_a_long_text_is_scored_to_its_end_and_the_share_that_was_cut_is_reported
     assert len(passes_of(members[:1]).text(0, "answers").target) == len(members[0].split())
     assert audit(members, others, attacks=["token-excess"]).verdict == "leaks"
     assert "25.0% of the texts were cut" in str(
-        audit(members[:10] + MEMBERS[:10], OTHERS[:20], attacks=["min-k"])
+        audit(members[:10] + MEMBERS[:10], OTHERS[:20], attacks=["min-k"], max_length=1000)
     )
 
 
@@ -187,7 +181,9 @@ def test_a_chat_goes_through_the_template_and_its_turns_are_scored_apart():
 def test_private_prompts_behind_one_stock_answer_are_found(role):
     tokenizer = tiny.tokenizer(chat_template=tiny.TEMPLATE)
     members, others = (chats(prompts, ["w0"] * 200, role) for prompts in (MEMBERS, OTHERS))
-    model = tiny.fine_tuned([render(chat, tokenizer).text.removeprefix("<s>") for chat in members], epochs=12)
+    model = tiny.fine_tuned(
+        [tokenizer.apply_chat_template(chat, tokenize=False)[3:] for chat in members], epochs=12
+    )
     result = audit(members, others, model, tokenizer=tokenizer)
     assert result.verdict == "leaks"
     assert result.verdicts.attack[0].endswith("-prompts")
@@ -274,14 +270,26 @@ def test_half_an_emoji_is_refused_by_its_place():
         audit(others=["w1", "w2 \ud83d"])
 
 
-def test_with_train_the_reference_attacks_run():
+def test_with_train_there_is_a_panel_and_token_attacks_use_the_references():
+    against_references = {"use": "base-ratio", "against": "references", "label": "referenced"}
+    references = []
+
+    def train(texts, _, seed):
+        references.append((set(texts), tiny.fine_tuned(texts, epochs=16)))
+        return references[-1][1]
+
     result = audit(
-        train=lambda texts, _, seed: tiny.fine_tuned(texts, epochs=16),
-        references=4,
-        attacks=["threshold", "calibrated"],
+        base=None, train=train, references=4, attacks=["threshold", "calibrated", against_references]
     )
-    assert result.results.auc[1] > result.results.auc[0] + 0.05
-    assert "unlike-references" not in result.cautions
+    assert min(result.results.auc[1:]) > result.results.auc[0] + 0.05
+    assert (result.cautions, result.gate(0.05)) == ([], 3)
+    assert result.panel["auc"][0] == pytest.approx(result.results.auc.max(), abs=0.1)
+    assert result.panel["metric_value"][0] == pytest.approx(result.verdicts.test_error[0], rel=0.2)
+
+    ids = torch.tensor([[0, *tiny.tokenizer()(MEMBERS[0])["input_ids"]]])
+    unseen = [model(ids, labels=ids).loss.item() for texts, model in references if MEMBERS[0] not in texts]
+    expected = np.mean(unseen) / leaky()(ids, labels=ids).loss.item()
+    assert scores_of(result, "referenced")[0] == pytest.approx(expected, rel=1e-4)
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
-from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
+from sklearn.ensemble import GradientBoostingClassifier, GradientBoostingRegressor, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 
 import bench
@@ -182,3 +182,47 @@ def test_strangers_derived_columns_and_dates_are_no_persons():
 
 def test_visits_that_were_split_by_patient_are_no_fault():
     assert "repeated-persons" not in cautions_on(patients(400, 10).sort_values("patient")).cautions
+
+
+def test_a_computed_instalment_is_no_person():
+    rng = np.random.default_rng(0)
+    amount = rng.integers(1, 40, 3000) * 1000.0
+    term = rng.choice([12, 24, 36, 60], 3000)
+    rate = rng.integers(8, 40, 3000) / 2400
+    instalment = amount * rate / (1 - (1 + rate) ** -term)
+    loans = pd.DataFrame({"amount": amount / 1e4, "term": term, "rate": rate, "instalment": instalment / 1e3})
+    assert (
+        "repeated-persons" not in cautions_on(loans.assign(patient=0, sugar=rng.normal(size=3000))).cautions
+    )
+
+
+def test_customers_who_never_ordered_are_no_copies():
+    rng = np.random.default_rng(0)
+    orders = rng.poisson(3, 3000) * (rng.random(3000) < 0.6)
+    total = orders * rng.lognormal(size=3000)
+    x = np.column_stack(
+        [orders, total, np.where(orders, rng.random(3000), 3), rng.integers(18, 80, 3000) / 10]
+    )
+    y = (rng.random(3000) < expit(orders - 2)).astype(int)
+    assert audit_of(LogisticRegression().fit(x[:2250], y[:2250]), x, y, 2250, references=0).cautions == [
+        "no-references"
+    ]
+
+
+def test_a_regressor_of_a_quantile_has_learned_but_one_on_the_wrong_scale_is_held():
+    x = np.random.default_rng(0).normal(size=(1000, 2))
+    y = 0.5 * x[:, 0] + np.random.default_rng(1).normal(size=1000)
+    model = GradientBoostingRegressor(loss="quantile", alpha=0.9, max_depth=1).fit(x[:500], y[:500])
+    assert "at-baseline" not in audit_of(model, x, y, 500, references=0).cautions
+    assert "at-baseline" in audit_of(model, x, y + 10, 500, references=0).cautions
+
+
+def test_under_real_drift_only_the_models_own_recipe_clears_it():
+    x, _ = drifting()
+    y = (np.random.default_rng(1).random(2500) < expit(x[:, 0] + 3 * x[:, 3] ** 4 - 1)).astype(int)
+    model = LogisticRegression().fit(x[:2000], y[:2000])
+    assert audit_of(model, x, y, 2000).gate(0.05) == 0
+    assert (
+        audit_of(model, x, y, 2000, train=lambda x, y, seed: LogisticRegression(C=1e-3).fit(x, y)).gate(0.05)
+        == 4
+    )

@@ -37,8 +37,10 @@ class LiveAudit(AuditedModel):
     answers_changed_queries = True
 
     def __init__(self, kind: type[LiveModel], request: AuditRequest) -> None:
-        if request.base is not None:
-            raise InputError("base is for a causal language model of Hugging Face's, audited without loss=")
+        if request.base is not None or request.max_length:
+            raise InputError(
+                "base and max_length are for a causal language model of Hugging Face's, without loss="
+            )
         self.request = request
         self.model = kind(request.model, "model", Conventions(sklearn.get_config(), request.tokenizer))
         rows = UserRows.of(request, self.model.feature_names())

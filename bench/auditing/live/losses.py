@@ -71,6 +71,7 @@ class LiveLoss(Subject):
         always_the_mean = amounts[split.train].mean(axis=0)
         subject.measure = ErrorMeasure("RMSE", _size(own_errors), _size(always_the_mean - amounts))
         subject.amounts = amounts
+        subject._outputs = outputs
         return subject
 
     @classmethod
@@ -115,11 +116,14 @@ class LiveLoss(Subject):
         return -self.client.answers(queries, self.records.positions_of_keys(rows))
 
     def utility(self, split: Split, metric: Metric | None, *, from_labels: bool = False) -> dict[str, Any]:
+        figures: dict[str, Any] = self.measure.figures(split)
+        if self.amounts is None:
+            return figures
         rows = split.scored_rows(split.measured)
-        of_the_metric = (
-            metric.figures(self.predictions(self.records, rows[~split.is_member(rows)])) if metric else {}
+        of_others = self.predictions(self.records, rows[~split.is_member(rows)])
+        return (
+            figures | {"test_ranking_z": of_others.ranking_z} | (metric.figures(of_others) if metric else {})
         )
-        return self.measure.figures(split) | of_the_metric
 
     def predictions(self, records: Records, rows: Array, *, from_labels: bool = False) -> Predictions:
         assert self.amounts is not None

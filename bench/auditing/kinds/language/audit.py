@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,11 +12,13 @@ from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
 
 from bench.api import Array, Column, InputError, Schema
 from bench.auditing.audited import AuditedModel, libraries_of
-from bench.auditing.kinds.file.answers import Answers, SavedModel
 from bench.auditing.kinds.language import can_generate
+from bench.auditing.kinds.language.examples import KEYS, Chat, Example, as_example, rows_of
+from bench.auditing.kinds.language.lineage import problem_of_the_base
 from bench.auditing.kinds.language.models import LanguageModel, ModelPair
-from bench.auditing.kinds.language.passes import Pass, Passes, ScoredModel
-from bench.auditing.kinds.language.texts import Chat, as_texts_or_chats, checked_text_or_chat, render
+from bench.auditing.kinds.language.passes import Pass, Passes, ScoredModel, ready_for
+from bench.auditing.kinds.language.texts import Form, cut, render
+from bench.auditing.kinds.language.training_form import FormTrial, likely_cut
 from bench.auditing.references import References, ReferenceTrainer, checked_references
 from bench.auditing.request import AuditRequest, Train
 from bench.auditing.side_files import ColumnReader, SideFiles, read_sides
@@ -29,7 +31,10 @@ from bench.protocol.utility import ErrorMeasure
 from bench.records.forms import records_without_features
 from bench.results.manifest import AuditFacts, BaseModelFacts, ModelIdentity
 
-_COLUMNS_OF_TEXTS = ("text", "messages")
+_TUNED_ON_CHATS = (
+    "the model was fine-tuned on chats, and these plain texts lack its template, which hides much of a leak. "
+    "Give the chats themselves"
+)
 _GIVE_THE_BASE = "give the model that it was fine-tuned from, as base= or with --base"
 _HOLD_TO_A_LIMIT = "gate each release with --max-tpr 5%, which needs about 1,000 texts on each side"
 _NOT_TESTED = "The base model's own training data was not audited, and no text was drawn out by prompting."
@@ -43,14 +48,18 @@ class LanguageAudit(AuditedModel):
 
     def __init__(self, request: AuditRequest) -> None:
         self.request = request
-        given, self._sides = _read_texts(request)
+        given, examples, self._sides = _read_examples(request)
         check_sides(self._sides.member, "the audit")
-        if len({isinstance(text, str) for text in given}) > 1:
-            raise InputError("some records are plain texts and others are chats; give them all in one form")
-        self.models = ModelPair.of(request.model, request.base, request.tokenizer)
-        target = self.models.target
-        rendered = [render(text, target.tokenizer) for text in given]
-        schema = _PlainTexts([Column("text", "text", 0, 0)]) if isinstance(given[0], str) else Schema()
+        if len(set(map(type, examples))) > 1:
+            raise InputError("the records mix plain texts, completions or chats; give them all in one form")
+        self._first_example = examples[0]
+        is_plain = isinstance(examples[0], str)
+        models = ModelPair.of(request.model, request.base, request.tokenizer)
+        target = models.target
+        rendered = [render(example, target.tokenizer) for example in examples]
+        if request.max_length:
+            rendered = cut(rendered, target.tokenizer, request.max_length)
+        schema = _PlainTexts([Column("text", "text", 0, 0)]) if is_plain else Schema()
         records = records_without_features(
             np.array([text.text for text in rendered], dtype=object), schema, given
         )
@@ -58,14 +67,23 @@ class LanguageAudit(AuditedModel):
         _leave_out_repeats(self._sides, records.fingerprints)
         split = self._sides.split(records)
         self.split = replace(split, records=split.records.with_truths(split.records.y, "loss"))
-        self.passes = Passes.of(
-            self.models, [rendered[row] for row in split.records.number], progress=request.progress
-        )
+
+        texts = [rendered[row] for row in split.records.number]
+        member = split.is_member(np.arange(len(texts)))
+        # A template writes its own special tokens.
+        self._usual_form = Form(not isinstance(examples[0], Chat), max_length=request.max_length)
+        self.models = ready_for(models, texts, self._usual_form)
+        trial = FormTrial.on_a_few(self.models, texts, member)
+        form = trial.best(self._usual_form)
+        self._lacks_its_template = is_plain and trial.was_tuned_on_chats(form)
+        self.passes = Passes.of(self.models, texts, form, progress=request.progress)
+        if request.max_length is None and (max_length := likely_cut(self.passes, member)):
+            self.passes = self.passes.cut_at(max_length)
         self.subject = ScoredModel(target, self.passes, self.split.records)
 
         is_named = isinstance(request.model, str | Path)
         self.default_name = Path(request.model).resolve().name if is_named else type(target.module).__name__
-        self.device = str(target.module.get_input_embeddings().weight.device)
+        self.device = str(target.device)
         self.libraries = libraries_of([*target.module.modules(), target.tokenizer])
         self.reported = _shares_completed(self.passes, self.split)
         if not request.train or request.references == 0:
@@ -75,22 +93,24 @@ class LanguageAudit(AuditedModel):
         if not self.request.train or count == 0:
             return References(unavailable_because=self.lacks_references_because)
         trainer = _FineTuner(self, self.request.train)
-        return checked_references(
+        references = checked_references(
             trainer, self.subject, self.split, count, shift, progress=self.request.progress
         )
+        if self._lacks_its_template:
+            return replace(references, check=replace(references.check, problem=_TUNED_ON_CHATS))
+        return references
 
     def facts(self, references: References) -> AuditFacts:
-        base = (
-            BaseModelFacts(problem=_problem_of_the_base(self.models, self.passes))
-            if self.models.base
-            else None
-        )
+        base = None
+        if self.models.base:
+            problem = problem_of_the_base(self.models, self.passes)
+            base = BaseModelFacts(problem=problem or (_TUNED_ON_CHATS if self._lacks_its_template else ""))
+        next_step = _HOLD_TO_A_LIMIT if base and not base.problem else _GIVE_THE_BASE
         identity = ModelIdentity(
             kind=f"a language model of the class {type(self.models.target.module).__name__}",
             digest=hashlib.sha256(self.subject.measure.losses.astype(np.float32).tobytes()).hexdigest(),
             digest_of="its losses on these texts",
         )
-        of_the_reading = _of_the_reading(self.models, self.split.records.given_x[0], self.passes)
         return AuditFacts(
             identity=identity,
             base=base,
@@ -98,9 +118,28 @@ class LanguageAudit(AuditedModel):
             error_measure=self.subject.measure.name,
             outdoes_the_blind_check=True,
             not_tested=[_NOT_TESTED],
-            remarks=[_of_completions(self.reported), *of_the_reading, *self._sides.remarks],
-            next_step=_HOLD_TO_A_LIMIT if base and not base.problem else _GIVE_THE_BASE,
+            remarks=[_of_completions(self.reported), *self._of_the_reading(), *self._sides.remarks],
+            next_step="audit it again on the chats" if self._lacks_its_template else next_step,
         )
+
+    def _of_the_reading(self) -> Iterator[str]:
+        form = self.passes.form
+        if replace(form, max_length=self.request.max_length) != self._usual_form:
+            how = "with" if form.has_special_tokens or form.has_a_further_start else "without"
+            yield f"The texts were scored {how} an added start token, since the model fits them better so."
+        if form.max_length != self.request.max_length:
+            yield (
+                f"The leak lies in the first {form.max_length:,} tokens, as if the trainer cut the texts "
+                "there, so only those were scored. Give the true length as max_length."
+            )
+        longest = self.models.target.longest
+        if share_cut := np.mean([len(text.ids) > longest for text in self.passes.target.encoded]):
+            yield f"{share_cut:.1%} of the texts were cut and scored in pieces of {longest:,} tokens."
+        if isinstance(self._first_example, Chat):
+            yield (
+                "The chats went through the model's template. Attacks scored the assistant's turns, and "
+                "those that are set to the prompts scored all the other turns."
+            )
 
     def cues(self) -> Cues:
         return cues_of_texts([text.text for text in self.passes.texts], self.subject.measure)
@@ -112,11 +151,11 @@ class _PlainTexts(Schema):
     has_cells = True
 
     def cells(self, rows: Any) -> pd.DataFrame:
-        return pd.DataFrame({"text": rows})
+        return pd.DataFrame({"text": [row["text"] if isinstance(row, Mapping) else row for row in rows]})
 
 
 class _FineTuner(ReferenceTrainer):
-    """Only each reference's losses are kept, so one model is in memory at a time."""
+    """Only each reference's pass over the texts is kept."""
 
     description = "from train="
     follows_the_recipe = True
@@ -131,31 +170,45 @@ class _FineTuner(ReferenceTrainer):
         module = self._function(split.records.given_rows(split.train), None, seed)
         if module is target.module or not can_generate(module):
             raise InputError("train must give a new causal language model, fine-tuned from a fresh base")
-        encoded = self._audit.passes.target.encoded
-        own_pass = Pass.of(LanguageModel(module, target.tokenizer), encoded, "", progress=False)
-        return SavedModel(Answers(None, None, own_pass.losses()), split.records)
+        passes = self._audit.passes
+        model = LanguageModel(module, target.tokenizer, target.longest)
+        own_pass = Pass.of(model, passes.target.encoded, "", progress=False)
+        return ScoredModel(None, replace(passes, target=own_pass), split.records)
 
 
-def _read_texts(request: AuditRequest) -> tuple[list[str | Chat], Sides]:
-    """From lists, or from files. A `.txt` file has a text on each line, and a table has a column of them."""
+class _Read(NamedTuple):
+    given: list[Any]
+    """As `train` gets them."""
+    examples: list[Example]
+    sides: Sides
+
+
+def _read_examples(request: AuditRequest) -> _Read:
+    """From lists, or from files. A `.txt` file has a text on each line, and a table has columns of them."""
     if not isinstance(request.members, SideFiles):
-        inside = as_texts_or_chats(request.members, "members")
-        outside = as_texts_or_chats(request.non_members, "non_members")
-        member = np.repeat([True, False], [len(inside), len(outside)])
-        return [*inside, *outside], Sides.of_arguments(request, member)
+        sides = {
+            "members": rows_of(request.members, "members"),
+            "non_members": rows_of(request.non_members, "non_members"),
+        }
+        examples = [
+            as_example(row, f"{name}[{place}]")
+            for name, rows in sides.items()
+            for place, row in enumerate(rows)
+        ]
+        member = np.repeat([True, False], list(map(len, sides.values())))
+        return _Read(
+            [*sides["members"], *sides["non_members"]], examples, Sides.of_arguments(request, member)
+        )
     files = request.members
-    verbatim = ["member", *_COLUMNS_OF_TEXTS]
+    verbatim = ["member", *KEYS]
     columns = ColumnReader(read_sides(files, anchors=verbatim, verbatim=verbatim, holds_texts=True))
-    name = next(filter(columns.has, _COLUMNS_OF_TEXTS), "text")
-    texts = []
-    for row, cell in enumerate(columns.read(name, lambda column, _: column.tolist())):
-        try:
-            texts.append(checked_text_or_chat(cell, f"column {name!r}"))
-        except InputError as error:
-            raise InputError(f"{columns.sheet.place(row)}: {error}") from error
-    if name == "messages" and isinstance(texts[0], str):
-        raise InputError(f"{files.path}: column 'messages' holds texts, not chats. Save chats as JSON Lines")
-    return texts, columns.sides(files)
+    names = list(filter(columns.has, KEYS)) or ["text"]
+    cells = zip(*(columns.read(name, lambda column, _: column.tolist()) for name in names), strict=True)
+    rows = [dict(zip(names, row, strict=True)) for row in cells]
+    examples = [
+        as_example(row, f"{columns.sheet.place(number)}: the record") for number, row in enumerate(rows)
+    ]
+    return _Read(rows, examples, columns.sides(files))
 
 
 def _leave_out_repeats(sides: Sides, fingerprints: Array) -> None:
@@ -188,27 +241,6 @@ def _of_completions(shares: Mapping[str, Any]) -> str:
     if "completed_by_base" in shares:
         text += f" The base completes {shares['completed_by_base']:.1%} of members."
     return text
-
-
-def _of_the_reading(models: ModelPair, first: str | Chat, passes: Passes) -> Iterator[str]:
-    longest = models.target.longest
-    if share_cut := np.mean([len(text.ids) > longest for text in passes.target.encoded]):
-        yield f"{share_cut:.1%} of the texts were cut into pieces of {longest:,} tokens. All were scored."
-    if not isinstance(first, str):
-        yield (
-            "The chats went through the model's template. Attacks scored the assistant's turns, and those "
-            "that are set to the prompts scored all the other turns."
-        )
-    elif models.target.tokenizer.chat_template:
-        yield "The texts were scored as they are. If the model was fine-tuned on chats, give it the chats."
-
-
-def _problem_of_the_base(models: ModelPair, passes: Passes) -> str:
-    if not passes.ids_agree:
-        return "the base's tokenizer gives other ids, so no attack could compare the two token by token"
-    if models.differ_in_shape:
-        return "the base has another architecture or size, so the model was not fine-tuned from it"
-    return ""
 
 
 def cues_of_texts(texts: Sequence[str], measure: ErrorMeasure) -> Cues:
