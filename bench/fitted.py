@@ -4,6 +4,7 @@ import hashlib
 import json
 import tempfile
 import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -13,8 +14,10 @@ import numpy as np
 import safetensors.numpy
 from numpy.typing import ArrayLike
 
-from bench.api import Array, Defense, InputError, Model, Preparation, Recipe, Spec, State, as_inputs
+from bench.api import Array, Defense, InputError, Learner, Model, Preparation, Recipe, Spec, State, as_inputs
+from bench.calibration.probabilities import Recalibration
 from bench.protocol.target import Deployed
+from bench.records.containers import as_numpy_rows
 from bench.registry import Registry
 from bench.store.codec import decode, encode
 from bench.store.defense_manifest import DefenseManifest
@@ -58,16 +61,20 @@ class Fitted:
     recipe: Recipe | None = None
     """The `training` that it was fitted with, by which an audit trains its references."""
     preparation: Preparation = field(default_factory=Preparation)
-    """What was spent on its classes and its encoding. The `epsilon` of `facts` includes this."""
+    """What its classes, encoding and calibration cost. The `epsilon` of `facts` includes this."""
     knows_persons: bool = False
     """Whether it was fitted with `persons`."""
     device: str = "cpu"
     """Where its networks run."""
+    recalibration: Recalibration | None = None
+    """What turns the defense's own probabilities into calibrated ones."""
+    plugins: tuple[Path, ...] = ()
+    """The files that its plugins come from, if they are not installed."""
 
     @property
     def deployed(self) -> Deployed:
         """The defense as attacks meet it, which takes `features` and gives class numbers."""
-        return Deployed(self.defense, self.state, self.spec)
+        return Deployed(self.defense, self.state, self.spec, recalibration=self.recalibration)
 
     @property
     def shareable_facts(self) -> dict[str, float | str]:
@@ -117,6 +124,7 @@ class Fitted:
         Array
             uint8 images, or a float32 table.
         """
+        x = as_numpy_rows(x)
         if self.encoding and self.columns is None and column_names(x):  # it was fitted on an array
             x = np.asarray(x)
         x = in_order(x, self.columns, "x") if self.encoding is None else encoded(x, self.encoding, "x")
@@ -136,7 +144,7 @@ class Fitted:
         folder = Path(folder).expanduser()
         if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
             raise InputError(f"{folder} already exists and is not an empty folder; save to a new one")
-        tree, arrays = encode(self.state)
+        tree, arrays = encode(self.state, learner_only_predicts=_only_predicts(self.model))
         payload = safetensors.numpy.save(arrays)
         manifest = self._manifest(tree, hashlib.sha256(payload).hexdigest())
         if manifest.warning:
@@ -152,7 +160,7 @@ class Fitted:
             draft.rename(folder)
 
     def _manifest(self, state: Any, sha256: str) -> DefenseManifest:
-        registry = Registry.discover()
+        registry = Registry.discover(self.plugins)
         return DefenseManifest(
             warning=_ORACLE_WARNING if self.deployed.homes is not None else "",
             memberbench=version("memberbench"),
@@ -167,6 +175,7 @@ class Fitted:
             encoding=self.encoding and replace(self.encoding, device=None),
             encoder=_encoder_record(self.encoding),
             preparation=self.preparation,
+            recalibration=self.recalibration,
             knows_persons=self.knows_persons,
             facts=self.shareable_facts,
             notes=self.notes,
@@ -174,6 +183,10 @@ class Fitted:
             sha256=sha256,
             state=state,
         )
+
+
+def _only_predicts(model: Model) -> bool:
+    return isinstance(model, Learner) and model.only_predicts
 
 
 def _encoder_record(encoding: Encoding | None) -> EncoderRecord | None:
@@ -187,15 +200,17 @@ def _trunk_files(model: Model, spec: Spec) -> list[str | None]:
     return [] if head_spec(model, spec) is spec else list(outside_identity(model)[1])
 
 
-def load(folder: str | Path, *, device: str = "auto") -> Fitted:
-    """Open a saved defense. Its plugins must be installed.
+def load(folder: str | Path, *, device: str = "auto", plugins: Iterable[str | Path] = ()) -> Fitted:
+    """Open a saved defense.
 
     Parameters
     ----------
     folder
         What `Fitted.save` wrote, in this release or an earlier one.
     device
-        `auto`, `cpu`, `cuda` or `cuda:N`.
+        `auto`, `cpu`, `cuda`, `cuda:N` or `mps`.
+    plugins
+        The files of any plugins that it was fitted with, and that are not installed.
 
     Returns
     -------
@@ -214,7 +229,7 @@ def load(folder: str | Path, *, device: str = "auto") -> Fitted:
     try:
         stored |= json.loads((folder / _MANIFEST).read_bytes())
         manifest = DefenseManifest.of_any_format(stored)
-        fitted = _restored(manifest, (folder / _ARRAYS).read_bytes(), device)
+        fitted = _restored(manifest, (folder / _ARRAYS).read_bytes(), device, Registry.discover(plugins))
         _check_answers(fitted, manifest)
     except Exception as error:  # another version of a library may raise anything
         cause = f"{error} is missing" if isinstance(error, KeyError) else str(error).rstrip(".")
@@ -223,11 +238,10 @@ def load(folder: str | Path, *, device: str = "auto") -> Fitted:
     return fitted
 
 
-def _restored(manifest: DefenseManifest, payload: bytes, device: str) -> Fitted:
+def _restored(manifest: DefenseManifest, payload: bytes, device: str, registry: Registry) -> Fitted:
     if hashlib.sha256(payload).hexdigest() != manifest.sha256:
         raise InputError(f"{_ARRAYS} is damaged, or belongs to another defense")
-    registry = Registry.discover()
-    model = registry.create("model", manifest.model)
+    model = registry.create("model", manifest.model, is_fitted=True)
     spec = Spec(manifest.shape, len(manifest.classes))
     if manifest.trunk_files and manifest.trunk_files != outside_identity(model)[1]:
         raise InputError("the weights of its frozen trunk are not the ones that it was fitted on")
@@ -242,13 +256,20 @@ def _restored(manifest: DefenseManifest, payload: bytes, device: str) -> Fitted:
         np.array(manifest.classes),
         manifest.facts,
         manifest.notes,
-        decode(manifest.state, safetensors.numpy.load(payload), restore),
+        decode(
+            manifest.state,
+            safetensors.numpy.load(payload),
+            restore,
+            learner_only_predicts=_only_predicts(model),
+        ),
         manifest.columns,
         manifest.encoding and replace(manifest.encoding, device=device),
         manifest.training,
         manifest.preparation,
         manifest.knows_persons,
         device,
+        manifest.recalibration,
+        registry.files,
     )
 
 

@@ -1,8 +1,10 @@
 """Fitting one defense to a user's arrays."""
 
+import math
 import secrets
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from numpy.typing import ArrayLike
 from bench.api import Defense, InputError, Learner, Model, NotApplicable, PrivacyBudget, Recipe, Spec
 from bench.engine.defender import UNSCALED, DefenseTrainer
 from bench.engine.plugin_checks import check_model
+from bench.engine.recalibrating import Recalibrator, mu_of, noise_for
 from bench.fitted import Fitted
 from bench.metrics.gaussian import gaussian_epsilon
 from bench.preparing.given import PASS_SPARE, GivenRows, PreparedRows, Texts
@@ -51,6 +54,7 @@ def fit(
     encoder: str | None = None,
     seed: int | None = None,
     device: str = "auto",
+    plugins: Iterable[str | Path] = (),
 ) -> Fitted:
     """Fit a defense to your own rows.
 
@@ -59,7 +63,7 @@ def fit(
     defense
         A name, or an entry as in a suite, such as `{"use": "dp-sgd", "epsilon": 3}`.
     x
-        Images, an array of features, or a DataFrame.
+        Images or features, as an array or a tensor, or a DataFrame.
     y
         A label for each row.
     model
@@ -81,7 +85,9 @@ def fit(
         Without one, a secret seed is drawn and not kept. Whoever knows it can recompute a private defense's
         noise.
     device
-        `auto`, `cpu`, `cuda` or `cuda:N`.
+        `auto`, `cpu`, `cuda`, `cuda:N` or `mps`.
+    plugins
+        Files of plugins that are not installed, as for `bench.run`.
 
     Returns
     -------
@@ -99,10 +105,11 @@ def fit(
     hardware = Hardware.choose(device)
     texts = Texts([text] if isinstance(text, str) else list(text), encoder, hardware.device)
     given = GivenRows.of(x, y, persons=persons, spare=spare, classes=classes, texts=texts)
-    registry = Registry.discover()
+    registry = Registry.discover(plugins)
     builder = Builder(registry, {})
     default_model = Node(None, "model").holding(model or _default_model(given))
     plugin, own_model = builder.defense_alone(Node(None, "defense").holding(defense), default_model)
+    plugin = _with_a_safe_delta(plugin, given.units)
     job = _Fit(
         plugin,
         own_model or builder.single("model", default_model),
@@ -116,6 +123,20 @@ def fit(
         return job.privately(budget)
     fitted = job.plainly()
     return _with_preparation_on_top(job, fitted) if "epsilon" in fitted.facts else fitted
+
+
+def _with_a_safe_delta(defense: Defense, units: int) -> Defense:
+    """With a δ of one over the number of records, a mechanism may publish one of them whole."""
+    budget = defense.privacy_budget()
+    if budget is None or budget.delta * units < 1:
+        return defense
+    safe = float(f"1e-{math.ceil(math.log10(units)) + 1}")
+    if "delta" in type(defense).model_fields.keys() - defense.model_fields_set:
+        return defense.model_copy(update={"delta": safe})
+    raise InputError(
+        f"delta is {budget.delta:g}, which is not below one over the {units:,} records or persons, so it "
+        f"would allow some to be given away whole. Use {safe:g}"
+    )
 
 
 def _default_model(given: GivenRows) -> Any:
@@ -137,13 +158,7 @@ class _Fit:
     def plainly(self) -> Fitted:
         prepared = prepare_plainly(self.given, stream(self.seed, "spare"))
         self._check(prepared, f"They are rows that it does not train on. {PASS_SPARE}")
-        has_no_spare = self.given.public is None and self.given.share is None
-        if has_no_spare and self.given.is_table and not isinstance(self.model, Learner):
-            raise InputError(
-                f"a table's columns are scaled by its spare rows. {PASS_SPARE}; "
-                "spare=0 leaves them as they are"
-            )
-        fitted = self._fitted(prepared)
+        fitted = self._fitted(prepared, may_scale_by_its_rows=True)
         if not prepared.encoding or "epsilon" in fitted.facts:  # no ε covers a count of its texts
             return fitted
         cut = prepared.encoding.cut_texts(named(self.given.x, None, "x"))
@@ -156,7 +171,11 @@ class _Fit:
         rng = stream(self.seed, "preparation", repr(self.defense), repr(budget))
         prepared = prepare_privately(self.given, budget, rng, takes_tokens=self._takes_tokens())
         self._check(prepared, _PASS_PUBLIC_ROWS)
-        return self._fitted(prepared)
+        if self.defense.privacy_budget() and not self.defense.hides_confidence:
+            # The defense leaves room for the calibration as it does for all else that the host spends.
+            mu = math.hypot(prepared.preparation.mu, mu_of(noise_for(budget, self.given.units), budget))
+            prepared = replace(prepared, preparation=replace(prepared.preparation, mu=mu))
+        return self._fitted(prepared, may_scale_by_its_rows=False)
 
     def _takes_tokens(self) -> bool:
         """Whether the model has an embedding layer, whose inputs must not be scaled."""
@@ -176,17 +195,20 @@ class _Fit:
         if reason := threat_model.unmet_need(self.defense, self.registry):
             raise InputError(f"{reason}. {advice_on_spare_rows}")
 
-    def _fitted(self, prepared: PreparedRows) -> Fitted:
+    def _fitted(self, prepared: PreparedRows, *, may_scale_by_its_rows: bool) -> Fitted:
         classes = prepared.classes
         encoding = prepared.encoding
         split = Split.for_fitting(
             prepared.rows, prepared.spare, len(classes), self.seed, encoding.schema() if encoding else None
         )
+        if may_scale_by_its_rows and self.given.is_table:
+            split = replace(split, unused=split.train)
         trainer = DefenseTrainer(
             self.defense, self.model, self.recipe, self.hardware, preparation=prepared.preparation
         )
         try:
             result = trainer.train(split, self.seed)
+            recalibration = Recalibrator(trainer, split, self.seed).of(result)
         except (NotApplicable, ContractError) as error:
             raise InputError(str(error)) from error
         is_scaled = encoding is not None and encoding.is_scaled
@@ -205,6 +227,8 @@ class _Fit:
             prepared.preparation,
             knows_persons=self.given.unit is not None,
             device=self.hardware.device,
+            recalibration=recalibration,
+            plugins=self.registry.files,
         )
 
 

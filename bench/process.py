@@ -41,12 +41,15 @@ def seeded(seed: int, device: str = "cpu") -> Iterator[None]:
         random.seed(seed)
         np.random.seed(seed % 2**32)
         if torch := sys.modules.get("torch"):
-            gpus = [torch.device(device)] if device.startswith("cuda") else []
-            stack.enter_context(torch.random.fork_rng(devices=gpus))
+            gpus = [torch.device(device)] if device.startswith("cuda") and torch.cuda.is_available() else []
+            stack.enter_context(torch.random.fork_rng(devices=gpus, device_type="cuda"))
             torch.default_generator.manual_seed(seed)
             for gpu in gpus:
                 stack.enter_context(torch.cuda.device(gpu))
                 torch.cuda.manual_seed(seed)
+            if device.startswith("mps"):
+                stack.callback(torch.mps.set_rng_state, torch.mps.get_rng_state())
+                torch.mps.manual_seed(seed)
         yield
 
 

@@ -186,7 +186,7 @@ def run(
     plugins
         Plugin files to load.
     device
-        `auto`, `cpu`, `cuda` or `cuda:N`.
+        `auto`, `cpu`, `cuda`, `cuda:N` or `mps`.
     workers
         How many processes run jobs. With more than one, a script must make this call under `if __name__ ==
         "__main__":`.
@@ -211,7 +211,7 @@ def run(
     ```
     """
     cluster.stop_if_imported_by_a_worker()
-    registry = Registry.discover(map(Path, plugins))
+    registry = Registry.discover(plugins)
     console = Console(stderr=True, quiet=not progress, highlight=False, markup=False, emoji=False)
     for problem in registry.problems:
         console.print(f"warning: {problem}")

@@ -5,12 +5,14 @@ from bench.api.calibration import calibrate, comparable_signals, floored_log_odd
 from bench.api.context import AttackContext, Context, DefenseContext, Queries, Reference, Shards, Target
 from bench.api.data import Data, Samples, Spec, State
 from bench.api.errors import InputError, NotApplicable
+from bench.api.learners import logistic_regression
 from bench.api.plugins import Attack, Dataset, Defense, Learner, Model, Oracle, Plugin, ReferenceAttack
 from bench.api.privacy import Preparation, PrivacyBudget
 from bench.api.recipe import PAPER_AUGMENTATION, Augmentation, Recipe, RecipeChanges
 from bench.api.schema import Array, Column, Rows, Schema
 from bench.api.settings import Settings
 from bench.api.tokens import ScoredText, TokenAttack, Tokens
+from bench.api.trees import Trees
 
 __all__ = [
     "MAX_DATA_BYTES",
@@ -50,10 +52,12 @@ __all__ = [
     "Target",
     "TokenAttack",
     "Tokens",
+    "Trees",
     "as_inputs",
     "as_labels",
     "calibrate",
     "comparable_signals",
     "floored_log_odds",
+    "logistic_regression",
     "numbered",
 ]

@@ -135,6 +135,9 @@ class Model(Plugin):
 class Learner(Model):
     """A model that is not a torch network, such as a forest. Defenses that need `gradients` skip it."""
 
+    only_predicts: ClassVar[bool] = False
+    """Whether it only asks the scikit-learn classifiers in its state to predict. They are saved as arrays."""
+
     @abstractmethod
     def fit(self, x: Array, y: Array, seed: int) -> State:
         """Train on all the rows.
@@ -228,6 +231,10 @@ class Defense(Plugin):
     kind = "defense"
     noise_is_gaussian: ClassVar[bool] = False
     """Whether its ε rests on Gaussian noise alone, as DP-SGD's does. `bench check` then tests it tightly."""
+    hides_confidence: ClassVar[bool] = False
+    """Whether changing the probabilities is its defense. `bench.fit` then does not calibrate them."""
+    answers_members_alike: ClassVar[bool] = False
+    """Whether it is no surer of its own rows than of others, so that `bench.fit` can calibrate on those."""
 
     training: RecipeChanges = RecipeChanges()
     """Changes to the suite's training recipe."""

@@ -17,7 +17,7 @@ class PrivacyBudget:
 
 @dataclass(frozen=True)
 class Preparation:
-    """What `bench.fit` spent on reading the classes, categories and scales from the private rows."""
+    """What `bench.fit` spends on the private rows' classes, categories and scales, and on calibration."""
 
     mu: float = 0
     """It counts as one Gaussian mechanism whose noise is 1 / `mu` times its sensitivity."""

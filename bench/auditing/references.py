@@ -233,13 +233,13 @@ def checked_references(
     panel = Panel(train(range(count or usual_count), "Training references"), split)
     check = check_references(subject, panel, are_of_its_kind=trainer.follows_the_recipe, shift=shift)
     remarks = []
-    # Across a shift, the model is rightly unlike references of both sides. Its recipe is then tested directly.
+    # Across a shift, the model is rightly unlike references of both sides. So test its recipe directly.
     is_in_doubt = (check.problem or check.model_leaks_more) and not check.have_seen_members
     if shift and trainer.follows_the_recipe and is_in_doubt:
         replicas = [each.model for each in _trained(trainer, [split, split], _REPLICAS, folds)]
         if is_reproduced_by(replicas, subject, panel):
             check = ReferenceCheck(check.distance_ratio, "")
-            remarks.append("On the members alone, the references' recipe gives the model's own answers.")
+            remarks.append("On the members alone, the references' recipe gives the model's answers.")
     check = replace(check, problem=check.problem or trainer.known_problem)
 
     if in_all := len(pool.candidates) - len(panel.candidates):

@@ -46,8 +46,7 @@ class AttackList:
     @classmethod
     def of(cls, attacks: Any, plugins: str | Path | Iterable[str | Path]) -> "AttackList":
         """`attacks` is None, or entries as in a suite."""
-        files = [plugins] if isinstance(plugins, str | Path) else plugins
-        registry = Registry.discover(map(Path, files))
+        registry = Registry.discover(plugins)
         builder = Builder(registry, {})
         by_default: list[Entry[Attack]] = []
         changing_queries: list[Entry[Attack]] = []

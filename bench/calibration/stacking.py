@@ -5,7 +5,7 @@ A weighted sum of the scores is steady on a faint leak, and trees find the shape
 
 import numpy as np
 
-from bench.api import Array
+from bench.api import Array, logistic_regression
 
 _TREE_SHARES = np.linspace(0, 0.9, 7)
 
@@ -40,11 +40,10 @@ def stack_scores(
 def _linear_and_trees(training: Array, membership: Array, features: Array, score_columns: int) -> Array:
     """[2, rows of `features`]: the log-odds from a linear model, and from trees that also see those."""
     from sklearn.ensemble import HistGradientBoostingClassifier
-    from sklearn.linear_model import LogisticRegression
     from threadpoolctl import threadpool_limits
 
     summed = slice(1, score_columns)  # the first score is a mean of others
-    linear = LogisticRegression(C=0.1, solver="newton-cholesky").fit(training[:, summed], membership)
+    linear = logistic_regression(10, solver="newton-cholesky").fit(training[:, summed], membership)
     training = np.c_[training, linear.decision_function(training[:, summed])]
     features = np.c_[features, linear.decision_function(features[:, summed])]
     trees = HistGradientBoostingClassifier(

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from bench import metrics
-from bench.api import Array, Samples
+from bench.api import Array, Samples, logistic_regression
 from bench.calibration.shrinkage import ridge_left_out
 from bench.metrics.columns import GATE_FPR
 from bench.metrics.intervals import auc_spread
@@ -161,18 +161,16 @@ def _cross_fitted(classifier: Any, features: Any, member: Array, fold: Array) ->
 
 def _from_words(words: Any, unit: Array, chosen: Array, member: Array, fold: Array) -> _BlindScores:
     from scipy.sparse import csr_matrix
-    from sklearn.linear_model import LogisticRegression
     from sklearn.preprocessing import normalize
 
     rows_of_units = csr_matrix((np.ones(len(unit)), (unit, np.arange(len(unit)))))
     of_units = normalize(rows_of_units[chosen] @ words)
     in_use = of_units[:, of_units.getnnz(axis=0) > 0]
-    return _cross_fitted(LogisticRegression(C=3), in_use, member, fold)
+    return _cross_fitted(logistic_regression(1 / 3), in_use, member, fold)
 
 
 def _blind_scores(examples: _Examples, member: Array, fold: Array) -> Iterator[_BlindScores]:
     from sklearn.ensemble import HistGradientBoostingClassifier
-    from sklearn.linear_model import LogisticRegression
 
     def cross_fitted(classifier: Any, features: Array) -> _BlindScores:
         return _cross_fitted(classifier, features, member, fold)
@@ -182,7 +180,7 @@ def _blind_scores(examples: _Examples, member: Array, fold: Array) -> Iterator[_
         yield _BlindScores(examples.row_count, is_cross_fitted=False)
         yield _BlindScores(-examples.row_count, is_cross_fitted=False)
         x = np.column_stack([x, np.log(examples.row_count)])
-    yield cross_fitted(LogisticRegression(C=0.1), np.column_stack([x, examples.class_indicators]))
+    yield cross_fitted(logistic_regression(10), np.column_stack([x, examples.class_indicators]))
     if examples.ease is not None:
         # An attack mostly sees how easy a row is, so the check must see that too.
         yield _BlindScores(examples.ease, is_cross_fitted=False)

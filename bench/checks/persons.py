@@ -7,6 +7,7 @@ moved a little, and a person's own rows do not. Columns that follow from one ano
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -23,6 +24,9 @@ _LEVELS_OF_A_MEASUREMENT = 15
 _MOST_MEASUREMENTS_PAIRED = 16
 _MOST_COLUMNS = 100
 _PAIRS_EXTENDED = 3
+_FEWEST_CATEGORIES = 3
+_MOST_CATEGORIES = 10
+_SHARE_MOSTLY_MATCHED = 0.8
 _SHARE_OF_RANKS_MOVED = 0.03
 _LEAST_EXCESS = 0.2
 """The share of non-members whose match must depend on each column of a fingerprint."""
@@ -55,7 +59,7 @@ class _Column:
 
 
 def shared_fingerprint(records: Records, members: Array, non_members: Array) -> SharedFingerprint | None:
-    """Three columns or more, of which two are measurements. The arguments are positions."""
+    """Two measurements and a third column, or one and three categories. The arguments are positions."""
     if len(non_members) < _FEWEST_PERSONS:
         return None
     rng = np.random.default_rng(0)
@@ -65,13 +69,9 @@ def shared_fingerprint(records: Records, members: Array, non_members: Array) -> 
     recurring = [column for column in every_column if _matches([column]).astype(bool).mean() > _LEAST_EXCESS]
     recurring.sort(key=lambda column: -column.levels)
     measurements = [column for column in recurring if column.is_measurement][:_MOST_MEASUREMENTS_PAIRED]
-    pairs = sorted(itertools.combinations(measurements, 2), key=_times_as_many_as_strangers, reverse=True)
-    independent_pairs = itertools.filterfalse(_has_a_derived_column, pairs)
-
-    for pair in itertools.islice(independent_pairs, _PAIRS_EXTENDED):
-        key = _extended(pair, recurring)
-        if not key or _have_one_source(pair, measurements) or not _needs_no_derived_column(key):
-            continue
+    for key in itertools.chain(
+        _keys_of_two_measurements(measurements, recurring), _keys_of_one(measurements, recurring)
+    ):
         matches = _matches(key)
         is_person_sized = np.median(matches[matches > 0]) <= _MOST_ROWS_OF_A_PERSON
         has_many_persons = len(np.unique(_hashed(key, None)[matches > 0])) >= _FEWEST_PERSONS
@@ -107,6 +107,45 @@ def _columns(
         )
         name = f"column {column.name}" if column.name.isdigit() else column.name
         yield _Column(name, of_members, of_non_members, of_strangers, ranks, levels, is_measurement)
+
+
+def _keys_of_two_measurements(
+    measurements: Sequence[_Column], columns: Sequence[_Column]
+) -> Iterator[list[_Column]]:
+    pairs = sorted(itertools.combinations(measurements, 2), key=_times_as_many_as_strangers, reverse=True)
+    for pair in itertools.islice(itertools.filterfalse(_has_a_derived_column, pairs), _PAIRS_EXTENDED):
+        key = _extended(pair, columns)
+        if key and not _have_one_source(pair, measurements) and _needs_no_derived_column(key):
+            yield key
+
+
+def _keys_of_one(measurements: Sequence[_Column], columns: Sequence[_Column]) -> Iterator[list[_Column]]:
+    """Such as an age with a sex, a region and an insurer. Categories that spoil the matches are dropped."""
+    for measurement in sorted(measurements, key=lambda column: column.levels)[:_PAIRS_EXTENDED]:
+        categories = [column for column in columns if not column.is_measurement][:_MOST_CATEGORIES]
+        while len(categories) >= _FEWEST_CATEGORIES and not _is_mostly_matched([measurement, *categories]):
+            categories.remove(max(categories, key=partial(_matched_without, key=[measurement, *categories])))
+        key = [measurement, *categories]
+        if len(categories) < _FEWEST_CATEGORIES or _excess(key, measurement) < 2 * _LEAST_EXCESS:
+            continue
+        pinned = [column for column in categories if _excess(key, column) >= _LEAST_EXCESS]
+        # A price follows from its product, and a month from its day of the year.
+        independent = [column for column in pinned if not _go_together(column, measurement)]
+        if len(independent) >= _FEWEST_CATEGORIES and len(independent) == len(pinned):
+            yield [measurement, *pinned]
+
+
+def _is_mostly_matched(key: Sequence[_Column]) -> bool:
+    return bool((_matches(key) > 0).mean() > _SHARE_MOSTLY_MATCHED)
+
+
+def _matched_without(column: _Column, key: Sequence[_Column]) -> int:
+    return int(np.count_nonzero(_matches([each for each in key if each is not column])))
+
+
+def _go_together(first: _Column, second: _Column) -> bool:
+    """Whether either has hardly more values beside the other than the other has alone."""
+    return len(np.unique(_hashed([first, second], None))) < 1.2 * max(first.levels, second.levels)
 
 
 def _extended(pair: Sequence[_Column], columns: Sequence[_Column]) -> list[_Column]:

@@ -9,9 +9,10 @@ import pandas as pd
 from pydantic import BaseModel
 
 from bench.api import Array
-from bench.checks.blind import BlindCheck, blind_check
+from bench.checks.blind import SHIFTED_ABOVE_Z, BlindCheck, blind_check
 from bench.checks.columns import FEWEST_RECORDS_NAMED, POOL_OF_RARE_VALUES, identifier_columns
 from bench.checks.persons import SharedFingerprint, shared_fingerprint
+from bench.checks.preprocessing import may_come_from_preprocessing
 from bench.protocol.split import Split
 from bench.records import Records
 
@@ -94,6 +95,8 @@ class SplitChecks(BaseModel, frozen=True):
     blind: BlindCheck | None = None
     fingerprint: SharedFingerprint | None = None
     """None also if none was found."""
+    may_come_from_preprocessing: bool = False
+    """Whether any shift may."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,8 +129,12 @@ def check_split(split: Split, cues: Cues, *, sides_are_given: bool) -> SplitChec
     scored = split.scored_rows(split.candidates)
     rows = replace(split.records, x=cues.features).samples(scored)
     words = None if cues.words is None else cues.words[scored]
+    blind = blind_check(rows, split.is_member(scored), words)
+    sides = [np.sort(scored[side]) for side in (split.is_member(scored), ~split.is_member(scored))]
+    is_shifted = blind is not None and blind.z > SHIFTED_ABOVE_Z
+    by_preprocessing = is_shifted and may_come_from_preprocessing(*(cues.features[side] for side in sides))
     return SplitChecks(
-        copies=copies, fingerprint=fingerprint, blind=blind_check(rows, split.is_member(scored), words)
+        copies=copies, fingerprint=fingerprint, blind=blind, may_come_from_preprocessing=by_preprocessing
     )
 
 

@@ -65,6 +65,8 @@ def _read_cell(cell: PlannedCell, cache: Cache, outcomes: Mapping[str, Outcome])
         columns = _over_targets([results[job.key] for job in cell.utility_jobs])
     if cell.tuned and not cell.is_provisional:
         columns["tuned"] = cell.tuned
+        if "epsilon" in columns:
+            columns["notes"] = "; ".join(filter(None, [columns["notes"], "ε does not cover the tuning"]))
     scores = None
     if not cell.attack_jobs:
         outcome = Outcome("n/a", cell.reason)

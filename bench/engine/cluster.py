@@ -193,6 +193,11 @@ def _run_remotely(order: _Order) -> Outcome:
 @lru_cache(maxsize=4)
 def _local_worker(store: Cache, hardware: Hardware, files: tuple[Path, ...], run: str) -> Worker:
     """One for each run: a cluster may outlive an edit of a plugin's file."""
+    if hardware.device_type == "cuda" and not torch.cuda.device_count():
+        raise InputError(
+            f"the worker on {platform.node()} has no GPU, and the run was planned for one. "
+            "Give every worker a GPU, or choose the device cpu"
+        )
     if hardware.device == "cuda":
         hardware = replace(hardware, device=f"cuda:{_own_seat().number % torch.cuda.device_count()}")
     return Worker(Registry.discover(files), store, hardware)

@@ -1,6 +1,6 @@
 """The arguments of `bench.fit` that describe the rows, and the rows that are made of them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -8,8 +8,10 @@ import numpy as np
 import pandas as pd
 
 from bench.api import Array, InputError, Preparation, Samples, as_labels
+from bench.records.containers import as_numpy_rows
 from bench.tables import Encoding, Notation
-from bench.tables.frames import column_names, describe_fault, from_polars, owner_names
+from bench.tables.encoding import Kind
+from bench.tables.frames import column_names, declared_kinds, describe_fault, from_polars, owner_names
 from bench.tables.names import numbered_by
 
 PASS_SPARE = "Pass spare=(x, y), or a share of the rows to hold out, such as spare=0.2"
@@ -28,10 +30,20 @@ class Texts:
     device: str
 
     def fit_encoding(
-        self, frame: pd.DataFrame, notation: Notation, levels_from: Array | slice = slice(None)
+        self,
+        frame: pd.DataFrame,
+        notation: Notation,
+        levels_from: Array | slice = slice(None),
+        fewest_of_a_level: int = 1,
     ) -> Encoding:
         encoding = Encoding.fit(
-            frame, notation, describe_fault, text=self.columns, encoder=self.encoder, public=levels_from
+            frame,
+            notation,
+            describe_fault,
+            text=self.columns,
+            encoder=self.encoder,
+            public=levels_from,
+            fewest_of_a_level=fewest_of_a_level,
         )
         return replace(encoding, device=self.device)
 
@@ -49,14 +61,18 @@ class GivenRows:
     """The user's `spare`, if it is a share of the rows to hold out."""
     classes: Array | None
     texts: Texts
+    declared: Mapping[str, Kind]
+    """The kinds of the columns whose type no record could change."""
 
     @classmethod
     def of(cls, x: Any, y: Any, *, persons: Any, spare: Any, classes: Any, texts: Texts) -> "GivenRows":
-        x, unit = _without_persons(from_polars(x), persons)
+        x = as_numpy_rows(x)
+        declared = declared_kinds(x)
+        x, unit = _without_persons(from_polars(x), as_numpy_rows(persons))
         public = None
         share = None
         if isinstance(spare, tuple | list) and len(spare) == 2:
-            public = PublicRows(from_polars(spare[0]), from_polars(spare[1]))
+            public = PublicRows(*(from_polars(as_numpy_rows(part)) for part in spare))
         elif isinstance(spare, int | float) and 0 <= spare < 1:
             share = float(spare)
         elif spare is not None:
@@ -65,8 +81,13 @@ class GivenRows:
             unknown := [name for name in texts.columns if name not in map(str, pd.DataFrame(x).columns)]
         ):
             raise InputError(f"text names {unknown[0]!r}, which is not a column of x")
-        listed = None if classes is None else _listed_classes(classes)
-        return cls(x, from_polars(y), unit, public, share, listed, texts)
+        listed = None if classes is None else _listed_classes(as_numpy_rows(classes))
+        return cls(x, from_polars(as_numpy_rows(y)), unit, public, share, listed, texts, declared)
+
+    @property
+    def units(self) -> int:
+        """How many records or persons there are."""
+        return len(self.x) if self.unit is None else int(self.unit.max()) + 1
 
     @property
     def is_table(self) -> bool:

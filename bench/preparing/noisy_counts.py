@@ -5,11 +5,11 @@ has a *weight*, which is its share of one total μ². So the whole preparation i
 """
 
 import math
+from collections import Counter
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
-import pandas as pd
 from scipy.special import ndtri
 
 from bench.api import Array, Preparation, PrivacyBudget
@@ -18,6 +18,7 @@ from bench.metrics.gaussian import gaussian_mu
 _LEAST_SHARE = 0.1
 _MOST_SHARE = 0.5
 _SHARE_OF_DELTA = 0.1
+_CLEAR_ABOVE_Z = 4
 _RAREST_VALUE_WANTED = 1 / 40
 
 
@@ -47,26 +48,33 @@ class NoisyCounts:
         sensitivity = math.sqrt(2) if budget.replaces else 1
         delta = _SHARE_OF_DELTA * budget.delta
         whole = gaussian_mu(budget.epsilon, budget.delta - delta) ** 2
-        wanted_noise = _RAREST_VALUE_WANTED * units / -ndtri(delta / max(1, total_weight))
+        wanted_noise = _RAREST_VALUE_WANTED * units / -ndtri(delta / max(1, total_weight) / units)
         needed = total_weight * (sensitivity / wanted_noise) ** 2
         mu = math.sqrt(float(np.clip(needed, _LEAST_SHARE * whole, _MOST_SHARE * whole)))
         return cls(units, total_weight, Preparation(mu, delta), sensitivity, rng)
 
+    def part(self, share: float, total_weight: float) -> "NoisyCounts":
+        """That share of its μ² and δ. Its weights may follow from what another part has released."""
+        cost = Preparation(self.cost.mu * math.sqrt(share), self.cost.delta * share)
+        return NoisyCounts(self.units, total_weight, cost, self._sensitivity, self._rng)
+
     def threshold(self, weight: float) -> float:
-        """A value that only one unit has passes it with this query's share of δ."""
-        chance = self.cost.delta * weight / self.total_weight / self._sensitivity**2
+        """Of all the values that one unit alone has, any passes it only with this query's share of δ."""
+        chance = self.cost.delta * weight / self.total_weight / self._sensitivity**2 / self.units
         return 1 - float(ndtri(chance)) * self._noise(weight)
 
     def frequent(self, values: Iterable[Hashable], weight: float) -> dict[Hashable, float]:
         """The noisy count of each value that passes the threshold, the commonest first."""
-        counts = pd.Series(list(values), dtype=object).value_counts(sort=False)
-        counts = counts.iloc[np.argsort([repr(value) for value in counts.index], kind="stable")]
-        noisy = counts + self._draw(weight, len(counts))
-        return dict(noisy[noisy > self.threshold(weight)].sort_values(ascending=False).items())
+        counts = Counter(values)
+        distinct = sorted(counts, key=repr)
+        noisy = np.array([counts[value] for value in distinct]) + self._draw(weight, len(distinct))
+        passing = np.flatnonzero(noisy > self.threshold(weight))
+        return {distinct[index]: float(noisy[index]) for index in passing[np.argsort(-noisy[passing])]}
 
     def commonest(self, votes: Array, choices: int, weight: float) -> int:
-        """Of the numbers from 0 up to `choices`, which are public."""
-        return int((np.bincount(votes, minlength=choices) + self._draw(weight, choices)).argmax())
+        """Of the numbers from 0 up to `choices`, which are public. It is 0 unless another clearly wins."""
+        noisy = np.bincount(votes, minlength=choices) + self._draw(weight, choices)
+        return int(noisy.argmax()) if noisy.max() > _CLEAR_ABOVE_Z * self._noise(weight) else 0
 
     def mean(self, values: Array, bound: float, weight: float) -> NoisyMean:
         """Each value is first clipped to lie within `bound` of 0."""

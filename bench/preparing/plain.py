@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bench.api import Array, InputError, Samples, as_inputs, as_labels
+from bench.checks.columns import FEWEST_RECORDS_NAMED
 from bench.preparing.given import GivenRows, PreparedRows, check_listed
 from bench.tables import Encoding, Notation
 from bench.tables.frames import column_names, encoded, in_order, named, needs_encoding
@@ -58,4 +59,6 @@ def _encoding(given: GivenRows, is_held_out: Array) -> Encoding:
         others = named(given.public.x, list(frame.columns), "spare x")
         is_spare = np.arange(len(frame) + len(others)) >= len(frame)
         frame = pd.concat([frame, others], ignore_index=True)
-    return given.texts.fit_encoding(frame, Notation(), is_spare)
+    # A rare level that came from the training rows would show that its holders are members.
+    fewest_of_a_level = 1 if given.public or is_held_out.any() else FEWEST_RECORDS_NAMED
+    return given.texts.fit_encoding(frame, Notation(), is_spare, fewest_of_a_level)

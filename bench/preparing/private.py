@@ -5,7 +5,7 @@ What only the owner may know, such as how many rows lost their label, is a warni
 
 import warnings
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -13,16 +13,17 @@ from pandas.api.types import infer_dtype
 
 from bench.api import Array, InputError, Preparation, PrivacyBudget, Samples, as_inputs, as_labels
 from bench.preparing.given import GivenRows, PreparedRows, Texts, check_listed
-from bench.preparing.invalid_cells import NOTATION, without_invalid_cells
 from bench.preparing.noisy_counts import NoisyCounts
+from bench.preparing.private_cells import NOTATION, numbers_of
 from bench.preparing.private_columns import PrivateTable
 from bench.tables import ColumnError, Encoding
-from bench.tables.encoding import READERS, ColumnEncoding
+from bench.tables.encoding import READERS, ColumnEncoding, Kind
 from bench.tables.frames import describe_fault, encoded, named
 from bench.tables.names import numbered_by
 
-_IF_LEFT_OUT = "Give it a categorical or a date type, or list it under text="
+_IF_LEFT_OUT = "Pass public rows as spare=(x, y), or list it under text="
 _SHARE_FOR_CLASSES = 1 / 3
+_SHARE_FOR_VOTES = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +41,8 @@ def prepare_privately(
     frame = named(given.x, None, "x") if given.is_table else None
     images = None if given.is_table else as_inputs(np.asarray(given.x), "x")
     labels = as_labels(np.asarray(given.y), len(given.x), "y")
+    if labels.dtype.kind == "f":  # or one label's spelling, such as 1.0 or -0.0, would show in the classes
+        labels = labels.astype(np.int64)
     released = _release(given, frame, labels, budget, rng, is_scaled=given.share != 0 and not takes_tokens)
     encoding = released.encoding
     x = images if frame is None or encoding is None else _features(frame, encoding)
@@ -81,16 +84,22 @@ def _release(
         )
     table = None
     if frame is not None and given.public is None:
-        table = PrivateTable(frame.iloc[one_each], frozenset(given.texts.columns), is_scaled)
+        kinds = {**given.declared, **dict.fromkeys(given.texts.columns, "text")}
+        table = PrivateTable(frame.iloc[one_each], cast(dict[str, Kind], kinds), is_scaled)
 
-    def counts_for(table: PrivateTable | None) -> NoisyCounts:
-        weight = table.weight if table else 0
-        return NoisyCounts.within(budget, len(one_each), weight + _class_weight(weight, classes), rng)
+    def weight_of(table: PrivateTable | None) -> float:
+        of_the_columns = table.weight if table else 0
+        return of_the_columns + _class_weight(of_the_columns, classes)
 
-    counts = counts_for(table)
+    # The whole cost is fixed before any record is read. Only its division follows from the votes.
+    share_for_votes = _SHARE_FOR_VOTES if table and table.undeclared else 0
+    whole = NoisyCounts.within(budget, len(one_each), weight_of(table) / (1 - share_for_votes), rng)
+    if table and table.undeclared:
+        table = table.with_every_kind(whole.part(share_for_votes, len(table.undeclared)))
+    counts = whole.part(1 - share_for_votes, weight_of(table))
     if table and table.lacks_rows_for_own_scales(counts):
         table = replace(table, has_own_scales=False)
-        counts = counts_for(table)
+        counts = whole.part(1 - share_for_votes, weight_of(table))
         _warn(
             "there are too few rows to scale each column privately, so all share one scale. Scale them "
             "yourself, or pass public rows as spare=(x, y)"
@@ -109,7 +118,7 @@ def _release(
             raise InputError(f"a column of x {error}") from error
     elif frame is not None and given.public:
         encoding = _public_encoding(named(given.public.x, list(frame.columns), "spare x"), given.texts)
-    return _Released(classes, encoding, counts.cost if counts.total_weight else Preparation())
+    return _Released(classes, encoding, whole.cost if whole.total_weight else Preparation())
 
 
 def _one_row_of_each_unit(unit: Array | None, rows: int, rng: np.random.Generator) -> Array:
@@ -126,13 +135,16 @@ def _class_weight(weight_of_columns: float, declared: Array | None) -> float:
 
 
 def _declared_classes(given: GivenRows) -> Array | None:
-    """Those of `classes=`, or of the labels' own type."""
+    """Those of `classes=`, or those that booleans and one-hot rows always have."""
     if given.classes is not None:
         return given.classes
     dtype: Any = getattr(given.y, "dtype", None)
-    if isinstance(dtype, pd.CategoricalDtype):
-        return as_labels(np.asarray(dtype.categories), len(dtype.categories), "y")
-    if dtype is not None and pd.api.types.is_bool_dtype(dtype) and np.ndim(given.y) == 1:
+    if (
+        dtype is not None
+        and dtype != "category"
+        and pd.api.types.is_bool_dtype(dtype)
+        and np.ndim(given.y) == 1
+    ):
         return np.array([False, True])
     shape = np.shape(given.y)
     return np.arange(shape[1]) if len(shape) == 2 and shape[1] > 1 else None  # one-hot rows
@@ -170,7 +182,7 @@ def _numbered(classes: Array, labels: Array, rng: np.random.Generator) -> Array:
 
 def _public_encoding(frame: pd.DataFrame, texts: Texts) -> Encoding:
     """From the spare rows alone. Numbers are clipped far outside their range, so that none stops training."""
-    encoding = texts.fit_encoding(frame, NOTATION)
+    encoding = texts.fit_encoding(frame, replace(NOTATION, dates=None))
 
     def bounded(column: ColumnEncoding) -> ColumnEncoding:
         if column.kind not in ("number", "date"):
@@ -186,14 +198,18 @@ def _public_encoding(frame: pd.DataFrame, texts: Texts) -> Encoding:
 
 
 def _features(frame: pd.DataFrame, encoding: Encoding) -> Array:
-    cleaned = {}
+    numbers = {}
     for column in encoding.columns:
-        cleaned[column.name] = without_invalid_cells(frame[column.name], column)
-        if invalid := int(cleaned[column.name].isna().sum() - frame[column.name].isna().sum()):
-            _warn(f"{invalid:,} cells of column {column.name!r} are no {column.kind}, and count as missing")
+        values = frame[column.name]
+        if column.kind in READERS:
+            numbers[column.name] = numbers_of(values, column)
+            if invalid := int(np.isnan(numbers[column.name]).sum() - values.isna().sum()):
+                _warn(
+                    f"{invalid:,} cells of column {column.name!r} are no {column.kind}, and count as missing"
+                )
         if column.kind == "left-out":
             _warn(f"column {column.name!r} is {column}. {_IF_LEFT_OUT}")
-    return np.ascontiguousarray(encoding.features(pd.DataFrame(cleaned), describe_fault))
+    return np.ascontiguousarray(encoding.features(frame, describe_fault, numbers=numbers))
 
 
 def _warn(text: str) -> None:

@@ -1,29 +1,24 @@
-"""The encoding of a private table's columns, from their types and from noisy counts."""
+"""The encoding of a private table's columns, from their declared types and from noisy counts."""
 
-import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Literal, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from bench.api import Array
-from bench.preparing.invalid_cells import NOTATION, without_invalid_cells
 from bench.preparing.noisy_counts import NoisyCounts
-from bench.tables.cells import Levels, declared_kind
-from bench.tables.dates import UNAMBIGUOUS_DATE
-from bench.tables.encoding import MOST_LEVELS, READERS, ColumnEncoding, Kind
-from bench.tables.numbers import level_numbers
+from bench.preparing.private_cells import KINDS_VOTED_ON, NOTATION, numbers_of, votes
+from bench.tables.cells import Levels
+from bench.tables.encoding import MOST_LEVELS, ColumnEncoding, Kind
 
 Series: TypeAlias = "pd.Series[Any]"
-Type = Literal["declared", "number", "date", "unknown"]
 
-_VOTE = 0.1
 _HISTOGRAM = 1
 _MEAN = 0.25
 """The weights of the queries."""
 _SCALES = _HISTOGRAM + 2 * _MEAN
-_KINDS_VOTED_ON: tuple[Kind, ...] = ("category", "number", "date")
 _BASE = 4
 _SPREADS_KEPT = 20
 _RANGE_OF_A_RARE_FLAG = 4
@@ -36,23 +31,31 @@ class PrivateTable:
     """One row of each record or person."""
 
     frame: pd.DataFrame
-    text: frozenset[str]
+    kinds: Mapping[str, Kind]
+    """Those that were declared, and after `with_every_kind` all."""
     is_scaled: bool
     has_own_scales: bool = True
     """Otherwise its columns of numbers are too many for its rows, and share one scale."""
 
     @property
+    def undeclared(self) -> list[str]:
+        return [name for name in self.frame.columns if name not in self.kinds]
+
+    @property
     def weight(self) -> float:
-        """Of all the queries that `columns` may ask. It depends on the columns' types alone."""
-        types = [self._type(name) for name in self.frame.columns]
+        """Of all the queries that `columns` may ask. It depends on the `kinds` alone."""
         scales = _SCALES if self.is_scaled and self.has_own_scales else 0
-        weights = {
-            "declared": 0,
-            "number": scales,
-            "date": scales,
-            "unknown": _VOTE + max(_HISTOGRAM, scales),
+        weights = {"number": scales, "date": scales, "category": _HISTOGRAM, None: max(_HISTOGRAM, scales)}
+        of_the_columns = sum(weights.get(self.kinds.get(name), 0) for name in self.frame.columns)
+        return of_the_columns + (_HISTOGRAM if self._numbers else 0)
+
+    def with_every_kind(self, counts: NoisyCounts) -> "PrivateTable":
+        """Each undeclared column asks one query of weight 1."""
+        voted = {
+            name: KINDS_VOTED_ON[counts.commonest(votes(self.frame[name]), len(KINDS_VOTED_ON), 1)]
+            for name in self.undeclared
         }
-        return sum(weights[each] for each in types) + (_HISTOGRAM if self._numbers else 0)
+        return replace(self, kinds={**self.kinds, **voted})
 
     def lacks_rows_for_own_scales(self, counts: NoisyCounts) -> bool:
         return bool(self._numbers) and _UNITS_FOR_OWN_SCALES * counts.threshold(_HISTOGRAM) > counts.units
@@ -66,59 +69,31 @@ class PrivateTable:
 
     @property
     def _numbers(self) -> list[str]:
-        return [name for name in self.frame.columns if self.is_scaled and self._type(name) == "number"]
-
-    def _type(self, name: str) -> Type:
-        kind = declared_kind(self.frame[name])
-        if name in self.text or kind == "boolean":
-            return "declared"
-        if kind == "category":
-            return "declared" if len(self.frame[name].cat.categories) <= MOST_LEVELS else "unknown"
-        return kind if kind in ("number", "date") else "unknown"
+        return [name for name in self.frame.columns if self.is_scaled and self.kinds.get(name) == "number"]
 
     def _shared_top(self, counts: NoisyCounts, rng: np.random.Generator) -> float | None:
         """The size of the table's numbers as a whole, from one cell of each row."""
         if not self._numbers:
             return None
-        values = self.frame[self._numbers].to_numpy(float, na_value=np.nan)
+        values = np.column_stack(
+            [numbers_of(self.frame[name], ColumnEncoding(name, "number")) for name in self._numbers]
+        )
         one_each = values[np.arange(len(values)), rng.integers(values.shape[1], size=len(values))]
         return _top(counts.frequent(_magnitudes(one_each), _HISTOGRAM))
 
     def _column(self, name: str, counts: NoisyCounts, shared_top: float | None) -> ColumnEncoding:
         values = self.frame[name]
-        kind: Type | Kind = self._type(name)
-        if kind == "declared":
-            return ColumnEncoding(name, "text") if name in self.text else _declared(name, values)
-        if kind == "unknown":
-            kind = _KINDS_VOTED_ON[counts.commonest(_votes(values), len(_KINDS_VOTED_ON), _VOTE)]
-        if kind == "category" or isinstance(values.dtype, pd.CategoricalDtype):
+        kind = self.kinds[name]
+        if kind in ("text", "boolean"):
+            return ColumnEncoding(name, kind)
+        if kind == "category":
             return _category(name, values, counts)
         column = ColumnEncoding(name, kind, dates="month-first" if kind == "date" else None)
         if not self.is_scaled:
             return column
         if not self.has_own_scales:
             return _with_scale(column, 0, (shared_top or _BASE) / _BASE)
-        numbers = READERS[kind](without_invalid_cells(values, column), replace(NOTATION, dates=column.dates))
-        return _number(column, numbers, counts, shared_top)
-
-
-def _declared(name: str, values: Series) -> ColumnEncoding:
-    if isinstance(values.dtype, pd.CategoricalDtype):
-        return ColumnEncoding(
-            name, "category", sorted(Levels.of(pd.Series(values.dtype.categories), NOTATION).names)
-        )
-    return ColumnEncoding(name, "boolean")
-
-
-def _votes(values: Series) -> Array:
-    """What each cell that is not missing looks like, as a position in `_KINDS_VOTED_ON`."""
-    levels = Levels.of(values, NOTATION)
-    if not levels.names:
-        return np.arange(0)
-    is_number = ~np.isnan(level_numbers(levels, NOTATION))
-    # A date with its year last needs other rows to show its order, so it does not count as one.
-    is_date = np.array([bool(re.fullmatch(UNAMBIGUOUS_DATE, name)) for name in levels.names])
-    return np.asarray(np.select([is_number, is_date], [1, 2], 0)[levels.codes[levels.codes >= 0]])
+        return _number(column, numbers_of(values, column), counts, shared_top)
 
 
 def _category(name: str, values: Series, counts: NoisyCounts) -> ColumnEncoding:

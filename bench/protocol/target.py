@@ -8,6 +8,7 @@ import numpy as np
 
 from bench.api import Array, Defense, NotApplicable, Rows, Samples, Spec, State
 from bench.api.tokens import ScoredText, Turns
+from bench.calibration.probabilities import Recalibration
 from bench.protocol.needs import NO_NETWORK
 from bench.protocol.subject import Subject
 from bench.records.records import batches_of
@@ -31,6 +32,7 @@ class Deployed(Subject):
     facts: dict[str, float | str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     """What it reported while it was fitted."""
+    recalibration: Recalibration | None = None
 
     def probs(self, x: Rows) -> Array:
         probs = self._ask(self.defense.probs, x, (self.spec.classes,)).astype(np.float64)
@@ -38,10 +40,10 @@ class Deployed(Subject):
             raise ContractError(
                 "the defense's probs must be free of NaN, not negative, and sum to 1 in each row"
             )
-        return probs
+        return self.recalibration(probs) if self.recalibration else probs
 
     def labels(self, x: Rows) -> Array:
-        if type(self.defense).labels is Defense.labels:
+        if type(self.defense).labels is Defense.labels or self.recalibration:
             return super().labels(x)  # the argmax would hide NaN
         labels = self._ask(self.defense.labels, x, ())
         if not np.isin(labels, np.arange(self.spec.classes)).all():

@@ -49,6 +49,16 @@ def as_array(rows: Any) -> Array:
     return np.asarray(rows.toarray() if sparse.issparse(rows) else rows)
 
 
+def as_numpy_rows(rows: Any) -> Any:
+    """A tensor as an array, and images with their channels last. Anything else stays as it is."""
+    if is_tensor(rows) or (isinstance(rows, list | tuple) and rows and is_tensor(rows[0])):
+        rows = as_array(rows)
+    has_channels_first = (
+        isinstance(rows, np.ndarray) and rows.ndim == 4 and rows.shape[1] <= 4 < rows.shape[3]
+    )
+    return np.ascontiguousarray(np.moveaxis(rows, 1, 3)) if has_channels_first else rows
+
+
 def in_container_of(example: Any, array: Array) -> Any:
     """The inverse of `as_array`."""
     if is_tensor(example):

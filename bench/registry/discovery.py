@@ -78,10 +78,11 @@ class Registry:
         self.files: tuple[Path, ...] = ()
 
     @classmethod
-    def discover(cls, files: Iterable[Path] = ()) -> "Registry":
+    def discover(cls, files: str | Path | Iterable[str | Path] = ()) -> "Registry":
         """Find the installed plugins and those in `files`. A broken package is only noted in `problems`."""
         registry = cls()
-        registry.files = tuple(dict.fromkeys(file.expanduser().resolve() for file in files))
+        files = [files] if isinstance(files, str | Path) else files
+        registry.files = tuple(dict.fromkeys(Path(file).expanduser().resolve() for file in files))
         for point in entry_points(group=hookspecs.PROJECT):
             package = point.dist.name if point.dist else point.name
             version = point.dist.version if point.dist else ""
@@ -130,7 +131,9 @@ class Registry:
         raise self._missing("plugin", name, did_you_mean(name, self.names()))
 
     def _missing(self, kind: str, name: str, hint: str) -> InputError:
-        advice = self.problems or ["A plugin of your own must be installed, or come from --plugin FILE.py."]
+        advice = self.problems or [
+            "A plugin of your own must be installed, or its file given as --plugin or plugins=."
+        ]
         return InputError("\n".join([f"there is no {kind} {name!r}. {hint}", *advice]))
 
     def offer(self, kind: str, name: str) -> Offer:
@@ -194,8 +197,8 @@ class Registry:
 
         return {"use": self.name_of(plugin)} | {name: plain(value) for name, value in plugin}
 
-    def create(self, kind: str, description: Mapping[str, Any]) -> Any:
-        """The inverse of `describe`."""
+    def create(self, kind: str, description: Mapping[str, Any], *, is_fitted: bool = False) -> Any:
+        """The inverse of `describe`. Validators find `is_fitted` in their context, for a saved defense."""
         plugin_class = self.load(kind, description["use"])
         parameters = {name: value for name, value in description.items() if name != "use"}
         for name, inner in plugin_fields(plugin_class).items():
@@ -204,7 +207,7 @@ class Registry:
                 parameters[name] = [self.create(inner, item) for item in value]
             elif value is not None:
                 parameters[name] = self.create(inner, value)
-        return plugin_class.model_validate(parameters)
+        return plugin_class.model_validate(parameters, context={"is_fitted": is_fitted})
 
 
 def plugin_fields(plugin_class: type[Plugin]) -> dict[str, str]:

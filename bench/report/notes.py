@@ -7,7 +7,7 @@ from bench.report.wording import counted, listed
 from bench.results.dataset import DatasetResults
 from bench.results.manifest import AttackEntry, DataDescription
 from bench.verdicts.cautions import lacks_blind_check
-from bench.verdicts.guarantees import unit_of_epsilon
+from bench.verdicts.guarantees import is_tuned, unit_of_epsilon
 
 AUC = "AUC is how often an attack ranks a member above a non-member: 0.5 is guessing, and 1 is certainty."
 TPR = (
@@ -166,9 +166,11 @@ def units_of_epsilon(dataset: DatasetResults) -> str:
         cells = dataset.cells(defense)
         if cells.reindex(columns=["epsilon", "epsilon_data_dependent"]).notna().any(axis=None):
             rows_by_unit.setdefault(unit_of_epsilon(cells), []).append(defense)
+    text = "".join(f"ε is for one {unit}" for unit in rows_by_unit)
     if len(rows_by_unit) > 1:
-        return f"ε is for one person, but for one record in {listed(rows_by_unit['record'])}"
-    return "".join(f"ε is for one {unit}" for unit in rows_by_unit)
+        text = f"ε is for one person, but for one record in {listed(rows_by_unit['record'])}"
+    tuned = [row for rows in rows_by_unit.values() for row in rows if is_tuned(dataset.cells(row))]
+    return f"{text}, and does not cover the tuning of {', '.join(tuned)}" if tuned else text
 
 
 def data_dependent_epsilon(dataset: DatasetResults) -> Iterator[str]:
@@ -198,7 +200,6 @@ def tuning(dataset: DatasetResults) -> Iterator[str]:
         if rows["tuned"].nunique() > 1:
             values = ", ".join(f"{row.tuned} (seed {row.seed})" for row in rows.itertuples())
         yield f"{defense}: tuned to {values}, the best of {tried} on validation rows."
-    yield "Tuning is not counted in ε."
 
 
 def of_defenses(dataset: DatasetResults) -> Iterator[str]:

@@ -76,7 +76,8 @@ def capitalised(text: str) -> str:
 
 
 def claim(guarantee: Guarantee) -> str:
-    return f"ε = {guarantee.epsilon:.3g} for one {guarantee.unit}"
+    apart_from_tuning = ", apart from its tuning" if guarantee.is_tuned else ""
+    return f"ε = {guarantee.epsilon:.3g} for one {guarantee.unit}{apart_from_tuning}"
 
 
 def counted(count: int, noun: str) -> str:

@@ -231,6 +231,10 @@ class DataDescription(_Stored):
         mean = BlindCheck(*np.mean(checks, axis=0).tolist())
         return mean if mean.z > SHIFTED_ABOVE_Z else None
 
+    @property
+    def shift_may_come_from_preprocessing(self) -> bool:
+        return any(split.may_come_from_preprocessing for split in self.splits.values())
+
     def threat_model(self, release: str) -> ThreatModel:
         """What a suite offers an attacker on this data, whatever the defense."""
         return ThreatModel(

@@ -5,6 +5,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from bench.api import InputError, Preparation, Recipe
+from bench.calibration.probabilities import Recalibration
 from bench.store.probes import Probes
 from bench.tables.encoding import Encoding
 from bench.tables.text import EncoderRecord
@@ -30,6 +31,7 @@ class DefenseManifest(BaseModel, frozen=True, ser_json_inf_nan="constants"):
     encoding: Encoding | None = None
     encoder: EncoderRecord | None = None
     preparation: Preparation = Preparation()
+    recalibration: Recalibration | None = None
     knows_persons: bool = False
     facts: dict[str, float | str]
     notes: list[str]

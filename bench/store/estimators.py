@@ -1,17 +1,23 @@
 """scikit-learn estimators as bytes, through skops. A file can name no code but scikit-learn's own."""
 
 import pkgutil
+import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import sklearn
 import skops.io
 
 from bench.api import Array
+from bench.store.array_classifiers import ArrayClassifier, as_arrays
+from bench.store.packed_attributes import Packed, attributes_of
 
 # The functions that estimators hold as parameters. Others, such as the dataset loaders, reach the disk.
 _FUNCTION_MODULES = ("sklearn.feature_selection.", "sklearn.metrics.")
+_ROWS_VERIFIED = 64
 
 
 def pack(estimator: Any, where: str) -> bytes:
@@ -23,8 +29,59 @@ def pack(estimator: Any, where: str) -> bytes:
     return packed
 
 
-def unpack(packed: bytes) -> Any:
-    """The inverse of `pack`. The bytes may come from anyone."""
+def as_verified_arrays(estimator: Any, packed: bytes) -> ArrayClassifier | None:
+    """None unless the arrays answer as the estimator does, which a later version's attributes may prevent."""
+    arrays = as_arrays(attributes_of(packed))
+    if arrays is None:
+        return None
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(_ROWS_VERIFIED, estimator.n_features_in_))
+    if arrays.trees:  # values near their thresholds reach both sides of a split
+        splits = np.flatnonzero(arrays.trees.vote_of < 0)
+        for row in x if len(splits) else ():
+            chosen = rng.choice(splits, min(len(splits), 4 * len(row)))
+            row[arrays.trees.feature[chosen]] = arrays.trees.threshold[chosen] * rng.uniform(
+                0.9, 1.1, len(chosen)
+            )
+    x = x.astype(np.float32).astype(float)
+    method = "predict_proba" if hasattr(estimator, "predict_proba") else "decision_function"
+    is_alike = np.allclose(getattr(arrays, method)(x), getattr(estimator, method)(x), atol=1e-6)
+    return arrays if is_alike else None
+
+
+def unpack(packed: bytes, *, only_predicts: bool = False) -> Any:
+    """The inverse of `pack`. The bytes may come from anyone, and from any version of scikit-learn."""
+    stored = attributes_of(packed)
+    saved_by = stored.attributes.get("_sklearn_version") if isinstance(stored, Packed) else None
+    if saved_by in (None, sklearn.__version__):
+        return _as_an_estimator(packed)
+    arrays = as_arrays(stored)
+    if arrays and only_predicts:
+        return arrays
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # about the version, which the trial and the probes test
+            estimator = _as_an_estimator(packed)
+            _try_out(estimator)
+    except (TypeError, AttributeError, ImportError, KeyError, ValueError) as error:
+        if arrays:
+            return arrays
+        raise ValueError(
+            f"scikit-learn {sklearn.__version__} cannot read its {stored.class_name} ({error}). "
+            f"Install scikit-learn=={saved_by}"
+        ) from error
+    return estimator
+
+
+def _try_out(estimator: Any) -> None:
+    """Another version may load an estimator, and only then miss an attribute."""
+    for method in ("predict_proba", "predict", "transform"):
+        if hasattr(estimator, method) and hasattr(estimator, "n_features_in_"):
+            with suppress(ValueError):  # it may well refuse a made-up row
+                getattr(estimator, method)(np.ones((1, estimator.n_features_in_)))
+
+
+def _as_an_estimator(packed: bytes) -> Any:
     untrusted = skops.io.get_untrusted_types(data=packed)
     estimator = skops.io.loads(packed, trusted=list(filter(_is_trusted, untrusted)))
     # scikit-learn follows a tree's indices without checking them, so a crafted one could crash the process.

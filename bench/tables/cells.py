@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -14,6 +15,7 @@ from bench.api.schema import ColumnKind
 
 MISSING = ("?", "NA", "N/A", "NaN", "null", "#N/A")
 """What stands for a missing value by default, besides an empty cell."""
+_TRUTHS_AS_NUMBERS = {"true": "1", "false": "0"}
 _TRUTHS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 TEXT = pd.ArrowDtype(pa.string())
 """The type of a file's cells, before any is read as a number."""
@@ -31,6 +33,8 @@ class Notation:
     """The order of day and month, in dates that have their year last."""
     first_year: int | None = None
     """The first of the hundred years that a year of two digits may stand for."""
+    ignores_types: bool = False
+    """Whether a cell reads the same whatever its column's type. True is then 1, and a list is a text."""
 
 
 class ColumnError(Exception):
@@ -82,21 +86,18 @@ class Levels:
     @classmethod
     def of(cls, column: "pd.Series[Any]", notation: Notation, *, as_typed: bool = False) -> "Levels":
         """Unless they are to stay `as_typed`, 1 and 1.0 are one level."""
-        try:
-            codes, values = pd.factorize(column)
-        except (TypeError, NotImplementedError) as error:
-            raise ColumnError(
-                "holds lists or other nested values", setting="List it under `ignore`"
-            ) from error
+        codes, values = _distinct_values(column, notation)
         missing = {"", *map(plain, notation.missing)}
         level_of: dict[str, int] = {}
         spelled = []
         value_levels = []
-        for value in values.tolist():
+        for value in values:
             text = " ".join(str(value).split())
             name = plain(text) if as_typed else re.sub(r"^([-+]?\d+)[.,]0{0,2}$", r"\1", plain(text))
             if as_typed and len(text) == 1 and text.isalpha():  # the letters a and A may be two classes
                 name = text
+            if notation.ignores_types:
+                name = _TRUTHS_AS_NUMBERS.get(name, name)
             if name not in missing and name not in level_of:
                 level_of[name] = len(level_of)
                 spelled.append(name if name.lstrip("+-").isdigit() else unicodedata.normalize("NFC", text))
@@ -116,6 +117,34 @@ class Levels:
         """An error that quotes a level and names the first row that has it."""
         first_row = int(np.argmax(self.codes == level))
         return ColumnError(f"holds {self.spelled[level][:40]!r}, {cause}", first_row, setting)
+
+
+def _distinct_values(column: "pd.Series[Any]", notation: Notation) -> tuple[Array, list[Any]]:
+    """As `pd.factorize`, which alone would take True for 1, and may end a text at a NUL."""
+    write = text_whatever_the_type if notation.ignores_types else str
+    holds_objects = column.dtype == object or getattr(column.dtype, "storage", None) == "python"
+    if not holds_objects:
+        with suppress(TypeError, NotImplementedError):
+            codes, values = pd.factorize(column)
+            return codes, list(map(write, values.tolist()))
+    cells = column.astype(object)
+    is_present = cells.notna().to_numpy()
+    present = cells[is_present].tolist()
+    if not notation.ignores_types and any(
+        isinstance(cell, list | dict | set | np.ndarray) for cell in present
+    ):
+        raise ColumnError("holds lists or other nested values", setting="List it under `ignore`")
+    number_of: dict[str, int] = {}
+    codes = np.full(len(cells), -1)
+    codes[is_present] = [number_of.setdefault(write(cell), len(number_of)) for cell in present]
+    return codes, list(number_of)
+
+
+def text_whatever_the_type(cell: Any) -> str:
+    """One missing cell turns a column's whole numbers into floats, so those are written alike."""
+    if isinstance(cell, float | np.floating):
+        cell = int(cell) if float(cell).is_integer() else float(cell)
+    return str(cell).encode("utf-8", "replace").decode()
 
 
 def declared_kind(column: "pd.Series[Any]") -> ColumnKind | None:

@@ -1,6 +1,8 @@
 """Cells as dates."""
 
+import math
 import re
+from dataclasses import replace
 from datetime import date
 from typing import Any, Literal
 
@@ -19,6 +21,8 @@ _SPELLED = rf"(\d\d?[ -]({_MONTHS})[a-z]*|({_MONTHS})[a-z]* \d\d?),?[ -]\d{{4}}{
 DATE = re.compile(f"{_YEAR_FIRST}|{_YEAR_LAST}|{_SPELLED}")
 UNAMBIGUOUS_DATE = re.compile(f"{_YEAR_FIRST}|{_SPELLED}")
 _SHORT_YEAR = re.compile(r"^(\d\d?[-/.]\d\d?[-/.])(\d\d)(?!\d)")
+_DAY_AND_MONTH = re.compile(r"^(\d\d?)([-/.])(\d\d?)([-/.])")
+_SECONDS_IN_A_DAY = 86_400
 _DOTTED = re.compile(r"\d+\.\d+\.\d+")
 _DAY = r"(0[1-9]|[12]\d|3[01])"
 _MONTH = r"(0[1-9]|1[0-2])"
@@ -71,21 +75,26 @@ def as_days(column: "pd.Series[Any]", notation: Notation) -> Array:
     if pd.api.types.is_datetime64_any_dtype(column):
         return _days(pd.to_datetime(column, utc=True))
     levels = Levels.of(column, notation)
-    texts = pd.Series(levels.names, dtype=object).str.upper()
+    days = level_days(levels, replace(notation, dates=date_order(levels, notation)))
+    if np.isnan(days).any():
+        raise levels.error(int(np.isnan(days).argmax()), "which is not a date")
+    return levels.spread(days)
+
+
+def level_days(levels: Levels, notation: Notation) -> Array:
+    """NaN for a level that is no date. Each is read alone, since pandas lets one zone move the next date."""
+    return np.array([_day(name, notation) for name in levels.names], dtype=float)
+
+
+def _day(text: str, notation: Notation) -> float:
     if start := notation.first_year:
-        texts = texts.str.replace(
-            _SHORT_YEAR, lambda match: f"{match[1]}{start + (int(match[2]) - start) % 100}", regex=True
-        )
-    moments = pd.to_datetime(texts, format="ISO8601", errors="coerce", utc=True)
-    rest = moments.isna()
-    day_first = date_order(levels, notation) == "day-first"
-    if rest.any():
-        moments = moments.fillna(
-            pd.to_datetime(texts[rest], format="mixed", dayfirst=day_first, errors="coerce", utc=True)
-        )
-    if moments.isna().any():
-        raise levels.error(int(moments.isna().argmax()), "which is not a date")
-    return levels.spread(_days(moments))
+        text = _SHORT_YEAR.sub(lambda match: f"{match[1]}{start + (int(match[2]) - start) % 100}", text)
+    if notation.dates == "day-first":
+        text = _DAY_AND_MONTH.sub(r"\3\2\1\4", text)
+    try:
+        return (pd.Timestamp(text.upper()).timestamp() - _DAY_ZERO.timestamp()) / _SECONDS_IN_A_DAY
+    except (ValueError, OverflowError):
+        return math.nan
 
 
 def _days(moments: "pd.Series[Any]") -> Array:

@@ -1,7 +1,7 @@
 """Choosing how each column of a table is encoded, and making the features."""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, get_args
@@ -94,6 +94,7 @@ class Encoding:
         encoder: str | None = None,
         public: Array | slice = slice(None),
         any_text: bool = True,
+        fewest_of_a_level: int = 1,
     ) -> "Encoding":
         """Choose each column's encoding, or raise `InputError` with every faulty column.
 
@@ -113,6 +114,8 @@ class Encoding:
             The rows from which levels and fills come.
         any_text
             Whether a lone column of unique values is taken for text.
+        fewest_of_a_level
+            How many of those rows must have a level for it to be kept.
 
         Returns
         -------
@@ -130,7 +133,7 @@ class Encoding:
                     column = ColumnEncoding(name, "category")
                 else:
                     column = _with_its_kind(name, frame[name], notation, may_be_text)
-                columns.append(_fitted_column(column, frame[name], notation, public))
+                columns.append(_fitted_column(column, frame[name], notation, public, fewest_of_a_level))
             except ColumnError as error:
                 faults.append(describe(name, error))
         if faults:
@@ -196,7 +199,13 @@ class Encoding:
             return [column.name, f"{column.name} missing"] if column.marks_missing else [column.name]
         return [f"{column.name}={level}" for level in column.levels]
 
-    def features(self, frame: pd.DataFrame, describe: Describe, folder: Path | None = None) -> Array:
+    def features(
+        self,
+        frame: pd.DataFrame,
+        describe: Describe,
+        folder: Path | None = None,
+        numbers: Mapping[str, Array] | None = None,
+    ) -> Array:
         """Encode a table. A level that was not seen sets none of its column's features.
 
         Parameters
@@ -205,6 +214,8 @@ class Encoding:
             As for `fit`.
         folder
             Where embeddings of text are kept, if anywhere.
+        numbers
+            By name, any columns of numbers, booleans or dates that have already been read.
 
         Returns
         -------
@@ -219,7 +230,7 @@ class Encoding:
         start = 0
         for column in self.columns:
             try:
-                for block in self._blocks(column, frame, folder):
+                for block in self._blocks(column, frame, folder, (numbers or {}).get(column.name)):
                     x[:, start : start + block.shape[1]] = block
                     start += block.shape[1]
             except ColumnError as error:
@@ -248,10 +259,13 @@ class Encoding:
         return told
 
     def _texts(self, values: "pd.Series[Any]") -> list[str]:
-        texts = [str(cell) for cell in values.astype(object).fillna("")]
+        write = cells.text_whatever_the_type if self.notation.ignores_types else str
+        texts = [write(cell) for cell in values.astype(object).mask(values.isna(), "")]
         return [text.strip() if self.encoder else plain(text) for text in texts]
 
-    def _blocks(self, column: ColumnEncoding, frame: pd.DataFrame, folder: Path | None) -> Iterator[Array]:
+    def _blocks(
+        self, column: ColumnEncoding, frame: pd.DataFrame, folder: Path | None, read: Array | None
+    ) -> Iterator[Array]:
         """One column's features, as arrays of shape [rows, some features]."""
         if column.kind == "text":
             yield text_features(
@@ -264,7 +278,7 @@ class Encoding:
             level_features = np.array([feature_of.get(name, -1) for name in (*levels.names, "")])
             yield level_features[levels.codes, None] == np.arange(len(feature_of))
         elif column.kind in READERS:
-            numbers = column.read(frame[column.name], self.notation)[:, None]
+            numbers = (column.read(frame[column.name], self.notation) if read is None else read)[:, None]
             filled = np.where(np.isnan(numbers), column.fill, numbers)
             if column.low is not None:
                 filled = (filled.clip(column.low, column.high) - column.centre) / column.spread
@@ -298,13 +312,17 @@ def check_size(rows: int, features: int) -> None:
 
 
 def _fitted_column(
-    unfitted: ColumnEncoding, column: "pd.Series[Any]", notation: Notation, public: Array | slice
+    unfitted: ColumnEncoding,
+    column: "pd.Series[Any]",
+    notation: Notation,
+    public: Array | slice,
+    fewest_of_a_level: int,
 ) -> ColumnEncoding:
     kind = unfitted.kind
     if kind == "category":
         levels = Levels.of(column.iloc[public], notation)
         counts = dict(zip(levels.names, levels.counts, strict=True)) | {"": (levels.codes < 0).sum()}
-        common = [level for level in counts if counts[level]]
+        common = [level for level in counts if counts[level] >= fewest_of_a_level]
         common.sort(key=lambda level: (-counts[level], level))
         if len(common) > _FEW_LEVELS:  # a level of one row among many would be that row's name
             common = [level for level in common if counts[level] > 1]

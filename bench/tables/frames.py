@@ -10,7 +10,15 @@ import pandas as pd
 
 from bench.api import InputError
 from bench.tables.cells import ColumnError
-from bench.tables.encoding import Encoding
+from bench.tables.encoding import Encoding, Kind
+
+_KINDS_OF_POLARS: dict[str, Kind] = {
+    "Boolean": "boolean",
+    "Date": "date",
+    "Datetime": "date",
+    "Categorical": "category",
+    "Enum": "category",
+}
 
 
 def is_polars(x: Any) -> bool:
@@ -21,7 +29,28 @@ def is_polars(x: Any) -> bool:
 
 def from_polars(x: Any) -> Any:
     """A polars frame or series as a pandas one. Anything else stays as it is."""
-    return x.to_pandas() if is_polars(x) else x
+    if not is_polars(x):
+        return x
+    converted = x.to_pandas()
+    if not isinstance(converted, pd.DataFrame):
+        return converted
+    # One null would make a column of objects of these.
+    return converted.astype(
+        {name: "boolean" for name, kind in declared_kinds(x).items() if kind == "boolean"}
+    )
+
+
+def declared_kinds(x: Any) -> dict[str, Kind]:
+    """Of the columns whose type was stated. Pandas infers most of its types, and one cell can change them."""
+    if isinstance(x, pd.DataFrame):
+        return {str(name): "category" for name, dtype in x.dtypes.items() if dtype == "category"}
+    if isinstance(x, np.ndarray) and x.ndim == 2 and x.dtype.kind in "biuf":
+        return dict.fromkeys(map(str, range(x.shape[1])), "boolean" if x.dtype == bool else "number")
+    kinds: dict[str, Kind] = {}
+    for name, dtype in getattr(x, "schema", {}).items() if is_polars(x) else ():
+        if kind := "number" if dtype.is_numeric() else _KINDS_OF_POLARS.get(dtype.base_type().__name__):
+            kinds[name] = kind
+    return kinds
 
 
 def column_names(x: Any) -> list[str] | None:

@@ -14,7 +14,7 @@ from bench.process import seeded
 from bench.training.layers import as_inputs
 
 # The most values in any one of a batch's activations. A ResNet holds three or four such tensors at once.
-_VALUES_PER_ACTIVATION = {"cpu": 1 << 26, "cuda": 1 << 27}
+_VALUES_PER_ACTIVATION = {"cpu": 1 << 26, "cuda": 1 << 27, "mps": 1 << 26}
 
 
 def rows_that_fit(module: nn.Module, spec: Spec, device: str, *, most: int) -> int:

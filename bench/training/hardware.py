@@ -22,14 +22,20 @@ class Hardware:
         if device == "auto":
             device = "cuda" if torch.cuda.is_available() else "cpu"
         available = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
+        if torch.backends.mps.is_available():
+            available.append("mps")
+        device = "mps" if device == "mps:0" else device
         if ("cuda:0" if device == "cuda" else device) not in available:
             raise InputError(
-                f"--device: there is no {device!r} here. Choose from: auto, {', '.join(available)}"
+                f"device: there is no {device!r} here. Choose from: auto, {', '.join(available)}"
             )
         if device == "cpu":
             native = torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
+        elif device == "mps":
+            native = False
         else:
-            native = torch.cuda.is_bf16_supported(including_emulation=False)
+            with torch.cuda.device(device):  # otherwise the current GPU would answer
+                native = torch.cuda.is_bf16_supported(including_emulation=False)
         return cls(device, "bfloat16" if native else "float32")
 
     @property
@@ -63,3 +69,21 @@ def exact(device: str) -> Iterator[None]:
         for operator in configured:
             set_temporarily(operator, "fp32_precision", "ieee")
         yield
+
+
+@contextmanager
+def differentiating(device: str) -> Iterator[None]:
+    """Take a trained network's gradients in full float32, also through its recurrent layers.
+
+    Parameters
+    ----------
+    device
+        The network's. In evaluation mode, cuDNN refuses those layers' gradients, so it is switched off.
+    """
+    was_enabled = torch.backends.cudnn.enabled
+    torch.backends.cudnn.enabled = False
+    try:
+        with exact(device):
+            yield
+    finally:
+        torch.backends.cudnn.enabled = was_enabled

@@ -16,7 +16,7 @@ from bench.training.layers import as_inputs, assemble, for_inference, to_device
 from bench.training.trunk import Trunk, head_spec, trunk_of
 
 # A CPU is fastest while a batch's activations stay in its cache; a GPU wants far more at once.
-_PIXELS_PER_BATCH = {"cpu": 128 * 32 * 32, "cuda": 2048 * 32 * 32}
+_PIXELS_PER_BATCH = {"cpu": 128 * 32 * 32, "cuda": 2048 * 32 * 32, "mps": 512 * 32 * 32}
 
 
 @dataclass(eq=False)

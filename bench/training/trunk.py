@@ -17,7 +17,7 @@ from bench.training.layers import as_inputs, for_inference, to_device
 
 _CACHE_BYTES = 2 << 30
 _OVERHEAD_BYTES = 400  # roughly, for a cache entry's key, array header and bookkeeping
-_LARGEST_BATCH = {"cpu": 8, "cuda": 256}
+_LARGEST_BATCH = {"cpu": 8, "cuda": 256, "mps": 64}
 
 Source = Callable[[], tuple[Array, Array] | None]
 """Reads some inputs and the trunk's output for them from a store. None means: ask again later."""

@@ -49,6 +49,9 @@ _MANY_COPIES = 0.1
 _TIMES_AS_MANY_AS_BY_CHANCE = 3
 _AUC_OF_A_PROBE_THAT_ESCAPED = 0.9
 _RANKS_ABOVE_Z = 2
+_AUC_OF_A_WEAK_RANKER = 0.7
+_SHARE_OF_A_GUESSERS_ACCURACY = 0.9
+_CHECK_THE_INPUTS = "Check that x has the preprocessing, such as scaling, that the model expects"
 _MOST_TIMES_THE_BASELINES_ERROR = 2.5
 _LEAST_GAIN_IN_ERROR = 0.01
 
@@ -105,6 +108,10 @@ def _shifted(dataset: DatasetResults, evidence: Mapping[str, Evidence]) -> str:
     if shift is None:
         return ""
     remedy = "Draw both at random from one pool"
+    if dataset.data.shift_may_come_from_preprocessing:
+        remedy = (
+            "An encoder that was fitted on the members may cause that. Audit it with the model, on raw rows"
+        )
     if any(each.is_from_the_panel for each in evidence.values()):
         remedy = "So the verdict rests on the panel, whose sides were drawn at random"
     evidence_of_it = f"a blind classifier has AUC {shift.auc:.2f}"
@@ -167,7 +174,28 @@ def _holds_records(entry: DefenseEntry) -> str:
     )
 
 
+def learned_nothing(dataset: DatasetResults, defense: str) -> bool:
+    return bool(_no_better_than_chance(dataset, defense))
+
+
 def _at_baseline(dataset: DatasetResults, defense: str) -> str:
+    if sentence := _no_better_than_chance(dataset, defense):
+        return sentence
+    # Weights for a rare class cost accuracy too, but they stop short of a coin's.
+    cells = dataset.cells(defense)
+    is_worse_than_a_coin = mean_of(cells, "test_accuracy") < _SHARE_OF_A_GUESSERS_ACCURACY / max(
+        2, dataset.data.classes
+    )
+    if (
+        dataset.experiment.purpose == "audit"
+        and is_worse_than_a_coin
+        and mean_of(cells, "test_roc_auc") < _AUC_OF_A_WEAK_RANKER
+    ):
+        return f"it ranks poorly, and is less accurate than guessing. {_CHECK_THE_INPUTS}"
+    return ""
+
+
+def _no_better_than_chance(dataset: DatasetResults, defense: str) -> str:
     cells = dataset.cells(defense)
     z = mean_of(cells, "test_ranking_z")
     if math.isnan(mean_of(cells, "test_accuracy")):
@@ -184,7 +212,7 @@ def _at_baseline(dataset: DatasetResults, defense: str) -> str:
     # With the wrong inputs, one side may still rank well by luck.
     if np.fmin(z, mean_of(cells, "member_ranking_z")) > _RANKS_ABOVE_Z:
         return ""
-    return f"{sentence}. Check that x has the preprocessing, such as scaling, that the model expects"
+    return f"{sentence}. {_CHECK_THE_INPUTS}"
 
 
 def _error_at_baseline(error: float, baseline: float, entry: DefenseEntry) -> str:

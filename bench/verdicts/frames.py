@@ -77,6 +77,7 @@ def _verdict_row(verdict: Verdict) -> dict[str, Any]:
         "guarantee": verdict.guarantee.standing if verdict.guarantee else "",
         "unit": verdict.unit,
         "epsilon_unit": verdict.guarantee.unit if verdict.guarantee else "",
+        "epsilon_omits": "tuning" if verdict.guarantee and verdict.guarantee.is_tuned else "",
         "test_error": verdict.error,
         "baseline_error": verdict.baseline_error,
         "metric": verdict.utility.metric,

@@ -30,6 +30,8 @@ class Guarantee:
 
     It is `for-records-only` where the attacks were on persons, of whom it promises nothing.
     """
+    is_tuned: bool = False
+    """Whether its settings were chosen among several trainings, a choice that ε does not cover."""
 
     @property
     def most_tpr(self) -> float:
@@ -48,6 +50,10 @@ def unit_of_epsilon(cells: pd.DataFrame) -> str:
     return "person" if is_for_persons else "record"
 
 
+def is_tuned(cells: pd.DataFrame) -> bool:
+    return "tuned" in cells and bool(cells["tuned"].notna().any())
+
+
 def covers_the_attacks(dataset: DatasetResults, defense: str) -> bool:
     return dataset.data.unit == "record" or unit_of_epsilon(dataset.cells(defense)) == "person"
 
@@ -60,7 +66,13 @@ def judge_guarantee(
     epsilon = mean_of(cells, "epsilon")
     if math.isnan(epsilon):
         return None
-    kept = Guarantee(epsilon, float(np.nan_to_num(mean_of(cells, "delta"))), unit_of_epsilon(cells), WITHIN)
+    kept = Guarantee(
+        epsilon,
+        float(np.nan_to_num(mean_of(cells, "delta"))),
+        unit_of_epsilon(cells),
+        WITHIN,
+        is_tuned(cells),
+    )
     if not covers_the_attacks(dataset, defense):
         return replace(kept, standing=FOR_RECORDS_ONLY)
     if is_refuted:

@@ -10,7 +10,6 @@ from bench.metrics.intervals import Interval
 from bench.results.dataset import DatasetResults, mean_of
 from bench.results.manifest import DEFAULT_PRIOR, AuditedPanel, PanelFigures
 from bench.verdicts.cautions import (
-    AT_BASELINE,
     CLAIM_EXCEEDED,
     CONSTANT_SCORES,
     NO_REFERENCES,
@@ -19,6 +18,7 @@ from bench.verdicts.cautions import (
     Caution,
     cautions_of,
     is_explained_by,
+    learned_nothing,
 )
 from bench.verdicts.evidence import Evidence, gather_evidence, highest_auc
 from bench.verdicts.groups import Group, most_exposed_first
@@ -186,8 +186,10 @@ def decide(dataset: DatasetResults, defense: str, attacks: Sequence[str]) -> Ver
     cautions = cautions_of(dataset, defense, evidence)
     facts = dataset.defenses[defense].audit
     # A panel of true references draws its own sides, so no shift divides them.
-    if shift and facts and facts.panel and facts.panel.can_clear and UNLIKE_REFERENCES not in cautions:
-        evidence = {attack: beside_a_shift(each, facts.panel) for attack, each in evidence.items()}
+    panel = facts.panel if facts else None
+    is_trusted = UNLIKE_REFERENCES not in cautions and not dataset.data.shift_may_come_from_preprocessing
+    if shift and panel and panel.can_clear and is_trusted:
+        evidence = {attack: beside_a_shift(each, panel) for attack, each in evidence.items()}
         cautions = cautions_of(dataset, defense, evidence)
     strongest = _strongest(evidence.values())
 
@@ -206,7 +208,7 @@ def decide(dataset: DatasetResults, defense: str, attacks: Sequence[str]) -> Ver
         cause = (
             "the two sides differ even without the model, so an attack may only be recognising their source"
         )
-    elif AT_BASELINE in cautions:
+    elif learned_nothing(dataset, defense):
         kind = LEARNED_NOTHING
     else:
         kind = NO_LEAK_FOUND
@@ -233,7 +235,7 @@ def decide(dataset: DatasetResults, defense: str, attacks: Sequence[str]) -> Ver
             is_refuted=CLAIM_EXCEEDED in cautions,
         ),
         failed_attacks=list(own_cells.loc[own_cells["status"] == "failed", "attack"].unique()),
-        panel=facts.panel if facts else None,
+        panel=panel,
         prior=facts.prior if facts else DEFAULT_PRIOR,
         risks=risks,
         can_rank_records=not risks.empty or NO_REFERENCES not in cautions or dataset.experiment.lacks_risks,

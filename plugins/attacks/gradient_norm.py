@@ -48,6 +48,8 @@ def log_gradient_norms(network: "Network", rows: Samples) -> Array:
     """For each record, the log of its loss gradient's norm over all trainable weights, in evaluation mode."""
     import torch
 
+    from bench.training import differentiating
+
     # The loss's gradient by the logits is p − onehot, which underflows for a sure record. So its size is
     # kept as a logarithm, and only its direction goes back through the network.
     logits = network.logits(rows.x).astype(np.float64)
@@ -58,6 +60,12 @@ def log_gradient_norms(network: "Network", rows: Samples) -> Array:
     shares_of_others = np.exp(other_logits - log_sum_of_others[:, None])
     directions = torch.tensor(shares_of_others - is_true_class, dtype=torch.float32, device=network.device)
 
+    with differentiating(network.device):
+        squared_norms = _squared_norms(network, rows, directions)
+    return np.asarray(log_sizes + np.log(squared_norms + 1e-300) / 2)
+
+
+def _squared_norms(network: "Network", rows: Samples, directions: "Tensor") -> Array:
     module = network.trained_part()
     batch_size = _batch_size(module, network.inputs(rows.x[:1]))
     gradient_norms = _norms_together
@@ -71,9 +79,8 @@ def log_gradient_norms(network: "Network", rows: Samples) -> Array:
             # `vmap` lacks some operations, and cannot branch on a value. A real fault is raised again here.
             gradient_norms = _norms_one_by_one
             norms = gradient_norms(module, inputs, directions[batch])
-        squared_norms.append(norms.double().square().sum(0))
-    log_norms = np.log(torch.cat(squared_norms).cpu().numpy() + 1e-300) / 2
-    return np.asarray(log_sizes + log_norms)
+        squared_norms.append(np.square(norms.cpu().numpy(), dtype=np.float64).sum(axis=0))
+    return np.concatenate(squared_norms)
 
 
 def _batch_size(module: "nn.Module", one_record: "Tensor") -> int:

@@ -1,6 +1,6 @@
 import numpy as np
 
-from bench.api import Array
+from bench.api import Array, logistic_regression
 from bench.plugins._papers import ML_LEAKS
 from bench.plugins.attacks._learned import FOLDS, LearnedFromProbs
 
@@ -11,9 +11,12 @@ class Logistic(LearnedFromProbs):
     paper = ML_LEAKS
 
     def learn(self, known: Array, member: Array, unknown: Array, rng: np.random.Generator) -> Array:
-        from sklearn.linear_model import LogisticRegression
         from sklearn.model_selection import GridSearchCV
+        from sklearn.pipeline import Pipeline
 
-        grid = {"C": np.logspace(-4, 2, 10)}
-        search = GridSearchCV(LogisticRegression(), grid, scoring="roc_auc", cv=FOLDS, error_score="raise")
+        learners = [logistic_regression(penalty) for penalty in np.logspace(4, -2, 10)]
+        pipeline = Pipeline([("learner", learners[0])])
+        search = GridSearchCV(
+            pipeline, {"learner": learners}, scoring="roc_auc", cv=FOLDS, error_score="raise"
+        )
         return np.asarray(search.fit(known, member).decision_function(unknown))

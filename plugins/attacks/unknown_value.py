@@ -3,6 +3,7 @@ import string
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,8 @@ _SHARE_THAT_IS_RARE = 0.01
 # A vocabulary may leave out the words that it saw only once or twice, so the next rarest are tried too.
 _RARITIES_TRIED = 3
 _RECORDS_IN_THE_CONTROL = 200
+_FEWEST_CODES = 100
+_FIRST_NEW_CODE = 1_000_000
 _ROUNDING = 1e-9
 _LETTERS_IN_A_NEW_VALUE = 12
 
@@ -27,7 +30,11 @@ class UnknownValue(Attack):
 
     def score(self, target: Target, candidates: Samples, ctx: AttackContext) -> Array:
         cells = ctx.cells(candidates)
-        columns = [column for column in ctx.spec.schema.columns if column.kind in ("category", "text")]
+        columns = [
+            column
+            for column in ctx.spec.schema.columns
+            if column.kind in ("category", "text") or _may_hold_codes(cells[column.name])
+        ]
         probes = [probe for column in columns for probe in _probes(cells, column)]
         if not probes:
             raise NotApplicable("it replaces rare categories or words, and these records have none")
@@ -66,10 +73,18 @@ class _Probe:
         changed = cells.copy()
         if self.column.kind == "category":
             changed[self.column.name] = new_value
+        elif self.column.kind == "number":
+            changed[self.column.name] = _FIRST_NEW_CODE + int(new_value, 36) % _FIRST_NEW_CODE
         else:
             texts = zip(cells[self.column.name], self.values, strict=False)
             changed[self.column.name] = [_with_new_word(text, words, new_value) for text, words in texts]
         return changed
+
+
+def _may_hold_codes(values: "pd.Series[Any]") -> bool:
+    """Such as postcodes. If they are amounts, the control shows that any new value changes the answer."""
+    is_whole = pd.api.types.is_numeric_dtype(values) and not (values.dropna().astype(float) % 1).any()
+    return is_whole and values.nunique() > _FEWEST_CODES
 
 
 def _probes(cells: pd.DataFrame, column: Column) -> Iterator[_Probe]:
@@ -92,7 +107,7 @@ def _probes(cells: pd.DataFrame, column: Column) -> Iterator[_Probe]:
 
 
 def _values(cell: object, column: Column) -> set[str]:
-    if column.kind == "category":
+    if column.kind != "text":
         return set() if pd.isna(cell) else {str(cell)}
     return {word.lower() for word in _WORD.findall(cell)} if isinstance(cell, str) else set()
 

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from typing import Any
 
 import torch
@@ -27,7 +27,7 @@ def measured(module: nn.Module, record_shape: torch.Size) -> Measured:
     if not trained:
         raise NotApplicable("the model has no weights to train")
     device = trained[0].device
-    with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
+    with _same_randomness_afterwards(device):
         inputs = _made_up_records(module, record_shape, device)
         _check_embeddings(module)
         _check_weights_are_only_read(_perturbed(module), inputs)
@@ -176,7 +176,7 @@ def _check_records_stay_apart(module: nn.Module, inputs: Tensor) -> None:
     changed[0] = 4 * torch.rand_like(changed[0])
     answers = []
     for batch in (inputs, changed):
-        with torch.random.fork_rng(devices=[batch.device] if batch.is_cuda else []):  # the same dropout
+        with _same_randomness_afterwards(batch.device):  # the same dropout
             answers.append(module(batch).detach()[1:])
     check_unchanged(before, module.state_dict() | untrained_state(module))
     if (answers[0] - answers[1]).norm() > 1e-5 * answers[0].norm():
@@ -207,3 +207,9 @@ def _fault_in_norms(module: nn.Module, inputs: Tensor, thorough: bool) -> str:
 def _short(name: str) -> str:
     """A parameter's name as the model's author knows it, without the host's wrappers."""
     return name.removeprefix("_module.").removeprefix("1.")
+
+
+def _same_randomness_afterwards(device: torch.device) -> AbstractContextManager[None]:
+    if device.type == "cpu":
+        return torch.random.fork_rng(devices=[])
+    return torch.random.fork_rng(devices=[device], device_type=device.type)

@@ -17,6 +17,7 @@ from bench.training import Objective, Training
 class Distilled(SingleNetwork):
     """Exclusion in training only: a student learns each record from a teacher that never saw it."""
 
+    answers_members_alike = True
     paper = f"The idea of SELENA ({SELENA}), on the shards of MIAShield ({MIASHIELD})"
     libraries = ("pillow", "scipy")
 

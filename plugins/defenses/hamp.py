@@ -17,6 +17,7 @@ class Hamp(SingleNetwork):
     """HAMP: train towards unsure answers, then release only their order, in a random input's values."""
 
     needs = {"gradients"}
+    hides_confidence = True
     paper = "Chen and Pattabiraman, Overconfidence is a Dangerous Thing, NDSS 2024"
 
     gamma: float = Field(default=0.95, ge=0, lt=1)

@@ -14,6 +14,7 @@ class MemGuard(SingleNetwork):
     """MemGuard: add label-preserving noise that makes the defender's own attack classifier guess."""
 
     needs = {"spare"}
+    hides_confidence = True
     paper = "Jia et al., MemGuard, CCS 2019"
 
     budget: float = Field(default=1, ge=0, le=2)

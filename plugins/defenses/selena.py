@@ -9,6 +9,7 @@ from bench.plugins.defenses.undefended import SingleNetwork
 class Selena(SingleNetwork):
     """SELENA: overlapping models label the records withheld from them, and a student learns those labels."""
 
+    answers_members_alike = True
     paper = SELENA
 
     student: RecipeChanges = RecipeChanges()

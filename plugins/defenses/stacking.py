@@ -2,7 +2,7 @@ import numpy as np
 from pydantic import PositiveFloat, PositiveInt
 from scipy.special import softmax
 
-from bench.api import Array, Defense, DefenseContext, NotApplicable, State
+from bench.api import Array, Defense, DefenseContext, NotApplicable, State, logistic_regression
 from bench.plugins._forest import fit_forest, forest_probs
 from bench.plugins._papers import ML_LEAKS
 from bench.plugins.defenses._shards import stratified_parts
@@ -19,7 +19,6 @@ class Stacking(Defense):
     """The logistic regression's C."""
 
     def fit(self, ctx: DefenseContext) -> State:
-        from sklearn.linear_model import LogisticRegression
 
         part = stratified_parts(ctx.rows, 3, ctx.rng("stacking parts"))
         first, second, third = (ctx.rows[part == index] for index in range(3))
@@ -29,7 +28,7 @@ class Stacking(Defense):
             "network": ctx.train(first, name="first part"),
             "forest": fit_forest(second.x, second.y, ctx.spec.classes, ctx.rng("forest"), trees=self.trees),
         }
-        combiner = LogisticRegression(C=self.inverse_penalty, max_iter=1000)
+        combiner = logistic_regression(1 / self.inverse_penalty, max_iter=1000)
         combiner.fit(_base_probs(state, third.x), third.y)
         weights = np.zeros((ctx.spec.classes, combiner.coef_.shape[1]))
         bias = np.full(ctx.spec.classes, -np.inf)  # a class that the third part lacks is never predicted

@@ -3,7 +3,7 @@ from functools import cache
 from typing import Any, Self
 
 import numpy as np
-from pydantic import field_validator, model_validator
+from pydantic import ValidationInfo, field_validator, model_validator
 from scipy.special import softmax
 
 from bench.api import Array, Learner, State
@@ -18,11 +18,17 @@ def _classifiers() -> dict[str, Any]:
     return {name.lower(): kind for name, kind in all_estimators("classifier")}
 
 
+def _is_fitted(info: ValidationInfo) -> bool:
+    """A saved learner still answers after scikit-learn has dropped its class or one of its options."""
+    return bool(info.context and info.context.get("is_fitted"))
+
+
 class Sklearn(Learner):
     """Any scikit-learn classifier, on a table or on flattened images."""
 
     paper = "Pedregosa et al., Scikit-learn: Machine Learning in Python, JMLR 2011"
     libraries = ("scikit-learn",)
+    only_predicts = True
 
     estimator: str = "RandomForestClassifier"
     """The name of its class."""
@@ -33,7 +39,9 @@ class Sklearn(Learner):
 
     @field_validator("estimator")
     @classmethod
-    def _known(cls, name: str) -> str:
+    def _known(cls, name: str, info: ValidationInfo) -> str:
+        if _is_fitted(info):
+            return name
         class_name = name.rpartition(".")[2]
         kind = _classifiers().get(class_name.lower())
         if kind is None:
@@ -43,7 +51,9 @@ class Sklearn(Learner):
         return str(kind.__name__)
 
     @model_validator(mode="after")
-    def _takes_its_options(self) -> Self:
+    def _takes_its_options(self, info: ValidationInfo) -> Self:
+        if _is_fitted(info):
+            return self
         if isinstance(self.options.get("class_weight"), dict):
             raise ValueError(
                 "class_weight cannot name classes, since each shard numbers its own; use balanced"

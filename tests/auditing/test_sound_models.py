@@ -7,8 +7,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
+from sklearn.compose import make_column_transformer
 from sklearn.ensemble import GradientBoostingClassifier, GradientBoostingRegressor, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OrdinalEncoder
 
 import bench
 from bench.metrics.intervals import Interval
@@ -226,3 +229,51 @@ def test_under_real_drift_only_the_models_own_recipe_clears_it():
         audit_of(model, x, y, 2000, train=lambda x, y, seed: LogisticRegression(C=1e-3).fit(x, y)).gate(0.05)
         == 4
     )
+
+
+def with_postcodes():
+    rng = np.random.default_rng(0)
+    x = pd.DataFrame({"postcode": rng.integers(10_000, 12_000, 2000), "age": rng.normal(size=2000)})
+    return x, (rng.random(2000) < expit(x["age"] + (x["postcode"] - 11_000) / 1000)).astype(int)
+
+
+def encoding_postcodes():
+    encoder = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1)
+    return make_column_transformer((encoder, ["postcode"]), remainder="passthrough")
+
+
+def test_a_panel_does_not_clear_the_shift_of_an_encoder_outside_the_model():
+    x, y = with_postcodes()
+    encoded = encoding_postcodes().fit(x[:1500]).transform(x)
+    model = LogisticRegression(max_iter=1000).fit(encoded[:1500], y[:1500])
+    assert audit_of(model, encoded, y, 1500).gate(0.05) == 4
+
+
+def test_an_encoder_of_whole_numbers_gives_its_members_away():
+    x, y = with_postcodes()
+    model = make_pipeline(encoding_postcodes(), LogisticRegression(max_iter=1000)).fit(x[:1500], y[:1500])
+    audit = audit_of(model, x, y, 1500, attacks=["unknown-value"])
+    assert "holds-records" in audit.cautions
+    assert audit.gate(0.05) == 3
+    as_amounts = LogisticRegression(max_iter=1000).fit(x[:1500], y[:1500])
+    assert audit_of(as_amounts, x, y, 1500, attacks=["unknown-value", "threshold"]).verdict == "no-leak-found"
+
+
+def test_wrong_inputs_that_still_rank_a_little_are_held():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(3000, 2))
+    y = (rng.random(3000) < expit(-1.5 + 2 * x[:, 0] + 0.5 * x[:, 1])).astype(int)
+    model = GradientBoostingClassifier(max_depth=1).fit(x[:1500], y[:1500])
+    audit = audit_of(model, x + np.array([30, 0]), y, 1500, references=0)
+    assert "at-baseline" in audit.cautions
+    assert audit.verdict != "learned-nothing"
+
+
+@pytest.mark.parametrize("visits", [1, 8])
+def test_an_age_with_several_categories_is_a_fingerprint(visits):
+    rng = np.random.default_rng(0)
+    sizes = {"age": 70, "sex": 2, "region": 8, "insurer": 6, "smoker": 2}
+    fixed = pd.DataFrame({name: rng.integers(size, size=3200 // visits) for name, size in sizes.items()})
+    table = fixed.loc[rng.permutation(np.repeat(fixed.index, visits))].reset_index(names="patient")
+    table = table.assign(ward=rng.integers(5, size=3200), sugar=rng.normal(size=3200))
+    assert ("repeated-persons" in cautions_on(table).cautions) == (visits > 1)

@@ -13,6 +13,7 @@ from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
+from bench.api import logistic_regression
 from bench.records.tables import as_frame
 
 _TREES = 100
@@ -55,11 +56,7 @@ def for_a_table(rows: int, features: int, classes: int | None) -> list[Family]:
         return scaled(getattr(neural_network, f"MLP{task}")(layers, max_iter=math.ceil(epochs)))
 
     def linear(penalty: float) -> Any:
-        return scaled(
-            linear_model.LogisticRegression(C=1 / penalty, max_iter=300)
-            if classes
-            else linear_model.Ridge(penalty)
-        )
+        return scaled(logistic_regression(penalty, max_iter=300) if classes else linear_model.Ridge(penalty))
 
     def kernel(c: float) -> Any:
         return scaled(CalibratedClassifierCV(svm.SVC(C=c), cv=3, ensemble=False) if classes else svm.SVR(C=c))
@@ -104,9 +101,7 @@ def for_texts() -> list[Family]:
         return neural_network.MLPClassifier((64,), max_iter=math.ceil(8 * capacity), learning_rate_init=0.005)
 
     return [
-        on_words(
-            "linear models", lambda capacity: linear_model.LogisticRegression(C=4 * capacity**2, max_iter=200)
-        ),
+        on_words("linear models", lambda capacity: logistic_regression(0.25 / capacity**2, max_iter=200)),
         on_words("naive Bayes models", lambda capacity: MultinomialNB(alpha=0.25 / capacity**2)),
         on_words("forests", forest),
         on_words("small networks", network),

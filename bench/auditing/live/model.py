@@ -238,4 +238,4 @@ def main_output(output: Any, rows: int, widths: Collection[int]) -> Any:
 def _is_its_softmax(first: Any, second: Any) -> bool:
     if first.shape != second.shape or first.shape[1] == 1:
         return False
-    return bool((first.double().softmax(dim=1) - second.double()).abs().max() < 0.01)
+    return bool((first.float().softmax(dim=1) - second.float()).abs().max() < 0.01)

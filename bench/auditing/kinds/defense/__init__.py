@@ -40,10 +40,12 @@ class FittedDefense(LiveModel):
         self.has_oracle = has_oracle(self.learner.defense)
 
     def name(self, registry: Registry) -> str:
+        registry = Registry.discover(self.learner.plugins)
         return f"{registry.name_of(self.learner.model)} with {registry.name_of(self.learner.defense)}"
 
     def description(self, registry: Registry) -> str:
         fitted = self.learner
+        registry = Registry.discover(fitted.plugins)
         return (
             f"the model {registry.name_of(fitted.model)} under the defense {registry.name_of(fitted.defense)}"
         )
@@ -71,6 +73,8 @@ class FittedDefense(LiveModel):
         return Refits(audit, self.learner) if audit.split.records.names.classes else None
 
     def write_into(self, suite: dict[str, Any], registry: Registry) -> str:
+        if self.learner.plugins:
+            return super().write_into(suite, registry)
         suite["model"] = registry.describe(self.learner.model)
         if self.learner.recipe:
             suite["training"] = self.learner.recipe.model_dump(mode="json", exclude_defaults=True)

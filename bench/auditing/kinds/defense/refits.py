@@ -8,6 +8,7 @@ from bench.api import Recipe, Samples, as_labels
 from bench.auditing.live.audit import LiveAudit
 from bench.auditing.references import ReferenceTrainer
 from bench.engine.defender import UNSCALED, DefenseTrainer
+from bench.engine.recalibrating import Recalibrator
 from bench.fitted import Fitted
 from bench.protocol.split import Split
 from bench.protocol.subject import Subject
@@ -51,6 +52,10 @@ class Refits(ReferenceTrainer):
         trainer = DefenseTrainer(
             fitted.defense, fitted.model, recipe, hardware, preparation=fitted.preparation
         )
-        return self._audit.as_reference(
-            replace(fitted, state=trainer.train(own_split, seed).state), split.train
-        )
+        deployed = trainer.train(own_split, seed)
+        refitted = replace(fitted, state=deployed.state)
+        # Otherwise the calibration came from a trial model, and suits any model of the recipe.
+        is_calibrated_on_its_rows = fitted.defense.answers_members_alike or fitted.defense.privacy_budget()
+        if fitted.recalibration and is_calibrated_on_its_rows:
+            refitted = replace(refitted, recalibration=Recalibrator(trainer, own_split, seed).of(deployed))
+        return self._audit.as_reference(refitted, split.train)

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -50,13 +51,13 @@ def _holds_rows(part: Any) -> bool:
 
 def _stored_values(part: Any) -> Iterator[str]:
     for values in [vars(part).get("vocabulary_", ()), *vars(part).get("categories_", ())]:
-        yield from (value.lower() for value in values if isinstance(value, str))
+        yield from filter(None, map(_as_text, values))
 
 
 def _single_out_members(stored_values: set[str], split: Split) -> bool:
     """A list of values from a public source has the non-members' own values as often as the members'."""
     schema = split.records.spec.schema
-    names = [column.name for column in schema.columns if column.kind in ("category", "text")]
+    names = [column.name for column in schema.columns if column.kind in ("category", "text", "number")]
     if not names or not schema.has_cells:
         return False
     rows = split.scored_rows(split.candidates)
@@ -72,5 +73,12 @@ def _single_out_members(stored_values: set[str], split: Split) -> bool:
 
 
 def _values(row: tuple[object, ...]) -> set[str]:
-    texts = [cell.lower() for cell in row if isinstance(cell, str)]
+    texts = list(filter(None, map(_as_text, row)))
     return {*texts, *(word for text in texts for word in _WORD.findall(text))}
+
+
+def _as_text(value: object) -> str:
+    """Empty unless it is a text or a whole number, such as a postcode."""
+    if isinstance(value, Real) and float(value).is_integer():
+        return str(int(float(value)))
+    return value.lower() if isinstance(value, str) else ""
