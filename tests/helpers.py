@@ -169,7 +169,14 @@ def made_up_run(
     ]
     results = pd.DataFrame(
         [cell | metrics.figures(scores[cell["attack"]], member, attacks=len(scores)) for cell in cells]
-    ).assign(status="ok", reason="", test_accuracy=accuracy, baseline_accuracy=1 / classes, **facts)
+    ).assign(
+        status="ok",
+        reason="",
+        test_accuracy=accuracy,
+        baseline_accuracy=1 / classes,
+        test_ranking_z=50 * (accuracy - 1 / classes),
+        **facts,
+    )
     scored = [
         pd.DataFrame(
             cell | {"record": record, "member": member, "score": scores[cell["attack"]], "target": 0}

@@ -47,13 +47,14 @@ class Rules(torch.overrides.TorchFunctionMode):
         super().__init__()
         self.current_gpu = 0
         self.operations = Counter()
+        self.device_of_gradients = HOST
 
     def __torch_function__(self, function, types, args=(), kwargs=None):
         options = dict(kwargs or {})
         name = getattr(function, "__name__", "")
         attribute = function.__self__.__name__ if name == "__get__" else ""
         if attribute == "device":
-            return device_of(args[0])
+            return device_of(args[0], self.device_of_gradients)
         if attribute in ("is_cpu", "is_cuda", "is_mps"):
             return attribute == f"is_{device_of(args[0]).type}"
         if name in ("device", "_parse_to"):
@@ -124,9 +125,10 @@ def pretending(gpus_with_bfloat16=(False, False)):
     real_from_numpy = torch.from_numpy
     real_backward = torch.autograd._engine_run_backward
 
-    def backward(*args, **options):
-        with rules:  # which autograd's hooks would otherwise escape
-            return real_backward(*args, **options)
+    def backward(outputs, *args, **options):
+        # Autograd's hooks would otherwise escape the rules.
+        with rules, patch.object(rules, "device_of_gradients", device_of(outputs[0])):
+            return real_backward(outputs, *args, **options)
 
     def ignore(*args, **options):
         return None
@@ -141,6 +143,7 @@ def pretending(gpus_with_bfloat16=(False, False)):
         "torch.backends.mps.is_available": lambda: True,
         "torch.from_numpy": lambda array: noting(HOST, real_from_numpy(array)),
         "torch.autograd._engine_run_backward": backward,
+        "torch.nn.RNNBase.flatten_parameters": ignore,
         "torch.accelerator.current_accelerator": ignore,
         "torch.cuda.is_current_stream_capturing": ignore,
     }

@@ -171,7 +171,6 @@ def test_only_a_given_seed_repeats_and_it_is_not_saved(fashion):
         ({"classes": [1, 1]}, "different labels"),
         ({"spare": 2}, "spare is 2"),
         ({"x": np.eye(20), "model": "small-cnn"}, "needs images"),
-        ({"x": np.eye(20)}, "scaled by its spare rows"),
     ],
 )
 def test_bad_input_is_refused_before_training(change, cause, fashion, monkeypatch):

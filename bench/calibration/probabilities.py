@@ -14,6 +14,7 @@ from bench.api import Array
 _WIDEST_LOG_ODDS = 200
 _FINE_STEP = 0.05
 _COARSE_STEP = 0.45  # every bin gets noise, so a private histogram has few
+_OCCUPIED_ABOVE_Z = 2.5
 _ITERATIONS = 60
 _LEAST_SLOPE = 0.01
 _SPREAD_OF_THE_SLOPE = 0.5
@@ -58,9 +59,11 @@ class Recalibration:
             [np.bincount(2 * bins[:, each] + (y == each), weights, 2 * len(centres)) for each in classes],
             dtype=float,
         ).reshape(len(classes), len(centres), 2)
-        deviation = noise * math.sqrt(len(classes))
-        if rng is not None:
-            counts += rng.normal(0, deviation, counts.shape)
+        # Half of μ² goes to the bins, and half to the classes' sizes, which decide the mean risk.
+        deviation = noise * math.sqrt(2 * len(classes))
+        if rng is not None and noise:
+            sizes = counts[..., 1].sum(axis=1) + rng.normal(0, noise * math.sqrt(2), len(classes))
+            counts = _agreeing_with(sizes, counts + rng.normal(0, deviation, counts.shape), deviation)
         slope, *offsets = _fitted_line(counts, centres, deviation).tolist()
         return cls(slope, [-offsets[0], offsets[0]] if has_two_classes else offsets, smoothing)
 
@@ -74,11 +77,19 @@ def _log_odds(probs: Array, smoothing: float) -> Array:
     return np.asarray((np.log(smoothed) - np.log(others)).clip(-_WIDEST_LOG_ODDS, _WIDEST_LOG_ODDS))
 
 
+def _agreeing_with(sizes: Array, counts: Array, deviation: float) -> Array:
+    """Bins that hold only noise are emptied, and the others are moved towards each class's own noisy size."""
+    is_occupied = counts.sum(axis=2) > _OCCUPIED_ABOVE_Z * math.sqrt(2) * deviation
+    counts = counts * is_occupied[..., None]
+    missing = sizes - counts[..., 1].sum(axis=1)
+    counts[..., 1] += is_occupied * (missing / (is_occupied.sum(axis=1) + 1 / len(counts)))[:, None]
+    return np.asarray(counts)
+
+
 def _fitted_line(counts: Array, centres: Array, deviation: float) -> Array:
     """The slope and then each offset, by Fisher scoring. Where the counts say little, nothing changes."""
     classes = len(counts)
     totals = counts.sum(axis=2)
-    is_occupied = totals > 2 * math.sqrt(2) * deviation
     covariance = np.zeros((1 + classes, 1 + classes))
     covariance[0, 0] = _SPREAD_OF_THE_SLOPE**2
     covariance[1:, 1:] = _SPREAD_OF_THE_SHARED_OFFSET**2 + _SPREAD_OF_A_CLASS_OFFSET**2 * np.eye(classes)
@@ -89,7 +100,7 @@ def _fitted_line(counts: Array, centres: Array, deviation: float) -> Array:
         risk = expit(line[0] * centres + line[1:, None])
         by_chance = totals.clip(0) * risk * (1 - risk)
         by_noise = deviation**2 * (risk**2 + (1 - risk) ** 2)
-        trust = is_occupied * ((by_chance + 1e-300) / (by_chance + by_noise + 1e-300))
+        trust = (totals > 0) * (by_chance + 1e-300) / (by_chance + by_noise + 1e-300)
         residuals = trust * (counts[..., 1] - totals * risk)
         information = trust * by_chance
         gradient = np.r_[(residuals @ centres).sum(), residuals.sum(axis=1)] - precision @ (line - unchanged)

@@ -32,8 +32,10 @@ class Predictions:
 
     truths: Array
     predicted: Array
+    classes: int
+    """0 for a regressor."""
     probs: Array | None = None
-    """[records, classes], and None for a regressor. A label alone counts as a sure probability."""
+    """[records, classes], if it gives any."""
     x: Any = None
     """The rows in the user's own form, for a scorer that reads them."""
 
@@ -44,8 +46,9 @@ class Predictions:
     @property
     def roc_auc(self) -> float:
         """The mean over the classes that occur, each against the rest."""
-        assert self.probs is not None
-        return _Ranking.of(self.truths, self.probs).auc
+        if self.probs is None:
+            return _Ranking.of_labels(self.truths, self.predicted).auc
+        return _Ranking.of_scores(self.truths, self.probs).auc
 
     @property
     def log_loss(self) -> float:
@@ -59,43 +62,54 @@ class Predictions:
 
         Unscaled inputs drive every probability to 0 or 1. What is left of their order there does not count.
         """
-        if self.probs is None:  # a test of the ranks' correlation, over all of a regressor's outputs
+        if not self.classes:  # a test of the ranks' correlation, over all of a regressor's outputs
             truths, predicted = (pd.DataFrame(each).rank() for each in (self.truths, self.predicted))
             products = (truths - truths.mean()) * (predicted - predicted.mean())
             return float(products.sum().sum() / (np.sqrt((products.sum(axis=1) ** 2).sum()) + 1e-12))
-        is_predicted = self.predicted[:, None] == np.arange(self.probs.shape[1])
-        answers = (self.probs.round(_DECIMALS_THAT_RANK), is_predicted)
-        return max(_Ranking.of(self.truths, each).z for each in answers)
+        by_labels = _Ranking.of_labels(self.truths, self.predicted).z
+        if self.probs is None:
+            return by_labels
+        return max(by_labels, _Ranking.of_scores(self.truths, self.probs.round(_DECIMALS_THAT_RANK)).z)
 
     def ignoring_the_input(self) -> "Predictions":
         """Those of a model that always gives the classes' shares, or the mean."""
-        if self.probs is None:
+        if not self.classes:
             return replace(self, predicted=np.broadcast_to(self.truths.mean(axis=0), self.truths.shape))
-        shares = np.bincount(self.truths, minlength=self.probs.shape[1]) / len(self.truths)
-        commonest = np.full(len(self.truths), shares.argmax())
-        return replace(self, predicted=commonest, probs=np.broadcast_to(shares, self.probs.shape))
+        shares = np.bincount(self.truths, minlength=self.classes) / len(self.truths)
+        probs = None if self.probs is None else np.broadcast_to(shares, self.probs.shape)
+        return replace(self, predicted=np.full(len(self.truths), shares.argmax()), probs=probs)
 
 
 @dataclass(frozen=True)
 class _Ranking:
-    auc: float
-    z: float
+    """Of each class that occurs against the rest."""
+
+    auc: float = math.nan
+    z: float = 0
 
     @classmethod
-    def of(cls, truths: Array, scores: Array) -> "_Ranking":
-        counts = np.bincount(truths)
-        present = np.flatnonzero(counts)
-        if len(present) < 2:
-            return cls(math.nan, 0)
-        counts = counts[present]
-        others = len(truths) - counts
+    def of_scores(cls, truths: Array, scores: Array) -> "_Ranking":
+        present, counts = np.unique(truths, return_counts=True)
         mean_ranks = np.array([relative_ranks(scores[:, each])[truths == each].mean() for each in present])
-        aucs = 0.5 + (mean_ranks - 0.5) * len(truths) / others
+        return cls._of_aucs(0.5 + (mean_ranks - 0.5) * len(truths) / (len(truths) - counts).clip(1), counts)
+
+    @classmethod
+    def of_labels(cls, truths: Array, predicted: Array) -> "_Ranking":
+        present, counts = np.unique(truths, return_counts=True)
+        right, wrong = (
+            np.bincount(predicted[rows & (predicted >= 0)], minlength=truths.max() + 1)[present]
+            for rows in (predicted == truths, predicted != truths)
+        )
+        return cls._of_aucs(0.5 + (right / counts - wrong / (len(truths) - counts).clip(1)) / 2, counts)
+
+    @classmethod
+    def _of_aucs(cls, aucs: Array, counts: Array) -> "_Ranking":
+        if len(counts) < 2:
+            return cls()
         # Each class counts as far as its records can show its AUC. Two classes have only one between them.
-        weights = np.array([auc_spread(*sides) for sides in zip(counts, others, strict=True)]) ** -2.0
-        overlap = len(present) / (len(present) - 1)
-        z = weights @ (aucs - 0.5) / math.sqrt(overlap * weights.sum())
-        return cls(float(aucs.mean()), float(z))
+        weights = np.array([auc_spread(count, counts.sum() - count) for count in counts]) ** -2.0
+        overlap = len(counts) / (len(counts) - 1)
+        return cls(float(aucs.mean()), float(weights @ (aucs - 0.5) / math.sqrt(overlap * weights.sum())))
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,8 +138,9 @@ class Metric:
             labels = [int(number == positive) for number in range(2)]
         metric = cls(_name_of(given), _scorer_of(given), labels)
         some = np.r_[np.unique(records.y, return_index=True)[1], np.arange(min(len(records), 100))]
-        probs = np.eye(len(counts))[records.y[some]]
-        return metric._tried_on(Predictions(records.y[some], records.y[some], probs, given_x(records, some)))
+        return metric._tried_on(
+            Predictions(records.y[some], records.y[some], len(counts), x=given_x(records, some))
+        )
 
     @classmethod
     def of_a_regressor(cls, given: str | Scorer, predictions: Predictions) -> "Metric":
@@ -163,12 +178,16 @@ class Metric:
         assert self.scorer
         labels = np.array(self.labels)
         model: AnsweredRegressor | AnsweredClassifier
-        if predictions.probs is None:
+        if not predictions.classes:
             model = AnsweredRegressor(predictions.x, predictions.predicted)
             truths = predictions.truths
         else:
             order = np.argsort(labels)
-            probs = predictions.probs[:, order]
+            probs = (
+                (predictions.predicted[:, None] == order) * 1.0
+                if predictions.probs is None
+                else predictions.probs[:, order]
+            )
             model = AnsweredClassifier(predictions.x, labels[predictions.predicted], probs, labels[order])
             truths = labels[predictions.truths]
         with warnings.catch_warnings():

@@ -67,12 +67,10 @@ class Subject:
 
     def predictions(self, records: Records, rows: Array, *, from_labels: bool = False) -> Predictions:
         x = records.x[rows]
-        labels = self.labels(x)
-        if "probs" in self.offers and not from_labels:
-            probs = self.probs(x)
-        else:
-            probs = (labels[:, None] == np.arange(records.spec.classes)).astype(float)
-        return Predictions(records.y[rows], labels, probs, given_x(records, rows))
+        probs = self.probs(x) if "probs" in self.offers and not from_labels else None
+        return Predictions(
+            records.y[rows], self.labels(x), records.spec.classes, probs, given_x(records, rows)
+        )
 
     def metric(self, given: str | Scorer | None, records: Records) -> Metric | None:
         """From the user's `metric`. None if its error stands in, as for a model without classes."""

@@ -71,8 +71,6 @@ class Training:
         self.y = _as_tensor(rows.y, hardware.device)
         self.spare_x = _as_tensor(spare.x, hardware.device)
         self.spare_y = _as_tensor(spare.y, hardware.device)
-        if self.y.is_floating_point():
-            self.y = self.y.float()
         self.unit = None if rows.unit is None else rows.unit_numbers()
         self.count_steps(len(rows))
         self.epoch = 0
@@ -281,7 +279,10 @@ def learning_rate(recipe: Recipe, progress: float) -> float:
 
 
 def _as_tensor(array: Array, device: str) -> Tensor:
-    return torch.from_numpy(array.copy()).to(device)
+    """Soft labels become float32 first, since MPS has no float64."""
+    return torch.from_numpy(
+        array.astype(np.float32 if array.dtype.kind == "f" else array.dtype, order="C")
+    ).to(device)
 
 
 def _optimizer(module: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:

@@ -109,10 +109,15 @@ def test_guessing_seldom_counts_as_ranking(shares):
     for _ in range(200):
         truths = rng.choice(len(shares), 500, p=shares)
         probs = softmax(rng.normal(size=(500, len(shares))), axis=1)
-        predictions = Predictions(truths, probs.argmax(axis=1), probs)
+        predictions = Predictions(truths, probs.argmax(axis=1), len(shares), probs)
         alarms += predictions.ranking_z > 2
     assert alarms <= 16
     one_against_the_rest = [
         metrics.roc_auc_score(truths == each, probs[:, each]) for each in range(len(shares))
     ]
     assert predictions.roc_auc == pytest.approx(np.mean(one_against_the_rest))
+    from_labels = Predictions(truths, probs.argmax(axis=1), len(shares))
+    sure = [
+        metrics.roc_auc_score(truths == each, from_labels.predicted == each) for each in range(len(shares))
+    ]
+    assert from_labels.roc_auc == pytest.approx(np.mean(sure))

@@ -84,7 +84,7 @@ def test_a_learner_is_fitted_saved_and_loaded(model):
     x = x * np.geomspace(1, 1e4, 30)
     fitted = bench.fit("none", x[:200], y[:200], model=model)
     fitted.save("saved")
-    assert np.array_equal(bench.load("saved").predict_proba(x), fitted.predict_proba(x))
+    assert bench.load("saved").predict_proba(x) == pytest.approx(fitted.predict_proba(x), abs=1e-5)
     assert (fitted.predict(x[200:]) == y[200:]).mean() > 0.8
 
 

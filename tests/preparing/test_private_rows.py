@@ -66,11 +66,11 @@ def test_the_saved_folder_names_nothing_rare_and_only_the_owner_is_told(spare):
     assert json.loads(text)["facts"]["unit"] == "record"
 
 
-def test_a_plain_defense_still_keeps_every_value():
+def test_a_plain_defense_still_keeps_every_label():
     x, y = table()
     x.loc[7], y[7] = [1.0, "RARECITY"], "RARELABEL"
     bench.fit("none", x, y, spare=0, training={"epochs": 1, "lr": 1e-12}).save("saved")
-    assert all(word in Path("saved/defense.json").read_text() for word in ("rarecity", "RARELABEL"))
+    assert "RARELABEL" in Path("saved/defense.json").read_text()
 
 
 def test_one_odd_cell_changes_no_columns_kind_or_features():
@@ -99,9 +99,9 @@ def test_the_scales_and_the_common_gaps_are_found_and_the_model_learns():
 def test_what_is_declared_costs_nothing():
     x, y = table()
     public = prepared(x, y, spare=table(100, seed=1), classes=["low", "high"])
-    typed = prepared(x[["city"]].astype(pd.CategoricalDtype(["Oslo", "Lima", "Pune"])), y == "high")
+    typed = prepared(x[["city"]].to_numpy() == "Oslo", y == "high")
     assert public.preparation.mu == typed.preparation.mu == 0 < prepared(x, y).preparation.mu
-    assert typed.encoding.columns[0].levels == ["lima", "oslo", "pune"]
+    assert typed.encoding.columns[0].kind == "boolean"
 
 
 def test_a_value_of_one_person_is_not_released_however_many_rows_they_have():

@@ -21,6 +21,7 @@ from bench.report.plots import plots
 from bench.report.trade_off import trade_off
 from bench.verdicts import JudgedRun
 from bench.verdicts.ranking import TradeOff
+from bench.verdicts.utility import Utility
 from helpers import blobs, made_up_run
 
 AWKWARD = r"=<script>50% \input{x} & $a_b$ [é漢]"
@@ -199,7 +200,9 @@ def test_crowded_points_get_names_that_neither_overlap_nor_leave_the_plot(width)
         f"defense epsilon={n}": TradeOff(0.5 + rng.random() ** 6 / 2, rng.normal(0.7, 0.05))
         for n in range(36)
     }
-    (axes,) = trade_off(points, dict.fromkeys(points, "leaks"), [], width, {}).axes
+    (axes,) = trade_off(
+        points, Utility("accuracy", 0.7, 0.1, "test_accuracy"), dict.fromkeys(points, "leaks"), [], width, {}
+    ).axes
     boxes = [text.get_window_extent() for text in axes.texts]
     assert len(boxes) == 36
     assert not any(one.overlaps(other) for one, other in itertools.combinations(boxes, 2))

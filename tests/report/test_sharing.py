@@ -98,15 +98,17 @@ def test_an_audit_of_a_model_shares_nothing_about_one_record(seed):
 def test_a_models_own_errors_stay_out_of_what_is_shared(monkeypatch):
     monkeypatch.setattr("bench.auditing.live.stand_ins.find_stand_ins", lambda audited: None)
 
+    secret = "SECRET"
+
     class Quoting(ExtraTreesClassifier):
         def fit(self, x, y):
             if len(set(x.index) - set(range(300))):
-                raise ValueError("unknown value SECRET")
+                raise ValueError(f"unknown value {secret}")
             return super().fit(x, y)
 
         def predict_proba(self, x):
             if not x.dose.isin(table.dose).all():
-                raise RuntimeError("odd value near SECRET")
+                raise RuntimeError(f"odd value near {secret}")
             return super().predict_proba(x)
 
     table = planted(0).table

@@ -41,7 +41,7 @@ def test_rows_are_ranked_on_shared_attacks_and_judged_on_all(merged):
     assert "none (seed 1); exact (seed 0)" in finished.said
     assert finished.table("verdicts").attack[1] == "nudge"
     ranking = next(line for line in finished.stdout.splitlines() if line.startswith("exact"))
-    assert ranking.split()[3] == "threshold"
+    assert ranking.split()[5] == "threshold"
 
 
 @pytest.mark.parametrize(

@@ -13,11 +13,12 @@ from bench.results.upgrades import results_in_format_3
 from helpers import ROOT, gate_of, made_up_run
 
 STORED = ROOT / "tests" / "stored"
-FINDINGS = ["dataset", "defense", "verdict", "attack", "auc", "test_accuracy", "baseline_accuracy", "epsilon"]
+FINDINGS = ["dataset", "defense", "verdict", "auc", "test_accuracy", "baseline_accuracy", "epsilon"]
 
 
 def assert_same_findings(found, stored):
     pd.testing.assert_frame_equal(found[FINDINGS], stored[FINDINGS])
+    assert not (found.tpr_at_1pct_fpr < stored.tpr_at_1pct_fpr - 1e-6).any()  # it now names the highest
     for now, then in zip(found.cautions, stored.cautions, strict=True):
         assert pd.isna(then) or set(then.split()) <= set(now.split())
 
@@ -51,7 +52,7 @@ def test_a_stored_audit_of_format_2_opens_whole_and_its_unchecked_references_hol
     finished = cli("report", STORED / "audit-format-2", "--out", "out", "--max-tpr", "100%")
     found, stored = finished.table("verdicts"), pd.read_csv(STORED / "audit-format-2/verdicts.csv")
     assert_same_findings(found, stored)
-    assert found.tpr_at_1pct_fpr[0] == pytest.approx(stored.tpr_at_1pct_fpr[0])
+    assert found.tpr_at_1pct_fpr[0] == pytest.approx(finished.results.tpr_at_1pct_fpr.max())
     assert (finished.status, found.cautions[0]) == (4, "unlike-references")
     assert all(words in finished.said for words in ("References have 130 rows", "old-audit/suite.yaml"))
 
@@ -80,6 +81,7 @@ def test_a_stored_folder_of_format_4_opens_whole(name, cli):
     finished = cli("report", STORED / name, "--out", "out")
     stored = pd.read_csv(STORED / name / "verdicts.csv")
     assert finished.status == 0
+    assert not (finished.table("verdicts")["tpr_low"] < stored.pop("tpr_low") - 1e-9).any()  # of any attack
     pd.testing.assert_frame_equal(finished.table("verdicts")[stored.columns], stored)
 
 

@@ -72,3 +72,9 @@ def test_what_an_old_version_packed_answers_as_it_did_or_names_that_version(file
         assert as_arrays(attributes_of(file.read_bytes())) is None
     else:
         assert found == pytest.approx(answers[file.stem], abs=1e-6)
+
+
+def test_a_stored_forest_of_arrays_with_its_calibration_answers_as_it_did():
+    folder = ROOT / "tests/stored/defense-format-4"
+    answers = np.load(folder / "forest.npz")
+    assert bench.load(folder / "forest").predict_proba(answers["x"]) == pytest.approx(answers["probs"])

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from sklearn.ensemble import AdaBoostClassifier
+from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 
 import bench
 from bench.api import InputError
@@ -20,16 +20,20 @@ from helpers import blobs
 @pytest.mark.parametrize("change", ["answers otherwise", "raises", "none"])
 def test_another_version_of_a_library_is_named_if_it_changes_the_answers(change, monkeypatch):
     x, y = blobs(200)
-    bench.fit("none", x, y % 2, model={"use": "sklearn", "estimator": "AdaBoostClassifier"}).save("saved")
+    bench.fit("none", x, y % 2, model={"use": "sklearn", "estimator": "QuadraticDiscriminantAnalysis"}).save(
+        "saved"
+    )
     manifest = json.loads(Path("saved/defense.json").read_text())
     manifest["libraries"]["scikit-learn"] = "1.5.2"
     Path("saved/defense.json").write_text(json.dumps(manifest))
-    real = AdaBoostClassifier.decision_function
+    real = QuadraticDiscriminantAnalysis.predict_proba
     if change == "none":
         assert len(bench.load("saved").predict(x)) == 200
         return
-    factor = {"answers otherwise": 2, "raises": None}[change]
-    monkeypatch.setattr(AdaBoostClassifier, "decision_function", lambda self, x: factor * real(self, x))
+    factor = {"answers otherwise": -1, "raises": None}[change]
+    monkeypatch.setattr(
+        QuadraticDiscriminantAnalysis, "predict_proba", lambda self, x: real(self, factor * x)
+    )
     with pytest.raises(InputError, match=r"scikit-learn 1\.5\.2"):
         bench.load("saved")
 

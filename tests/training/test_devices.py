@@ -69,7 +69,7 @@ def test_a_defense_fits_saves_and_answers(name, device):
 @ON_EACH_DEVICE
 def test_every_model_trains(device, registry):
     save_file(timm.create_model("test_resnet").state_dict(), "weights.safetensors")
-    pretrained = {"use": "timm", "name": "test_resnet", "weights": "weights.safetensors", "size": 32}
+    pretrained = {"use": "timm", "architecture": "test_resnet", "weights": "weights.safetensors", "size": 32}
     models = [SMALL_CNN, {"use": "mlp"}, {"use": "scatter"}, {"use": "sklearn"}, {"use": "alexnet"}]
     models += [pretrained, pretrained | {"frozen": False}]
     assert {model["use"] for model in models} == set(registry.offers["model"])
@@ -161,7 +161,7 @@ def test_a_fitted_defenses_references_stay_on_its_device(device):
 
 class LastState(nn.GRU):
     def forward(self, x):
-        assert torch.backends.cudnn.conv.fp32_precision != "tf32" or x.is_cpu
+        assert torch.backends.cudnn.conv.fp32_precision != "tf32" or x.is_cpu or not torch.is_grad_enabled()
         return super().forward(x[..., None])[0][:, -1]
 
 

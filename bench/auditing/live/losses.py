@@ -132,7 +132,7 @@ class LiveLoss(Subject):
         if truths.shape[1] == 1:
             truths = truths[:, 0]
             predicted = predicted[:, 0]
-        return Predictions(truths, predicted, x=given_x(records, rows))
+        return Predictions(truths, predicted, classes=0, x=given_x(records, rows))
 
     def metric(self, given: str | Scorer | None, records: Records) -> Metric | None:
         if given is None or self.amounts is None:
