@@ -1,14 +1,22 @@
-"""What the whole process shares: global random generators, warning filters and the environment."""
+"""What the whole process shares: global random generators, warning filters, the environment and cores."""
 
 import os
 import random
 import sys
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from functools import cache
+from typing import TypeVar
 
 import numpy as np
+
+from bench.api import on_one_core
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 _ONE_AT_A_TIME = threading.RLock()
 
@@ -58,3 +66,28 @@ def state_of_generators() -> str:
     torch = sys.modules.get("torch")
     of_torch = torch.get_rng_state().tolist() if torch else None
     return repr([random.getstate(), np.random.get_state(), of_torch])
+
+
+@cache
+def core_count() -> int:
+    from joblib import cpu_count
+
+    return int(cpu_count())
+
+
+def side_by_side(
+    work: Callable[[Item], Result], items: Sequence[Item], *, in_threads: bool = True
+) -> Iterator[Result]:
+    """The result for each item, in their order, from a thread on every core.
+
+    In threads, the user's models are never pickled, and learners release the interpreter's lock.
+    """
+    if not in_threads or min(core_count(), len(items)) < 2:
+        yield from map(work, items)
+        return
+    with on_one_core():  # its first use loads and lists libraries, which two threads cannot do at once
+        threads = ThreadPoolExecutor(core_count())
+    try:
+        yield from threads.map(work, items)
+    finally:
+        threads.shutdown(wait=False, cancel_futures=True)

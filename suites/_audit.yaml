@@ -1,13 +1,14 @@
-# What an audit runs by default, where the model's answers and the data allow.
+# What an audit runs by default, where the model's answers and the data allow. A costly attack scores a bounded subset,
+# and the cheap ones score every record. They all run side by side, so none may draw from a global generator.
 attacks:
   - threshold
   - entropy
-  - logistic
-  - {use: mlp-attack, search: false, label: mlp-attack}
+  - {use: logistic, subset: 20000, label: logistic}
+  - {use: mlp-attack, search: false, subset: 20000, label: mlp-attack}
   - bands
   - gap
-  - calibrated
-  - calibrated-labels
+  - {use: calibrated, subset: 5000, label: calibrated}
+  - {use: calibrated-labels, subset: 4000, label: calibrated-labels}
   - lira
   - rmia
   - zlib
@@ -33,6 +34,16 @@ changed_queries:
   - {use: edge-walk, subset: 1000, queries: 31, label: edge-walk}
   # It scores every record, since only all of them show which values are rare.
   - unknown-value
+
+# These default attacks first meet so many members and as many non-members, and go on only if that shows a need.
+pilots:
+  logistic: [300]
+  mlp-attack: [300]
+  calibrated-labels: [300, 1000]
+  noise: [300]
+  rotation: [300]
+  translation: [300]
+  edge-walk: [300]
 
 # The suite that it writes for a user's table. The audit adds the file's columns and the estimator.
 suite:

@@ -5,7 +5,7 @@ from bench.api.calibration import calibrate, comparable_signals, floored_log_odd
 from bench.api.context import AttackContext, Context, DefenseContext, Queries, Reference, Shards, Target
 from bench.api.data import Data, Samples, Spec, State
 from bench.api.errors import InputError, NotApplicable
-from bench.api.learners import logistic_regression
+from bench.api.learners import logistic_regression, on_one_core
 from bench.api.plugins import Attack, Dataset, Defense, Learner, Model, Oracle, Plugin, ReferenceAttack
 from bench.api.privacy import Preparation, PrivacyBudget
 from bench.api.recipe import PAPER_AUGMENTATION, Augmentation, Recipe, RecipeChanges
@@ -60,4 +60,5 @@ __all__ = [
     "floored_log_odds",
     "logistic_regression",
     "numbered",
+    "on_one_core",
 ]

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bench.api import Attack
+from bench.auditing.attacking import SEED, Attacking, Attempt, Planned
 from bench.auditing.audited import AuditedModel
 from bench.auditing.kinds import Kind, kind_of_model
 from bench.auditing.live.model import LiveModel
@@ -25,12 +25,10 @@ from bench.engine.assembly import (
     scored_rows,
 )
 from bench.engine.descriptions import describe_attack, describe_data
-from bench.engine.outcome import Outcome, attempt
-from bench.protocol.attack import Scores, attack_identity, references_wanted, run_attack
+from bench.engine.outcome import Outcome
+from bench.protocol.attack import references_wanted
 from bench.protocol.needs import ThreatModel
 from bench.protocol.panel import Panel
-from bench.protocol.split import Split
-from bench.protocol.subject import Subject, TrainedReference
 from bench.results.manifest import (
     AuditFacts,
     DataDescription,
@@ -45,7 +43,6 @@ from bench.seeds import digest
 from bench.verdicts import JudgedRun
 
 _DATASET = "audit"
-_SEED = 0
 
 
 def run_audit(request: AuditRequest) -> Audit:
@@ -86,7 +83,10 @@ class _Driver:
         most = max(count or 0 for count in counts)
         count = None if None in counts and most <= USUAL_REFERENCES else most
         references = self.audited.references(count, self.data.shift)
-        measurements = self._attack_the_model(references, counts)
+        attacking = Attacking(
+            self.audited, references, self.request.attacks, self.threat_model, self.request.progress
+        )
+        measurements = self._attack_the_model(attacking, counts)
         facts = self._facts(references)
         judged = self._judged(measurements, facts)
         if not references.models:
@@ -94,17 +94,15 @@ class _Driver:
 
         (dataset,) = judged.datasets
         usable = {each.attack for each in dataset.verdicts[self.name].usable_evidence}
-        attacks = {entry.label: entry.plugin for entry in self.attacks if entry.label in usable}
+        attacks = {entry.label: entry for entry in self.attacks if entry.label in usable}
         panel = Panel(references.models, self.audited.split)
-        work = PanelOfAnAudit(
-            references, panel, dataset, attacks, self._attack_a_reference, self.metric, self.request.progress
-        )
+        work = PanelOfAnAudit(references, panel, dataset, attacks, attacking, self.metric)
         measured = work.measure(may_grow=None in counts)
-        measurements.risks = [MeasuredRisks(_DATASET, self.name, _SEED, work.panel.risks_of_members())]
+        measurements.risks = [MeasuredRisks(_DATASET, self.name, SEED, work.panel.risks_of_members())]
         facts = facts.model_copy(update={"panel": measured, "remarks": [*facts.remarks, *work.remarks]})
-        return self._judged(measurements, facts)
+        return self._judged(measurements, facts, judged)
 
-    def _attack_the_model(self, references: References, counts: Sequence[int | None]) -> Measurements:
+    def _attack_the_model(self, attacking: Attacking, counts: Sequence[int | None]) -> Measurements:
         audited = self.audited
         split = audited.split
         utility = {
@@ -112,18 +110,27 @@ class _Driver:
             "train_rows": len(split.train),
             **audited.subject.utility(split, self.metric),
         }
+        references = attacking.references
+        planned = [
+            Planned(entry, references.first(count)) for entry, count in zip(self.attacks, counts, strict=True)
+        ]
+        attempts: dict[str, Attempt] = {}
+        for each in planned:
+            lacking = "" if each.references else references.unavailable_because or "none was asked for"
+            threat_model = replace(self.threat_model, no_references_because=lacking)
+            if unmet_need := threat_model.unmet_need(each.entry.plugin, self.registry):
+                attempts[each.entry.label] = Attempt(Outcome("n/a", unmet_need))
+        applicable = [each for each in planned if each.entry.label not in attempts]
+        attempts |= attacking.the_model(applicable, has_a_shift=bool(self.data.shift))
+
         cells = []
         attack_entries = []
-        for entry, count in zip(self.attacks, counts, strict=True):
-            models = references.first(count)
-            lacking = "" if models else references.unavailable_because or "none was asked for"
-            threat_model = replace(self.threat_model, no_references_because=lacking)
-            outcome = Outcome("n/a", threat_model.unmet_need(entry.plugin, self.registry))
-            scores = None
-            if not outcome.reason:
-                outcome, scores = self._attempt(entry.plugin, audited.subject, split, models)
-            cells.append(MeasuredCell(_DATASET, self.name, entry.label, _SEED, outcome, scores, utility))
-            attack_entries.append(describe_attack(entry, self.registry, self.threat_model, len(models)))
+        for each in planned:
+            label = each.entry.label
+            ended = attempts[label]
+            cells.append(MeasuredCell(_DATASET, self.name, label, SEED, ended.outcome, ended.scores, utility))
+            described = describe_attack(each.entry, self.registry, self.threat_model, len(each.references))
+            attack_entries.append(described.model_copy(update={"stopped_at": ended.stopped_at}))
 
         experiment = ExperimentEntry(
             name=_DATASET,
@@ -140,35 +147,11 @@ class _Driver:
             plugins=[entry.plugin for entry in self.attacks],
             data={_DATASET: self.data},
             cells=cells,
-            rows=[scored_rows(_DATASET, _SEED, split, split.records.names)],
+            rows=[scored_rows(_DATASET, SEED, split, split.records.names)],
         )
         for cell in cells:
             measurements.log(f"{cell.attack} on {cell.defense}", cell.outcome)
         return measurements
-
-    def _attack_a_reference(self, attack: Attack, panel: Panel, target: TrainedReference) -> Scores | None:
-        references = panel.references_of(target) if "references" in attack.required() else []
-        return self._attempt(attack, target.model, panel.split_of(target), references)[1]
-
-    def _attempt(
-        self, attack: Attack, target: Subject, split: Split, references: Sequence[TrainedReference]
-    ) -> tuple[Outcome, Scores | None]:
-        scores = None
-
-        def score() -> None:
-            nonlocal scores
-            scores = run_attack(
-                attack,
-                target,
-                split,
-                references,
-                identity=attack_identity(_SEED, self.registry.name_of(attack)),
-                needs=self.threat_model.granted(attack),
-                device=self.audited.device,
-            )
-
-        outcome = attempt(score)
-        return outcome, scores
 
     def _facts(self, references: References) -> AuditFacts:
         facts = self.audited.facts(references)
@@ -179,7 +162,10 @@ class _Driver:
         }
         return facts.model_copy(update=of_the_audit)
 
-    def _judged(self, measurements: Measurements, facts: AuditFacts) -> JudgedRun:
+    def _judged(
+        self, measurements: Measurements, facts: AuditFacts, earlier: JudgedRun | None = None
+    ) -> JudgedRun:
+        """`earlier` is the same audit, before its panel was measured."""
         audited = self.audited
         facts = facts.model_copy(update={"finished": now()})
         model = DefenseEntry(
@@ -191,7 +177,10 @@ class _Driver:
         suite = measurements.suite.model_copy(update={"experiments": experiments})
         seconds = time.perf_counter() - self.request.started
         provenance = Provenance(revision(), seconds, audited.device, audited.libraries)
-        return JudgedRun(assemble_run(replace(measurements, suite=suite), self.registry, provenance))
+        run = assemble_run(
+            replace(measurements, suite=suite), self.registry, provenance, earlier.run if earlier else None
+        )
+        return JudgedRun(run, earlier.gathered if earlier else {})
 
 
 def _checked_data(audited: AuditedModel) -> DataDescription:
@@ -206,7 +195,7 @@ def _checked_data(audited: AuditedModel) -> DataDescription:
     inputs = records.features if cues.words is None else cues.words.indices
     content = digest(inputs, records.y, split.train, records.number, list(names.groups), names_of_rows)
     checks = {
-        "splits": {_SEED: check_split(split, cues, sides_are_given=True)},
+        "splits": {SEED: check_split(split, cues, sides_are_given=True)},
         "untested_groups": untested_groups(split),
     }
     return describe_data(records, records.features, content, sizes).model_copy(update=checks)

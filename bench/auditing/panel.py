@@ -5,30 +5,27 @@ audited model is too wide for the gate. The panel then grows while its own inter
 """
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from statistics import fmean
 
 from bench.api import Attack
+from bench.auditing.attacking import Attacking, Turn
+from bench.auditing.pilots import USUAL_LIMIT
 from bench.auditing.references import References
-from bench.progress import tracked
 from bench.protocol.attack import Scores
 from bench.protocol.metric import Metric
 from bench.protocol.panel import FEWEST_TARGETS, Panel, pooled, targets_met_by
-from bench.protocol.subject import TrainedReference
 from bench.results.manifest import AuditedPanel, PanelFigures
+from bench.suite import Entry
 from bench.verdicts import JudgedDataset, cautions
 from bench.verdicts.gate import EXCEEDED, Objection, objections_to
 from bench.verdicts.panels import PooledScores, panel_figures
 
-USUAL_LIMIT = 0.05
 _SEVERE_TPR = 0.2
 _MOST_MODELS = 40
 _MOST_SCORES_FOR_EACH_MODEL = 2000
 _WIDTH_THAT_MODELS_MUST_REMOVE = 0.1
-
-AttackOnTarget = Callable[[Attack, Panel, TrainedReference], Scores | None]
-"""Gives None if the attack fails there, or does not apply."""
 
 
 @dataclass(eq=False)
@@ -37,17 +34,16 @@ class PanelOfAnAudit:
     panel: Panel
     audited: JudgedDataset
     """What the attacks found in the audited model itself."""
-    attacks: Mapping[str, Attack]
+    attacks: Mapping[str, Entry[Attack]]
     """Those that scored it, by label."""
-    attack_target: AttackOnTarget
+    attacking: Attacking
     metric: Metric | None
-    progress: bool
     remarks: list[str] = field(default_factory=list)
     _figures: dict[str, list[PanelFigures]] = field(default_factory=dict)
 
     def measure(self, *, may_grow: bool) -> AuditedPanel | None:
         """None if there is only one round, so that no model of it would have references."""
-        needs = {label: attack.required() for label, attack in self.attacks.items()}
+        needs = {label: entry.plugin.required() for label, entry in self.attacks.items()}
         with_references = [label for label in needs if "references" in needs[label]]
         # From labels alone, an attack costs more and usually finds less.
         always = [label for label in with_references if "labels" not in needs[label]] or with_references
@@ -135,12 +131,12 @@ class PanelOfAnAudit:
         )
         by_attack: dict[str, list[Scores | None]] = {label: [] for label in labels}
         turns = [
-            (label, target)
-            for label in by_attack
-            for target in models[: min(affordable, targets_met_by(self.attacks[label], len(models)))]
+            Turn(entry, target)
+            for entry in (self.attacks[label] for label in by_attack)
+            for target in models[: min(affordable, targets_met_by(entry.plugin, len(models)))]
         ]
-        for label, target in tracked(turns, "Attacking the panel's models", len(turns), show=self.progress):
-            by_attack[label].append(self.attack_target(self.attacks[label], self.panel, target))
+        for turn, scores in zip(turns, self.attacking.the_panel(self.panel, turns), strict=True):
+            by_attack[turn.entry.label].append(scores)
         for label, by_target in by_attack.items():
             self._figures[label] = []
             if all(by_target):
@@ -151,7 +147,7 @@ class PanelOfAnAudit:
     def _pooled(self, label: str, by_target: list[Scores]) -> PooledScores:
         scores = pooled(by_target)
         assert scores.trials
-        has_references = "references" in self.attacks[label].required()
+        has_references = "references" in self.attacks[label].plugin.required()
         return PooledScores(
             scores.score, scores.member, scores.trials, self.panel.rounds - 1 if has_references else None
         )

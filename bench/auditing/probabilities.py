@@ -25,7 +25,9 @@ def as_probabilities(probs: Array, what: str, name_row: Callable[[int], str] = "
         raise InputError(
             f"{what} spans {low:g} to {high:g}, so these are not probabilities. They look like {advice}"
         )
-    is_off = np.abs(sums - 1) > min(0.5, _ROUNDING_OF_A_SUM + probs.shape[1] * _rounding_error(probs))
+    is_off = np.abs(sums - 1) > _ROUNDING_OF_A_SUM
+    if is_off.any():
+        is_off = np.abs(sums - 1) > min(0.5, _ROUNDING_OF_A_SUM + probs.shape[1] * _rounding_error(probs))
     if is_off.any():
         row = int(is_off.argmax())
         raise InputError(

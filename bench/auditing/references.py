@@ -18,7 +18,7 @@ import pandas as pd
 from bench.api import InputError, NotApplicable
 from bench.checks.blind import BlindCheck
 from bench.checks.references import ReferenceCheck, check_references, is_reproduced_by
-from bench.process import seeded, state_of_generators
+from bench.process import seeded, side_by_side, state_of_generators
 from bench.progress import tracked
 from bench.protocol.panel import Panel
 from bench.protocol.split import HALVES, Folds, Split, shuffled_subset
@@ -106,7 +106,6 @@ def _trained(
     trainer: ReferenceTrainer, splits: Sequence[Split], numbers: Sequence[int], folds: Folds
 ) -> Iterator[TrainedReference]:
     """Side by side in threads, where that gives the same models as one after another does."""
-    from joblib import Parallel, delayed
 
     def seed_of(number: int) -> int:
         return derived_seed("reference", number) % 2**31
@@ -123,10 +122,7 @@ def _trained(
             reference = train(split, number)
             suits_threads = reference.model.trains_alike_in_threads and state_of_generators() == before
         yield reference
-    # In threads, the user's function is never pickled, and learners release the interpreter's lock.
-    yield from Parallel(-1, backend="threading", return_as="generator")(
-        delayed(train)(*each) for each in waiting
-    )
+    yield from side_by_side(lambda each: train(*each), waiting)
 
 
 def _fewest_of_a_class(split: Split, splits: Sequence[Split]) -> int:

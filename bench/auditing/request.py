@@ -42,6 +42,8 @@ class AttackList:
     """One that cannot apply is left out."""
     changing_queries: list[Entry[Attack]]
     """Further default ones, for a model that answers changed queries."""
+    pilots: Mapping[str, list[int]]
+    """For default ones, by label: the records a side of each pilot."""
 
     @classmethod
     def of(cls, attacks: Any, plugins: str | Path | Iterable[str | Path]) -> "AttackList":
@@ -61,13 +63,20 @@ class AttackList:
             by_default = builder.entries("attack", shipped("attacks"))
             changing_queries = builder.entries("attack", shipped("changed_queries"))
             if not attacks:
-                return cls(registry, [], by_default, changing_queries)
+                return cls(registry, [], by_default, changing_queries, shipped("pilots").plain())
         asked_for = builder.entries("attack", Node(None, "attacks").holding(attacks))
         for entry in asked_for:
             check_plugin(entry.plugin, registry, f"attacks: {entry.label}")
             if isinstance(entry.plugin, ReferenceAttack) and entry.plugin.imitate is not None:
                 raise InputError(f"attacks: {entry.label} cannot `imitate` in an audit; pass train= instead")
-        return cls(registry, asked_for, by_default, changing_queries)
+        return cls(registry, asked_for, by_default, changing_queries, shipped("pilots").plain())
+
+    def is_default(self, entry: Entry[Attack]) -> bool:
+        return entry.label not in (each.label for each in self.asked_for)
+
+    def pilots_of(self, entry: Entry[Attack]) -> list[int]:
+        """An attack that the user names always runs in full."""
+        return self.pilots.get(entry.label, []) if self.is_default(entry) else []
 
     def suitable(self, threat_model: ThreatModel, *, changed_queries: bool) -> list[Entry[Attack]]:
         defaults = [*self.by_default, *(self.changing_queries if changed_queries else ())]

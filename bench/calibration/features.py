@@ -56,7 +56,7 @@ class SignalBank:
         if signals.shape[2] > 1:
             readings.append(signals @ _discriminant_weights(signals[1:], members))
             readings.append(signals.mean(axis=2))
-        estimates = [aligned(reading, members, self.y, description, ease) for reading in readings]
+        estimates = aligned(readings, members, self.y, description, ease)
         log_ratios = [estimate.log_ratio for estimate in estimates]
         # A blend is no log-odds, so BASE skips it.
         base_scores = [_base_score(reading, members) for reading in readings[::2]]

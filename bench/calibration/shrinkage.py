@@ -4,6 +4,7 @@ Throughout, `signals` is [1 + references, records] with the target's first, and 
 [references, records].
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -91,22 +92,33 @@ def _covariance_of_means(reference_signals: Array, members: Array) -> Array:
     return np.asarray((inside * outside).sum(axis=0) / max(1, rounds - 1) / rounds)
 
 
-def aligned(signals: Array, members: Array, y: Array, description: Array, tie_break: Array) -> Estimate:
+def aligned(
+    readings: Sequence[Array], members: Array, y: Array, description: Array, tie_break: Array
+) -> list[Estimate]:
     """Remove the error that each model shares among like records of a class, and then shrink.
 
-    `description` is [records, any], and says which records are alike.
+    Each of the `readings` is a `signals`. `description` is [records, any], and says which records are alike.
     """
-    first = shrunk(signals, members, tie_break)
-    target_membership = (1 + np.tanh(first.log_ratio / 2)) / 2  # a guess
-    inside = np.vstack([target_membership, members])
-    scale = np.sqrt((first.spread**2).mean(axis=0))
-    expected = inside * first.centre[0] + (1 - inside) * first.centre[1]
-    errors = ((signals - expected) / scale).clip(-_LARGEST_ERROR, _LARGEST_ERROR)
+    firsts = [shrunk(signals, members, tie_break) for signals in readings]
+    scales = [np.sqrt((first.spread**2).mean(axis=0)) for first in firsts]
+    errors = np.vstack([_errors(*each, members) for each in zip(readings, firsts, scales, strict=True)])
     shared_errors = np.zeros_like(errors)
-    for label in np.unique(y):
-        rows = np.flatnonzero(y == label)
+    by_class = np.argsort(y, kind="stable")
+    for rows in np.split(by_class, np.flatnonzero(np.diff(y[by_class])) + 1):
         shared_errors[:, rows] = predicted_from_others(description[rows], errors[:, rows].T).T
-    return shrunk(signals - shared_errors * scale, members, tie_break)
+    return [
+        shrunk(signals - shared * scale, members, tie_break)
+        for signals, shared, scale in zip(
+            readings, np.split(shared_errors, len(readings)), scales, strict=True
+        )
+    ]
+
+
+def _errors(signals: Array, estimate: Estimate, scale: Array, members: Array) -> Array:
+    target_membership = (1 + np.tanh(estimate.log_ratio / 2)) / 2  # a guess
+    inside = np.vstack([target_membership, members])
+    expected = inside * estimate.centre[0] + (1 - inside) * estimate.centre[1]
+    return np.asarray(((signals - expected) / scale).clip(-_LARGEST_ERROR, _LARGEST_ERROR))
 
 
 def predicted_from_others(description: Array, errors: Array) -> Array:

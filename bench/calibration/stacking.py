@@ -5,7 +5,7 @@ A weighted sum of the scores is steady on a faint leak, and trees find the shape
 
 import numpy as np
 
-from bench.api import Array, logistic_regression
+from bench.api import Array, logistic_regression, on_one_core
 
 _TREE_SHARES = np.linspace(0, 0.9, 7)
 
@@ -19,37 +19,41 @@ def stack_scores(
     [references, records], and `target_features` is [records, features]. The first `score_columns`
     features rise with membership.
     """
-
-    def predict(records: Array, features: Array) -> Array:
-        training = reference_features[:, records].reshape(-1, reference_features.shape[2])
-        return _linear_and_trees(training, reference_membership[:, records].ravel(), features, score_columns)
-
+    width = reference_features.shape[2]
     # Sorted by their features, so that the order in which the records came has no effect.
     order = np.lexsort(target_features.T)
     blends = np.column_stack([1 - _TREE_SHARES, _TREE_SHARES])
     # Each half of the records is scored by what the other half taught, to see how far to trust the trees.
     losses = np.zeros(len(blends))
+    of_the_target = np.zeros((len(blends), len(target_features)))
     for fitted_on, held_out in ((order[::2], order[1::2]), (order[1::2], order[::2])):
-        held_out_features = reference_features[:, held_out].reshape(-1, reference_features.shape[2])
-        log_odds = blends @ predict(fitted_on, held_out_features)
+        training = reference_features[:, fitted_on].reshape(-1, width)
+        scored = np.vstack([reference_features[:, held_out].reshape(-1, width), target_features])
+        membership = reference_membership[:, fitted_on].ravel()
+        log_odds = blends @ _linear_and_trees(training, membership, scored, score_columns)
+        of_references, of_this_half = np.split(log_odds, [-len(target_features)], axis=1)
         is_member = reference_membership[:, held_out].ravel()
-        losses += np.logaddexp(0, np.where(is_member, -log_odds, log_odds)).sum(axis=1)
-    return np.asarray(blends[losses.argmin()] @ predict(order, target_features))
+        losses += np.logaddexp(0, np.where(is_member, -of_references, of_references)).sum(axis=1)
+        of_the_target += of_this_half / 2
+    return np.asarray(of_the_target[losses.argmin()])
 
 
 def _linear_and_trees(training: Array, membership: Array, features: Array, score_columns: int) -> Array:
     """[2, rows of `features`]: the log-odds from a linear model, and from trees that also see those."""
     from sklearn.ensemble import HistGradientBoostingClassifier
-    from threadpoolctl import threadpool_limits
 
     summed = slice(1, score_columns)  # the first score is a mean of others
     linear = logistic_regression(10, solver="newton-cholesky").fit(training[:, summed], membership)
     training = np.c_[training, linear.decision_function(training[:, summed])]
     features = np.c_[features, linear.decision_function(features[:, summed])]
     trees = HistGradientBoostingClassifier(
-        max_iter=60, max_depth=4, min_samples_leaf=100, early_stopping=False, random_state=0
+        max_iter=30,
+        learning_rate=0.2,
+        max_depth=4,
+        min_samples_leaf=100,
+        early_stopping=False,
+        random_state=0,
     )
-    # On several threads, small trees take far longer whenever another program holds a core.
-    with threadpool_limits(1, "openmp"):
+    with on_one_core():
         trees.fit(training, membership)
         return np.array([features[:, -1], trees.decision_function(features)])

@@ -14,10 +14,11 @@ import numpy as np
 import pandas as pd
 
 from bench import metrics
-from bench.api import Array, Samples, logistic_regression
+from bench.api import Array, Samples, logistic_regression, on_one_core
 from bench.calibration.shrinkage import ridge_left_out
 from bench.metrics.columns import GATE_FPR
 from bench.metrics.intervals import auc_spread
+from bench.process import side_by_side
 
 _FALSE_ALARM_RATE = 0.01
 _CLASSIFIERS = 4
@@ -147,15 +148,17 @@ def _indicators(values: Array) -> Array:
 
 
 def _cross_fitted(classifier: Any, features: Any, member: Array, fold: Array) -> _BlindScores:
-    from threadpoolctl import threadpool_limits  # importing it changes the environment
+    from sklearn.base import clone
 
+    def scores_of(held_out: Array) -> Array:
+        with on_one_core():
+            fitted = clone(classifier).fit(features[~held_out], member[~held_out])
+            return np.asarray(fitted.decision_function(features[held_out]))
+
+    folds = [fold == index for index in range(_FOLDS)]
     score = np.zeros(len(member))
-    # On several threads, small trees take far longer whenever another program holds a core.
-    with threadpool_limits(1, "openmp"):
-        for index in range(_FOLDS):
-            held_out = fold == index
-            classifier.fit(features[~held_out], member[~held_out])
-            score[held_out] = classifier.decision_function(features[held_out])
+    for held_out, own in zip(folds, side_by_side(scores_of, folds), strict=True):
+        score[held_out] = own
     return _BlindScores(score, is_cross_fitted=True)
 
 
@@ -185,7 +188,9 @@ def _blind_scores(examples: _Examples, member: Array, fold: Array) -> Iterator[_
         # An attack mostly sees how easy a row is, so the check must see that too.
         yield _BlindScores(examples.ease, is_cross_fitted=False)
         yield _BlindScores(-examples.ease, is_cross_fitted=False)
-        trees = HistGradientBoostingClassifier(max_iter=40, max_depth=4, early_stopping=False, random_state=0)
+        trees = HistGradientBoostingClassifier(
+            max_iter=20, learning_rate=0.2, max_depth=4, early_stopping=False, random_state=0
+        )
         yield cross_fitted(trees, np.column_stack([x, examples.class_number, examples.ease]))
 
 

@@ -86,7 +86,10 @@ def now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
 
 
-def assemble_run(measurements: Measurements, registry: Registry, provenance: Provenance) -> Run:
+def assemble_run(
+    measurements: Measurements, registry: Registry, provenance: Provenance, earlier: Run | None = None
+) -> Run:
+    """An `earlier` run of the same cells lends its tables of them."""
     names = {*_LIBRARIES_OF_THE_HOST, *(name for plugin in measurements.plugins for name in plugin.libraries)}
     versions = {name: library_version(name) for name in names} | dict(provenance.libraries)
     provenance = replace(
@@ -101,6 +104,8 @@ def assemble_run(measurements: Measurements, registry: Registry, provenance: Pro
         jobs=measurements.jobs,
         **asdict(provenance),
     )
+    if earlier:
+        return replace(earlier, manifest=manifest, risks=_risks(measurements.risks))
     rows = pd.concat(measurements.rows, ignore_index=True) if measurements.rows else no_rows()
     return Run(
         _results(measurements), _scores(measurements.cells), manifest, rows, _risks(measurements.risks)

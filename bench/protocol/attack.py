@@ -1,6 +1,6 @@
 """Running one attack on one model. A suite, an audit and `bench check` all do it here."""
 
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby
@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 Count = TypeVar("Count", bound=int | None)
 
 _FOLDS = 3
+_MOST_QUERIES_OF_A_CHEAP_ATTACK = 2
 _MOST_KNOWN_IN_A_FOLD = 750
 
 
@@ -125,12 +126,14 @@ def run_attack(
     own_training: DefenseContext | None = None,
     device: str = "cpu",
     shares_its_subset: bool = False,
+    on_queries: Callable[[int], None] | None = None,
 ) -> Scores:
     """Score the split's candidates.
 
     `identity` seeds `ctx.rng` and the global generators. `needs` is what the attack is granted, by default
     all that it asks for. `own_training` trains the attacker's own networks. With `shares_its_subset`, an
     attack's `subset` is chosen without regard to the sides, so that it is the same for every target.
+    `on_queries` is told the size of each batch that the model is asked about.
     """
     granted = ThreatModel().granted(attack) if needs is None else needs
     rng = stream(*identity)
@@ -148,7 +151,7 @@ def run_attack(
             records += len(known)
         if "spare" in granted:
             records += len(part.spare)
-        target = MeteredTarget(model, granted, budget, records)
+        target = MeteredTarget(model, granted, budget, records, on_queries)
         shown = [Reference(each.model, np.isin(candidates, each.train)) for each in references]
         attacker = Attacker(rng, budget, granted, part, known, shown, own_training)
         found = _checked(attack.score(target, part.records.samples(candidates), attacker), len(candidates))
@@ -169,6 +172,11 @@ def references_wanted(attack: Attack, by_default: Count) -> int | Count:
         return 0
     own_count = attack.references if isinstance(attack, ReferenceAttack) else None
     return own_count or by_default
+
+
+def is_costly(attack: Attack) -> bool:
+    """Whether it trains a learner of its own, or asks about many changed copies of each record."""
+    return "known" in attack.required() or attack.queries_per_record() > _MOST_QUERIES_OF_A_CHEAP_ATTACK
 
 
 def attack_identity(seed: int, name: str) -> tuple[int, str, str]:

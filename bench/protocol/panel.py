@@ -9,13 +9,12 @@ import numpy as np
 from bench.api import Array, Attack, comparable_signals
 from bench.calibration.risk import risks
 from bench.metrics.roc import Roc, relative_ranks
-from bench.protocol.attack import Scores, compared_by
+from bench.protocol.attack import Scores, compared_by, is_costly
 from bench.protocol.split import Split
 from bench.protocol.subject import Subject, TrainedReference
 
 FEWEST_TARGETS = 4
 """Fewer could not show how much the models differ by training."""
-_MOST_QUERIES_OF_A_CHEAP_ATTACK = 2
 _AUC_LOST_TO_UNEQUAL_SCALES = 0.005
 
 
@@ -92,9 +91,7 @@ class Panel:
 
 def targets_met_by(attack: Attack, models: int) -> int:
     """A costly attack meets a quarter of the models. One with references asks all of them anyway."""
-    needs = attack.required()
-    is_costly = "known" in needs or attack.queries_per_record() > _MOST_QUERIES_OF_A_CHEAP_ATTACK
-    if "references" in needs or not is_costly:
+    if "references" in attack.required() or not is_costly(attack):
         return models
     return min(models, max(FEWEST_TARGETS, models // 8 * 2))
 

@@ -29,6 +29,8 @@ class Subject:
     """The needs of attacks that its answers meet, and `weights` if it may have a `network`."""
     trains_alike_in_threads = False
     """Whether its learner is known to give the same model while others of its kind train beside it."""
+    answers_in_threads = False
+    """Whether it is known to give the same answers when several threads ask it at once."""
 
     def probs(self, x: Rows) -> Array:
         raise NotApplicable("it needs probabilities or labels, and the model has no classes")

@@ -84,7 +84,15 @@ class Deployed(Subject):
 class MeteredTarget:
     """Counts an attack's queries and holds it to its budget and to the needs that it declared."""
 
-    def __init__(self, model: Subject, needs: Set[str], budget: int | None = None, records: int = 0) -> None:
+    def __init__(
+        self,
+        model: Subject,
+        needs: Set[str],
+        budget: int | None = None,
+        records: int = 0,
+        on_queries: Callable[[int], None] | None = None,
+    ) -> None:
+        self._on_queries = on_queries
         self._model = model
         self._needs = needs
         self._budget = budget
@@ -125,6 +133,8 @@ class MeteredTarget:
 
     def _count(self, x: Rows) -> None:
         self.queries += len(x)
+        if self._on_queries:
+            self._on_queries(len(x))
         if self._budget is not None and self.queries > self._budget * self._records:
             raise NotApplicable(f"it needs more than the budget of {self._budget} queries a record")
 

@@ -2,6 +2,7 @@
 
 import io
 import math
+import threading
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
@@ -9,6 +10,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from cachetools import LRUCache, cachedmethod
+from xxhash import xxh3_64_intdigest, xxh3_128_intdigest
 
 from bench.api import Array, Column, Samples, Schema, Spec, State
 from bench.api.data import Signal
@@ -18,6 +21,7 @@ from bench.tables.encoding import EncodedSchema, Encoding
 from bench.tables.frames import storable
 
 _VALUES_AT_ONCE = 1 << 22
+_LOCK = threading.Lock()
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,10 +122,18 @@ class Records:
     def fingerprints(self) -> Array:
         return fingerprints_of(self.x)
 
+    # A model and each of its references get the same queries.
+    @cachedmethod(
+        lambda self: self._found_lately, key=lambda _, x: fingerprint_of_all(x), lock=lambda _: _LOCK
+    )
     def positions_of(self, x: Array) -> Array:
         """The first record that each query equals, or -1 for a changed query."""
         found = self._first_positions.index.get_indexer(pd.Index(fingerprints_of(x)))
         return np.where(found < 0, -1, self._first_positions.to_numpy()[found])
+
+    @cached_property
+    def _found_lately(self) -> LRUCache[int, Array]:
+        return LRUCache(_VALUES_AT_ONCE, len)
 
     @cached_property
     def _position_of_key(self) -> Array:
@@ -154,17 +166,21 @@ class Records:
 
 
 def fingerprints_of(rows: Array) -> Array:
-    """A number for each row, which is equal for equal rows. This is the host's one rule of equality.
-
-    The numbers differ from one process to the next, so they are never stored.
-    """
+    """A number for each row, which is equal for equal rows. This is the host's one rule of equality."""
     fingerprints: list[int] = []
     for batch in batches_of(rows, rows.shape[1:]):
         if batch.dtype.kind == "f":
             batch = batch + 0.0  # -0.0 and 0.0 are one value
         flat = np.ascontiguousarray(batch).reshape(len(batch), -1)
-        fingerprints += map(hash, flat.view(f"V{flat[0].nbytes}").ravel().tolist())
-    return np.array(fingerprints, dtype=np.int64)
+        fingerprints += map(xxh3_64_intdigest, flat.view(f"V{flat[0].nbytes}").ravel().tolist())
+    return np.array(fingerprints, dtype=np.uint64).view(np.int64)
+
+
+def fingerprint_of_all(rows: Array | None) -> int:
+    """A quick key under which to remember what was made from these rows."""
+    if rows is None:
+        return 0
+    return xxh3_128_intdigest(np.ascontiguousarray(rows).data) ^ hash((rows.shape, rows.dtype))
 
 
 def batches_of(rows: Array, shape: tuple[int, ...]) -> list[Array]:

@@ -1,21 +1,25 @@
 """A user's table or texts as float32 features, and back."""
 
-import hashlib
 import sys
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from cachetools import LRUCache
+from cachetools import LRUCache, cachedmethod
 
 from bench.api import Array, Column, Rows, Schema
-from bench.records.columns import codec_for
+from bench.records.columns import CategoryCodec, Codec, codec_of_strings
 from bench.records.containers import as_array, in_container_of, taken, with_categories_of
+from bench.records.numbers import NumberCodec
+from bench.records.records import batches_of, fingerprint_of_all, fingerprints_of
+from bench.tables.cells import declared_kind
 from bench.tables.encoding import check_size
 from bench.tables.frames import from_polars, is_polars, named
 
-_BATCHES_REMEMBERED = 8
+_CELLS_REMEMBERED = 1 << 24
 
 
 class TableSchema(Schema):
@@ -28,31 +32,37 @@ class TableSchema(Schema):
         frame = as_frame(rows)
         self._example = named(frame[:1], None, "x")
         self._in_own_container = _container_maker(rows, frame.columns)
-        self._codecs = [codec_for(values, is_alone=frame.shape[1] == 1) for _, values in frame.items()]
-        self._stops = np.cumsum([codec.width for codec in self._codecs]).tolist()
-        self._decoded_lately = LRUCache[bytes, pd.DataFrame](_BATCHES_REMEMBERED)
-        check_size(len(frame), self._stops[-1])
+        self._codecs = list(_codecs_of(frame))
+        widths = [width for codec in self._codecs for width in codec.widths]
+        kinds = [codec.kind for codec in self._codecs for _ in codec.widths]
+        stops = np.cumsum(widths).tolist()
+        check_size(len(frame), stops[-1])
+        self._decoded_lately = LRUCache[int, pd.DataFrame](_CELLS_REMEMBERED, lambda cells: cells.size)
+        self._lock = threading.Lock()
         self.has_cells = isinstance(rows, pd.DataFrame) or not isinstance(frame.columns, pd.RangeIndex)
-        self.has_cells |= any(codec.kind in ("category", "text") for codec in self._codecs)
+        self.has_cells |= not {"category", "text"}.isdisjoint(kinds)
         super().__init__(
             [
-                Column(name, codec.kind, stop - codec.width, stop)
-                for name, codec, stop in zip(self._example.columns, self._codecs, self._stops, strict=True)
+                Column(name, kind, stop - width, stop)
+                for name, kind, width, stop in zip(self._example.columns, kinds, widths, stops, strict=True)
             ]
         )
 
     @property
     def row_identities(self) -> Array:
         """A number for each of the user's rows, which is equal only where all their cells are."""
-        codes = pd.DataFrame(np.column_stack([codec.codes for codec in self._codecs]))
-        return pd.util.hash_pandas_object(codes, index=False).to_numpy()
+        return fingerprints_of(np.column_stack([codec.identities() for codec in self._codecs]))
 
     def cells(self, rows: Any) -> pd.DataFrame:
         return named(as_frame(rows), None, "x").reindex(columns=self._example.columns)
 
     def encode(self, cells: pd.DataFrame) -> Array:
-        columns = named(cells, list(self._example.columns), "the query").items()
-        blocks = [codec.encode(values) for codec, (_, values) in zip(self._codecs, columns, strict=True)]
+        cells = named(cells, list(self._example.columns), "the query")
+        stops = np.cumsum([len(codec.widths) for codec in self._codecs])
+        blocks = [
+            codec.encode(cells.iloc[:, stop - len(codec.widths) : stop])
+            for codec, stop in zip(self._codecs, stops, strict=True)
+        ]
         return np.hstack(blocks, dtype=np.float32)
 
     def decode(self, queries: Rows) -> Any:
@@ -61,13 +71,39 @@ class TableSchema(Schema):
             for name in self._example.select_dtypes("category"):
                 cells[name] = with_categories_of(self._example[name], cells[name])
             return self._in_own_container(cells.copy())
-        # The model and each of its references get the same queries, one after another.
-        key = hashlib.sha256(queries.tobytes()).digest()
-        if key not in self._decoded_lately:
-            blocks = np.split(queries, self._stops, axis=1)[:-1]  # the rest only tells records apart
-            columns = [codec.decode(block) for codec, block in zip(self._codecs, blocks, strict=True)]
-            self._decoded_lately[key] = pd.concat(columns, axis=1).copy()  # the copy joins its blocks
-        return self._in_own_container(self._decoded_lately[key].copy())
+        return self._in_own_container(self._decoded(queries).copy())
+
+    # The model and each of its references get the same queries, one after another.
+    @cachedmethod(
+        lambda self: self._decoded_lately,
+        key=lambda _, features: fingerprint_of_all(features),
+        lock=lambda self: self._lock,
+    )
+    def _decoded(self, features: Array) -> pd.DataFrame:
+        stops = np.cumsum([sum(codec.widths) for codec in self._codecs])
+        blocks = np.split(features, stops, axis=1)[:-1]  # the rest only tells records apart
+        columns = [codec.decode(block) for codec, block in zip(self._codecs, blocks, strict=True)]
+        return pd.concat(columns, axis=1, ignore_index=True).copy()  # the copy joins its blocks
+
+
+def _codecs_of(frame: pd.DataFrame) -> Iterator[Codec]:
+    dtypes = frame.dtypes.tolist()
+
+    def shared_type(position: int) -> object:
+        dtype = dtypes[position]
+        return dtype.str if isinstance(dtype, np.dtype) and dtype.kind in "biuf" else position
+
+    for _, neighbours in groupby(range(len(dtypes)), shared_type):
+        for positions in batches_of(np.array(list(neighbours)), (len(frame),)):
+            cells = frame.iloc[:, positions[0] : positions[-1] + 1]
+            values = cells.iloc[:, 0]
+            kind = "date" if values.dtype.kind == "m" else declared_kind(values)
+            if kind is None:
+                yield codec_of_strings(values, is_alone=len(dtypes) == 1)
+            elif kind == "category":
+                yield CategoryCodec(values)
+            else:
+                yield NumberCodec(cells, kind)
 
 
 def as_frame(rows: Any) -> pd.DataFrame:

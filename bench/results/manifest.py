@@ -45,6 +45,8 @@ class AttackEntry(PluginEntry):
     """How many reference models it had, if it needs any."""
     confirms: bool = False
     """Whether it is the suite's `confirm`, which meets only the rows that the recommendation depends on."""
+    stopped_at: int | None = None
+    """In an audit, the records a side of the pilot after which it stopped."""
 
 
 class AuditedReferences(_Stored):

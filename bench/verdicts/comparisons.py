@@ -20,7 +20,7 @@ from bench.protocol.split import HALVES
 from bench.results.dataset import DatasetResults
 from bench.verdicts.evidence import highest_auc
 from bench.verdicts.judged import JudgedDataset
-from bench.verdicts.verdict import Verdict, decide
+from bench.verdicts.verdict import Verdict
 
 BySeed = pd.DataFrame
 """Indexed by seed. It has the figure's `value`, `low` and `high`, and `members` and `non_members`."""
@@ -161,7 +161,7 @@ def _tested(dataset: JudgedDataset, first: str, second: str) -> Iterator[Differe
     # An attack that only one of them met, as `confirm` may be, would count against that one alone.
     in_common = [attack for attack in verdicts[0].evidence if attack in verdicts[1].evidence]
     if any(len(verdict.evidence) > len(in_common) for verdict in verdicts):
-        verdicts = [decide(dataset, verdict.defense, in_common) for verdict in verdicts]
+        verdicts = [dataset.decide(verdict.defense, in_common) for verdict in verdicts]
     one, other = (SeedFigures.of(dataset, verdict) for verdict in verdicts)
     if dataset.experiment.panel:
         yield from _of_accuracies_in_panels(dataset, first, second)

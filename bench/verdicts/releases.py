@@ -8,7 +8,7 @@ from bench.results.run import GROUP_PREFIX
 from bench.verdicts import cautions
 from bench.verdicts.evidence import highest_auc
 from bench.verdicts.judged import JudgedDataset, JudgedRun
-from bench.verdicts.verdict import INCONCLUSIVE, LEAKS, Verdict, decide
+from bench.verdicts.verdict import INCONCLUSIVE, LEAKS, Verdict
 
 MORE = "more"
 LESS = "less"
@@ -70,7 +70,7 @@ def _change(earlier: _Audited, later: _Audited) -> ReleaseChange:
         attack for attack in {**earlier.verdict.evidence, **later.verdict.evidence} if attack not in in_common
     ]
     before, after = (
-        decide(each.dataset, each.verdict.defense, in_common) if left_out else each.verdict
+        each.dataset.decide(each.verdict.defense, in_common) if left_out else each.verdict
         for each in (earlier, later)
     )
     has_risen = after.kind == LEAKS and _is_clearly_above(after, before)

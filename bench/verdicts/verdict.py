@@ -20,7 +20,7 @@ from bench.verdicts.cautions import (
     is_explained_by,
     learned_nothing,
 )
-from bench.verdicts.evidence import Evidence, gather_evidence, highest_auc
+from bench.verdicts.evidence import Evidence, highest_auc
 from bench.verdicts.groups import Group, most_exposed_first
 from bench.verdicts.guarantees import Guarantee, judge_guarantee
 from bench.verdicts.panels import beside_a_shift
@@ -170,11 +170,12 @@ class Verdict:
         return groups[0] if groups else None
 
 
-def decide(dataset: DatasetResults, defense: str, attacks: Sequence[str]) -> Verdict:
-    """The verdict that these attacks support. The first rule that applies wins."""
+def decide(
+    dataset: DatasetResults, defense: str, attacks: Sequence[str], evidence: Mapping[str, Evidence]
+) -> Verdict:
+    """The verdict that the evidence of these attacks supports. The first rule that applies wins."""
     cells = dataset.cells(defense)
     own_cells = cells[cells["attack"].isin(attacks)]
-    evidence = gather_evidence(dataset, defense, attacks)
     shift = dataset.data.shift
     if shift:
         evidence = {

@@ -4,8 +4,9 @@ import itertools
 import math
 import warnings
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,9 +39,8 @@ class LearnedAttack(Attack):
         rows, member = ctx.known
         if min(member.sum(), (~member).sum()) < FOLDS:
             raise NotApplicable(f"it needs at least {FOLDS} known members and non-members")
-        known = self.features(target, rows, ctx)
-        unknown = self.features(target, candidates, ctx)
-        known, unknown = standardised(known, unknown)
+        features = self.features(target, rows + candidates, ctx)
+        known, unknown = standardised(features[: len(rows)], features[len(rows) :])
         with few_iterations_allowed():
             return self.learn(known, member, unknown, ctx.rng)
 
@@ -124,22 +124,36 @@ def network_scores(
     if search:
         best = designs[0]
         if len(designs) > 1:
-            best = max(designs, key=lambda design: _cross_validated_auc(design, known, member, rng))
+            best = max(
+                designs,
+                key=lambda design: cross_validated_auc(partial(_fit_and_score, design, rng), known, member),
+            )
         # One fit on so few rows is noisy, and noise would pass for privacy.
         designs = [best] * _FITS_AVERAGED
-    networks = [_fit_network(design, known, member, rng) for design in designs]
-    return np.asarray(np.mean([_membership_probs(network, unknown) for network in networks], axis=0))
+    return np.asarray(
+        np.mean([_fit_and_score(each, rng, known, member, unknown) for each in designs], axis=0)
+    )
 
 
-def _cross_validated_auc(design: _Design, x: Array, member: Array, rng: np.random.Generator) -> float:
-    from sklearn.metrics import roc_auc_score
+def cross_validated_auc(
+    fit_and_score: Callable[[Array, Array, Array], Array], x: Array, member: Array
+) -> float:
+    """`fit_and_score` takes some rows and their membership, and gives a score for each of some others."""
+    from scipy.stats import rankdata
     from sklearn.model_selection import StratifiedKFold
 
     aucs = []
     for training, validation in StratifiedKFold(FOLDS).split(x, member):
-        network = _fit_network(design, x[training], member[training], rng)
-        aucs.append(roc_auc_score(member[validation], _membership_probs(network, x[validation])))
+        ranks = rankdata(fit_and_score(x[training], member[training], x[validation]))
+        is_member = member[validation]
+        aucs.append(0.5 + (ranks[is_member].mean() - ranks[~is_member].mean()) / len(ranks))
     return float(np.mean(aucs))
+
+
+def _fit_and_score(
+    design: _Design, rng: np.random.Generator, x: Array, member: Array, others: Array
+) -> Array:
+    return _membership_probs(_fit_network(design, x, member, rng), others)
 
 
 def _fit_network(design: _Design, x: Array, member: Array, rng: np.random.Generator) -> Any:

@@ -28,9 +28,8 @@ def table_walk_features(
 def _jump(target: Target, path: TablePath, start: Array, y: Array) -> Array:
     """Walk in steps of growing length, and then halve the step that least resembles its neighbours."""
     rows = np.arange(len(y))
-    answers = np.array(
-        [start, *(log(target.probs(path.rows_at(np.full(len(y), at)))) for at in _POSITIONS[1:])]
-    )
+    steps = np.concatenate([path.rows_at(np.full(len(y), at)) for at in _POSITIONS[1:]])
+    answers = np.concatenate([start, log(target.probs(steps))]).reshape(len(_POSITIONS), *start.shape)
     lengths = np.diff(_POSITIONS)[:, None, None]
     slopes = np.diff(answers, axis=0) / lengths
     # A smooth answer has much the same slope in the steps on either side. A jump stands out from both.

@@ -1,7 +1,6 @@
 import numpy as np
-from threadpoolctl import threadpool_limits
 
-from bench.api import Array, Attack, AttackContext, NotApplicable, Samples, Target
+from bench.api import Array, Attack, AttackContext, NotApplicable, Samples, Target, on_one_core
 from bench.plugins.attacks._signals import log_odds
 
 _FEWEST_KNOWN = 3
@@ -24,7 +23,7 @@ class Bands(Attack):
         trees = HistGradientBoostingClassifier(
             max_iter=40, max_leaf_nodes=8, min_samples_leaf=10, early_stopping=False, random_state=0
         )
-        with threadpool_limits(1, "openmp"):  # more threads stall on a busy machine
+        with on_one_core():
             trees.fit(features[: len(known)], member)
             return np.asarray(trees.decision_function(features[len(known) :]))
 

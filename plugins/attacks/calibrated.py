@@ -48,6 +48,8 @@ _VIEWS = [
 _TABLE_VIEWS = 8
 _TABLE_VIEWS_FROM_LABELS = 32
 _SHARE_SWAPPED = 0.3
+_VALUES_OF_A_SMALL_VIEW = 1 << 20
+_MOST_CLASSES_READ = 256  # past this, a class has too few records to learn from so many probabilities
 
 
 class Calibrated(ReferenceAttack):
@@ -67,7 +69,7 @@ class Calibrated(ReferenceAttack):
             views = views[:2]
         # The references' probabilities say which records are alike. Saved losses come without any.
         log_probs = None
-        if ctx.has("probs") or ctx.spec.signal == "log-odds":
+        if (ctx.has("probs") or ctx.spec.signal == "log-odds") and ctx.spec.classes <= _MOST_CLASSES_READ:
             log_probs = np.zeros((len(models) - 1, len(candidates), ctx.spec.classes), dtype=np.float32)
 
         signals = []
@@ -93,9 +95,18 @@ class Calibrated(ReferenceAttack):
         if not count or schema.part_count < 2:
             return [own]
         total = np.zeros(own.shape)
+        rng = np.random.default_rng(0)  # from labels or not, the views are the same, and the host asks once
+        # A forest takes as long to start answering as it does for thousands of rows.
+        at_once = (
+            _TABLE_VIEWS
+            if len(rows) * max(rows.x.shape[1], ctx.spec.classes) <= _VALUES_OF_A_SMALL_VIEW
+            else 1
+        )
         try:
-            for _ in range(count):
-                total += _signals(models, replace(rows, x=schema.view(rows.x, _SHARE_SWAPPED, ctx.rng)), ctx)
+            for start in range(0, count, at_once):
+                views = [schema.view(rows.x, _SHARE_SWAPPED, rng) for _ in range(min(at_once, count - start))]
+                copies = replace(rows[np.tile(np.arange(len(rows)), len(views))], x=np.concatenate(views))
+                total += _signals(models, copies, ctx).reshape(len(models), len(views), -1).sum(axis=1)
         except NotApplicable as reason:
             ctx.note(f"it asked only about the rows as they are, since {reason}")
             return [own]

@@ -11,6 +11,7 @@ from bench.plugins.attacks._table_walks import Terrain
 
 _WALKS_AT_ONCE = 2048
 _VALUES_AT_ONCE = _WALKS_AT_ONCE * 32 * 32 * 3
+_VALUES_OF_A_TABLE_AT_ONCE = 1 << 21
 _MOST_WALKS_IN_A_TABLE = 4  # further ones find the same edge
 _INVALID_ROWS = (
     "the data has too few continuous columns, so its queries held fractions of categories, counts or words, "
@@ -43,7 +44,7 @@ class EdgeWalk(LearnedAttack):
         if not terrain.fine_columns_suffice:
             ctx.note(_INVALID_ROWS)
         walks = min(walks, _MOST_WALKS_IN_A_TABLE)
-        batches = np.array_split(np.arange(len(rows)), math.ceil(rows.x.size / _VALUES_AT_ONCE))
+        batches = np.array_split(np.arange(len(rows)), math.ceil(rows.x.size / _VALUES_OF_A_TABLE_AT_ONCE))
         return np.concatenate(
             [table_walk_features(target, rows[batch], terrain, walks, ctx.rng) for batch in batches]
         )
@@ -52,7 +53,7 @@ class EdgeWalk(LearnedAttack):
         from sklearn.ensemble import ExtraTreesClassifier
 
         forest = ExtraTreesClassifier(
-            200, min_samples_leaf=3, max_features=0.3, random_state=int(rng.integers(2**31))
+            100, min_samples_leaf=3, max_features=0.3, random_state=int(rng.integers(2**31))
         )
         return np.asarray(forest.fit(known, member).predict_proba(unknown)[:, 1])
 

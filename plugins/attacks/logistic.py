@@ -1,8 +1,12 @@
+from functools import partial
+
 import numpy as np
 
 from bench.api import Array, logistic_regression
 from bench.plugins._papers import ML_LEAKS
-from bench.plugins.attacks._learned import FOLDS, LearnedFromProbs
+from bench.plugins.attacks._learned import LearnedFromProbs, cross_validated_auc
+
+_PENALTIES = np.logspace(4, -2, 10).tolist()
 
 
 class Logistic(LearnedFromProbs):
@@ -11,12 +15,11 @@ class Logistic(LearnedFromProbs):
     paper = ML_LEAKS
 
     def learn(self, known: Array, member: Array, unknown: Array, rng: np.random.Generator) -> Array:
-        from sklearn.model_selection import GridSearchCV
-        from sklearn.pipeline import Pipeline
-
-        learners = [logistic_regression(penalty) for penalty in np.logspace(4, -2, 10)]
-        pipeline = Pipeline([("learner", learners[0])])
-        search = GridSearchCV(
-            pipeline, {"learner": learners}, scoring="roc_auc", cv=FOLDS, error_score="raise"
+        penalty = max(
+            _PENALTIES, key=lambda each: cross_validated_auc(partial(_fit_and_score, each), known, member)
         )
-        return np.asarray(search.fit(known, member).decision_function(unknown))
+        return _fit_and_score(penalty, known, member, unknown)
+
+
+def _fit_and_score(penalty: float, x: Array, member: Array, others: Array) -> Array:
+    return np.asarray(logistic_regression(penalty).fit(x, member).decision_function(others))

@@ -2,9 +2,8 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
-from bench.api import Array, AttackContext, Samples, ScoredText, TokenAttack
+from bench.api import Array, AttackContext, Samples, ScoredText, TokenAttack, on_one_core
 
 _FOLDS = 3
 _LONGEST_PHRASE = 3
@@ -84,7 +83,7 @@ def _cross_fitted(features: Array, values: Array, fold: Array, rng: np.random.Ge
         trees = HistGradientBoostingRegressor(
             max_iter=100, min_samples_leaf=40, early_stopping=False, random_state=0
         )
-        with threadpool_limits(1, "openmp"):  # more threads stall on a busy machine
+        with on_one_core():
             trees.fit(features[others], values[others])
             predicted[fold == index] = trees.predict(features[fold == index])
     return predicted

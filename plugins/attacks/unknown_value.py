@@ -1,6 +1,5 @@
 import re
 import string
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -64,7 +63,8 @@ class _Probe:
 
     column: Column
     rows: Array
-    values: list[set[str]]
+    words: list[set[str]]
+    """For each row, if the column is a text."""
     holders: Array
     """For each row, how many candidates have each of its values."""
 
@@ -76,7 +76,7 @@ class _Probe:
         elif self.column.kind == "number":
             changed[self.column.name] = _FIRST_NEW_CODE + int(new_value, 36) % _FIRST_NEW_CODE
         else:
-            texts = zip(cells[self.column.name], self.values, strict=False)
+            texts = zip(cells[self.column.name], self.words, strict=False)
             changed[self.column.name] = [_with_new_word(text, words, new_value) for text, words in texts]
         return changed
 
@@ -88,28 +88,25 @@ def _may_hold_codes(values: "pd.Series[Any]") -> bool:
 
 
 def _probes(cells: pd.DataFrame, column: Column) -> Iterator[_Probe]:
-    values_of_rows = [_values(cell, column) for cell in cells[column.name]]
-    holders = Counter(value for values in values_of_rows for value in values)
-    most_holders = max(_ALWAYS_RARE, _SHARE_THAT_IS_RARE * len(cells))
-    rarities_of_rows = [
-        sorted({holders[value] for value in values if holders[value] <= most_holders})
-        for values in values_of_rows
-    ]
-    for rank in range(_RARITIES_TRIED):
-        rarity_of_row = {row: own[rank] for row, own in enumerate(rarities_of_rows) if rank < len(own)}
-        if not rarity_of_row:
-            return
-        values = [
-            {value for value in values_of_rows[row] if holders[value] == rarity}
-            for row, rarity in rarity_of_row.items()
-        ]
-        yield _Probe(column, np.array(list(rarity_of_row)), values, np.array(list(rarity_of_row.values())))
+    held = _values(cells[column.name], column).rename("value").rename_axis("row").reset_index()
+    held = held.drop_duplicates() if column.kind == "text" else held
+    held["holders"] = held.groupby("value", observed=True)["row"].transform("size")
+    held = held[held["holders"] <= max(_ALWAYS_RARE, _SHARE_THAT_IS_RARE * len(cells))]
+    rarity = held.groupby("row")["holders"].rank("dense")
+    for _, equally_rare in held.groupby(rarity.where(rarity <= _RARITIES_TRIED)):
+        by_row = equally_rare.groupby("row")
+        holders = by_row["holders"].first()
+        words = by_row["value"].agg(set).tolist() if column.kind == "text" else []
+        yield _Probe(column, holders.index.to_numpy(), words, holders.to_numpy())
 
 
-def _values(cell: object, column: Column) -> set[str]:
-    if column.kind != "text":
-        return set() if pd.isna(cell) else {str(cell)}
-    return {word.lower() for word in _WORD.findall(cell)} if isinstance(cell, str) else set()
+def _values(cells: "pd.Series[Any]", column: Column) -> "pd.Series[Any]":
+    """Each cell's value, or each of its words, under the cell's row."""
+    cells = cells.dropna()
+    if column.kind == "text":
+        words = cells.astype(object).map(lambda cell: _WORD.findall(cell) if isinstance(cell, str) else [])
+        return words.explode().dropna().map(str.lower)
+    return cells.map(str) if cells.dtype == object else cells
 
 
 def _with_new_word(text: str, words: set[str], new_word: str) -> str:

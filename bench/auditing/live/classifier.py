@@ -122,6 +122,7 @@ class LiveClassifier(Subject):
         self.client = QueryClient(
             lambda rows, _: reader.probs(model.outputs(rows)), model, records, reader.probs(outputs)
         )
+        self.answers_in_threads = self.client.suits_threads
         self._column_classes = numbered_by(classes.labels, columns)
 
     @classmethod
@@ -170,7 +171,7 @@ class LiveClassifier(Subject):
     def labels(self, x: Rows) -> Array:
         if self._client_of_labels:
             return self._client_of_labels.answers(x)
-        return np.asarray(self._in_every_class(self.client.answers(x)).argmax(axis=1))
+        return self._likeliest(self.client.answers(x))
 
     def metric(self, given: str | Scorer | None, records: Records) -> Metric:
         return Metric.of_a_classifier(given, records, self.classes.labels)
@@ -180,13 +181,18 @@ class LiveClassifier(Subject):
         return self.model.network(self.records)
 
     def _in_every_class(self, own_probs: Array) -> Array:
+        if np.array_equal(self._column_classes, np.arange(len(self.classes.labels))):
+            return np.asarray(own_probs, dtype=float)
         probs = np.zeros((len(own_probs), len(self.classes.labels)))
         probs[:, self._column_classes] = own_probs
         return probs
 
+    def _likeliest(self, own_probs: Array) -> Array:
+        return np.asarray(self._in_every_class(own_probs).argmax(axis=1))
+
     @cached_property
     def _client_of_labels(self) -> QueryClient | None:
-        """For the model's own `predict`, if it has one that gives labels."""
+        """For the model's own `predict`, if it gives labels that do not come free with the probabilities."""
         if not self.model.has_own_labels:
             return None
 
@@ -197,6 +203,8 @@ class LiveClassifier(Subject):
         try:
             predicted = answers_on_records(ask, self.model, self.records)
         except Exception:  # a `predict` that serves another purpose may take or give anything
+            return None
+        if np.array_equal(predicted, self._likeliest(self.client.first_answers)):
             return None
         if not _are_decisions(predicted, self._in_every_class(self.client.first_answers)):
             return None

@@ -38,6 +38,7 @@ class LiveLoss(Subject):
         self.records = records
         self.trains_alike_in_threads = model.trains_alike_in_threads
         self.client = QueryClient(partial(loss_of, model), model, records, losses)
+        self.answers_in_threads = self.client.suits_threads
         self._model = model
         self._loss_of = loss_of
 

@@ -1,20 +1,22 @@
 """Sending an attack's queries to a live model."""
 
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from cachetools import LRUCache
+from cachetools import LRUCache, cachedmethod
 
 from bench.api import Array, NotApplicable, Rows
 from bench.auditing.live.model import LiveModel
 from bench.auditing.references import shareable_cause
+from bench.process import core_count, side_by_side
 from bench.protocol.target import ContractError
 from bench.records import Records, fingerprints_of
 from bench.records.containers import taken
-from bench.records.records import batches_of
-from bench.seeds import digest, stream
+from bench.records.records import batches_of, fingerprint_of_all
+from bench.seeds import stream
 from bench.tables.frames import are_cells
 
 Ask = Callable[[Any, Array], Array]
@@ -22,6 +24,7 @@ Ask = Callable[[Any, Array], Array]
 
 _ROWS_ASKED_AGAIN = 256
 _MOST_BYTES_REMEMBERED = 64 << 20
+_FEWEST_ROWS_FOR_A_THREAD = 4096
 
 
 def answers_on_records(ask: Ask, model: LiveModel, records: Records) -> Array:
@@ -44,33 +47,40 @@ class QueryClient:
         self._ask = ask
         self._model = model
         self._records = records
-        self._recent = LRUCache[str, Array](_MOST_BYTES_REMEMBERED, getsizeof=lambda answers: answers.nbytes)
+        self._recent = LRUCache[object, Array](_MOST_BYTES_REMEMBERED, lambda answers: answers.nbytes)
+        self._lock = threading.Lock()
         # Most attacks ask about the same records. A model that answers at random must be asked every time.
         some = stream("asked again").permutation(len(records))
         some = batches_of(some[: min(_ROWS_ASKED_AGAIN, len(some) // 2)], records.spec.shape)[0]
         again = ask(model.input_of_records(records, some), some)
         self._repeats = np.allclose(again, first_answers[some], atol=1e-5)
+        self.suits_threads = model.trains_alike_in_threads and self._repeats
 
     def answers(self, queries: Rows, positions: Array | None = None) -> Array:
         """`positions` says which record each query is a copy of, where the answer depends on that."""
         if not self._repeats or are_cells(queries):
             return self._new_answers(queries, positions)
-        # Each target of a panel sends the same changed rows to its references.
-        key = digest(np.asarray(queries), positions)
-        answers = self._recent[key] if key in self._recent else self._new_answers(queries, positions)
-        if answers.nbytes <= _MOST_BYTES_REMEMBERED:
-            self._recent[key] = answers
-        return answers.copy()
+        return self._remembered_answers(np.asarray(queries), positions).copy()
+
+    # Attacks share their views, and each target of a panel sends the same ones to its references.
+    @cachedmethod(
+        lambda self: self._recent,
+        key=lambda _, queries, positions: (fingerprint_of_all(queries), fingerprint_of_all(positions)),
+        lock=lambda self: self._lock,
+    )
+    def _remembered_answers(self, queries: Array, positions: Array | None) -> Array:
+        return self._new_answers(queries, positions)
 
     def _new_answers(self, queries: Rows, positions: Array | None) -> Array:
         records = self._records
         answers = np.empty((len(queries), *self.first_answers.shape[1:]), self.first_answers.dtype)
-        for batch in batches_of(np.arange(len(queries)), records.spec.shape):
+
+        def fill_in(batch: Array) -> None:
             of_records = np.full(len(batch), -1) if positions is None else positions[batch]
             if are_cells(queries):
                 answers[batch] = self._of_changed(taken(queries, batch), of_records)
-                continue
-            x = records.spec.as_queries(np.asarray(queries)[batch])
+                return
+            x = records.spec.as_queries(np.asarray(queries)[batch[0] : batch[-1] + 1])
             if positions is None:
                 of_records = records.positions_of(x)
                 is_changed = of_records < 0
@@ -80,6 +90,11 @@ class QueryClient:
                 answers[batch[~is_changed]] = self._of_records(of_records[~is_changed])
             if is_changed.any():
                 answers[batch[is_changed]] = self._of_changed(x[is_changed], of_records[is_changed])
+
+        threads = min(core_count(), len(queries) // _FEWEST_ROWS_FOR_A_THREAD) if self.suits_threads else 1
+        shares = np.array_split(np.arange(len(queries)), max(1, threads))
+        batches = [batch for share in shares for batch in batches_of(share, records.spec.shape)]
+        list(side_by_side(fill_in, batches, in_threads=threads > 1))
         return answers
 
     def _of_records(self, positions: Array) -> Array:

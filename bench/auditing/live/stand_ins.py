@@ -9,9 +9,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
-from bench.api import Array, NotApplicable, Rows
+from bench.api import Array, NotApplicable, Rows, on_one_core
 from bench.auditing.kinds.estimator import Estimator, unfitted_clone
 from bench.auditing.live import families
 from bench.auditing.live.audit import LiveAudit
@@ -88,7 +87,7 @@ class _StandIns(ReferenceTrainer):
 
     def train(self, split: Split, seed: int) -> Subject:
         # References train side by side, so each keeps to one core.
-        with self.search.threads.limit(limits=1, user_api="openmp"):
+        with on_one_core():
             return self._train(self.search.audit, split.records, split.train, seed)
 
     def _train(self, audit: LiveAudit, records: Records, rows: Array, seed: int) -> Subject:
@@ -131,7 +130,6 @@ class _OnFeatures(Estimator):
 class _Search:
     def __init__(self, audit: LiveAudit) -> None:
         self.audit = audit
-        self.threads = ThreadpoolController()
         self.failures: list[str] = []
         self._mismatches: dict[Any, float] = {}
         pool = audit.split.records.samples(reference_pool(audit.split).candidates)

@@ -49,6 +49,8 @@ class Answers:
 
 
 class SavedModel(Subject):
+    answers_in_threads = True
+
     def __init__(self, answers: Answers, records: Records) -> None:
         """`answers` has a row for each of the records."""
         self.offers = answers.offered

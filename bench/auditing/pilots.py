@@ -1,0 +1,61 @@
+"""Whether a costly attack needs to go on from a pilot of a few records.
+
+A pilot is the same attack on fewer records. One that stops still counts, with its wider interval, so the gate
+never passes on what was not measured. One that goes on starts afresh, and scores as it would with no pilot.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from bench.metrics.columns import auc_of, read_both_ways
+from bench.metrics.intervals import Interval
+from bench.protocol.attack import Scores
+
+USUAL_LIMIT = 0.05
+"""An audit does not know the limit that it will be held to, and prepares for this one."""
+
+_SHARE_OF_THE_LEAD_TO_REACH = 0.95
+_SHARE_FOR_AN_ATTACK_THAT_LEARNS = 0.8  # in a pilot, it has little to learn from
+_MOST_WIDENING_OF_A_FAILED_HEADLINE = 1.3
+_FAINTEST_AUC_TO_PURSUE = 0.545
+_REACH_OF_AN_EMPTY_FINDING = 35
+"""With n records a side, the TPR's interval of an attack that finds nothing reaches about this over n."""
+
+
+@dataclass(frozen=True)
+class Lead:
+    """The most that the finished attacks have found."""
+
+    auc: float = 0.5
+    tpr: Interval | None = None
+    """None unless it is past the usual limit."""
+
+    @classmethod
+    def of(cls, finished: Sequence[Scores]) -> "Lead":
+        tprs = [read_both_ways(each.score, each.member).tpr for each in finished]
+        past_the_limit = [tpr for tpr in tprs if tpr.low > USUAL_LIMIT]
+        return cls(
+            max((_auc(each).value for each in finished), default=0.5),
+            max(past_the_limit, key=lambda tpr: tpr.value, default=None),
+        )
+
+    def may_be_settled_by(self, records_a_side: int) -> bool:
+        """Whether a pilot of this size could stop at all."""
+        return _REACH_OF_AN_EMPTY_FINDING / records_a_side <= self._tpr_to_rule_out
+
+    def is_challenged_by(self, pilot: Scores, *, learns: bool) -> bool:
+        """Whether its attack might become the strongest, or change the verdict or the gate."""
+        share = _SHARE_FOR_AN_ATTACK_THAT_LEARNS if learns else _SHARE_OF_THE_LEAD_TO_REACH
+        if _auc(pilot).high > max(_FAINTEST_AUC_TO_PURSUE, 0.5 + share * (self.auc - 0.5)):
+            return True
+        reading = read_both_ways(pilot.score, pilot.member)
+        finds_more = self.tpr is not None and reading.tpr.value > self.tpr.value
+        return finds_more or reading.tpr_high_either_way > self._tpr_to_rule_out
+
+    @property
+    def _tpr_to_rule_out(self) -> float:
+        return _MOST_WIDENING_OF_A_FAILED_HEADLINE * self.tpr.high if self.tpr else USUAL_LIMIT
+
+
+def _auc(scores: Scores) -> Interval:
+    return auc_of(scores.score, scores.member).mirrored()
