@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 
 .PHONY: run test benchmarks lint
 
-run: $(VENV)/installed
+run: $(VENV)/installed-to-run
 	$(BIN)/bench run suites/first-look.yaml --workers 2
 
 test: $(VENV)/installed
@@ -23,4 +23,9 @@ lint: $(VENV)/installed
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install -e '.[dev]'
+	touch $@
+
+$(VENV)/installed-to-run: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install -e '.[dask]'
 	touch $@

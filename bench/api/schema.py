@@ -159,7 +159,7 @@ class Schema:
         """
         rows = x.copy()
         width = len(self.parts)
-        np.copyto(rows[:, :width], others[:, :width], where=is_taken[:, self.parts])
+        np.copyto(rows[:, :width], others[:, :width], where=is_taken.take(self.parts, axis=1))
         return rows
 
     def view(self, x: Array, share: float, rng: np.random.Generator) -> Array:

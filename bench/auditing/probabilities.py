@@ -11,12 +11,13 @@ _ROUNDING_OF_A_SUM = 0.01  # enough for bfloat16
 
 def as_probabilities(probs: Array, what: str, name_row: Callable[[int], str] = "row {}".format) -> Array:
     """Rows that sum to exactly 1, from rows that do so within their rounding."""
-    has_gap = ~np.isfinite(probs).all(axis=1)
+    with np.errstate(invalid="ignore"):
+        sums = probs.sum(axis=1)
+    has_gap = ~np.isfinite(sums)
     if has_gap.any():
         raise InputError(
             f"{what} has a missing or infinite value, first at {name_row(int(has_gap.argmax()))}"
         )
-    sums = probs.sum(axis=1)
     low = probs.min()
     high = probs.max()
     if low < -1e-6 or high > 1 + 1e-6:
@@ -34,8 +35,10 @@ def as_probabilities(probs: Array, what: str, name_row: Callable[[int], str] = "
             f"{what} sums to {sums[row]:.4g}, not 1, at {name_row(row)}. Give a column for every class; "
             "or, for a multi-label model, give its loss"
         )
-    probs = probs.clip(0)
-    return np.asarray(probs / probs.sum(axis=1, keepdims=True))
+    if low < 0:
+        probs = probs.clip(0)
+        sums = probs.sum(axis=1)
+    return np.asarray(probs / sums[:, None])
 
 
 def _rounding_error(probs: Array) -> float:

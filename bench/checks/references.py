@@ -22,6 +22,8 @@ _LEAST_TOLERANCE_WITH_FEW = 0.1
 _FEW_REFERENCES = 4
 _LUCK_IN_ONE_DIRECTION = 1.6
 _CONTAMINATED_ABOVE_Z = 3.5  # sound references exceed it, either way, one time in two thousand
+_FEWEST_ROWS_COMPARED = 1000
+_MOST_ANSWERS_COMPARED = 500_000
 _ROUNDS_COMPARED = 4
 _RELATED_ABOVE_Z = 3
 _LEAST_SHARE_OF_THE_LEAK = 0.85
@@ -114,7 +116,11 @@ def is_reproduced_by(replicas: Sequence[Subject], target: Subject, references: P
 
 
 def comparable_answers(target: Subject, rows: Samples) -> Callable[[Subject], Array]:
-    """Gives any model's answers on the rows, in the form in which their `distance` is taken."""
+    """Gives any model's answers on the rows, in the form in which their `distance` is taken.
+
+    The rows come in a random order, and only so many are read as a mean needs.
+    """
+    rows = rows[: max(_FEWEST_ROWS_COMPARED, _MOST_ANSWERS_COMPARED // (int(rows.y.max()) + 1))]
     if "probs" in target.offers or "signal" not in target.offers:  # labels alone count as sure probabilities
         return lambda model: model.probs(rows.x)
     usual_loss = float(np.quantile(np.abs(target.signal(rows)), 0.9)) or 1

@@ -1,4 +1,5 @@
 import difflib
+import importlib
 from functools import cache
 from typing import Any, Self
 
@@ -9,13 +10,28 @@ from scipy.special import softmax
 from bench.api import Array, Learner, State
 
 _IGNORE_SCALE = ("sklearn.tree", "sklearn.ensemble", "sklearn.naive_bayes", "sklearn.dummy")
+_MODULES_WITH_CLASSIFIERS = (
+    *("calibration", "discriminant_analysis", "dummy", "ensemble", "gaussian_process", "linear_model"),
+    *("model_selection", "multiclass", "multioutput", "naive_bayes", "neighbors", "neural_network"),
+    *("semi_supervised", "svm", "tree"),
+)
 
 
 @cache
 def _classifiers() -> dict[str, Any]:
-    from sklearn.utils import all_estimators
+    """scikit-learn's own `all_estimators` would import torch, which takes seconds."""
+    from sklearn.base import ClassifierMixin
 
-    return {name.lower(): kind for name, kind in all_estimators("classifier")}
+    modules = [importlib.import_module(f"sklearn.{name}") for name in _MODULES_WITH_CLASSIFIERS]
+    return {
+        name.lower(): kind
+        for module in modules
+        for name, kind in vars(module).items()
+        if isinstance(kind, type)
+        and issubclass(kind, ClassifierMixin)
+        and not name.startswith("_")
+        and hasattr(kind, "fit")
+    }
 
 
 def _is_fitted(info: ValidationInfo) -> bool:

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bench.api import Array, InputError, Rows, as_labels
+from bench.api import Array, InputError, Rows, Samples, as_labels
 from bench.auditing.live.model import LiveModel
 from bench.auditing.live.outputs import ClassReader
 from bench.auditing.live.queries import QueryClient, answers_on_records
@@ -21,6 +21,8 @@ from bench.tables.names import numbered_by
 
 if TYPE_CHECKING:
     from bench.training import Network
+
+_MOST_ANSWERS_IN_FULL_PRECISION = 1 << 22  # of each reference, of which there may be 40
 
 
 @dataclass(frozen=True)
@@ -156,6 +158,8 @@ class LiveClassifier(Subject):
         width = reader.probs(outputs[:1]).shape[1]
         columns = self.classes.columns_of_reference(width, reader.codes, labels[trained_on])
         reference = LiveClassifier(model, self.records, outputs, reader, self.classes, columns)
+        if outputs.size > _MOST_ANSWERS_IN_FULL_PRECISION:
+            reference.client.first_answers = reference.client.first_answers.astype(np.float32)
         # It must answer as the audited model does, to be compared with it.
         reference.offers = self.offers
         if "probs" in self.offers and self._client_of_labels is None:
@@ -171,7 +175,12 @@ class LiveClassifier(Subject):
     def labels(self, x: Rows) -> Array:
         if self._client_of_labels:
             return self._client_of_labels.answers(x)
-        return self._likeliest(self.client.answers(x))
+        return self.client.remembered(lambda: self._likeliest(self.client.answers(x)), "labels", x, None)
+
+    def signal(self, rows: Samples, changed: "Rows | None" = None) -> Array:
+        """It is remembered by itself, since the probabilities of many classes take too much memory."""
+        queries = rows.x if changed is None else changed
+        return self.client.remembered(partial(super().signal, rows, changed), "signal", queries, rows.y)
 
     def metric(self, given: str | Scorer | None, records: Records) -> Metric:
         return Metric.of_a_classifier(given, records, self.classes.labels)
@@ -188,7 +197,9 @@ class LiveClassifier(Subject):
         return probs
 
     def _likeliest(self, own_probs: Array) -> Array:
-        return np.asarray(self._in_every_class(own_probs).argmax(axis=1))
+        """Of several that tie, the first class."""
+        in_order = np.argsort(self._column_classes)
+        return np.asarray(self._column_classes[in_order][own_probs.take(in_order, axis=1).argmax(axis=1)])
 
     @cached_property
     def _client_of_labels(self) -> QueryClient | None:

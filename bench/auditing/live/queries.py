@@ -1,12 +1,13 @@
 """Sending an attack's queries to a live model."""
 
+import math
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from cachetools import LRUCache, cachedmethod
+from cachetools import LRUCache
 
 from bench.api import Array, NotApplicable, Rows
 from bench.auditing.live.model import LiveModel
@@ -24,6 +25,7 @@ Ask = Callable[[Any, Array], Array]
 
 _ROWS_ASKED_AGAIN = 256
 _MOST_BYTES_REMEMBERED = 64 << 20
+_MOST_BYTES_OF_ONE_ANSWER = 8 << 20
 _FEWEST_ROWS_FOR_A_THREAD = 4096
 
 
@@ -34,9 +36,9 @@ def answers_on_records(ask: Ask, model: LiveModel, records: Records) -> Array:
     the others.
     """
     order = stream("asking order").permutation(len(records))
-    batches = batches_of(order, records.spec.shape)
-    answers = [ask(model.input_of_records(records, batch), batch) for batch in batches]
-    return np.asarray(np.concatenate(answers)[np.argsort(order)])
+    batches = batches_of(order, (max(math.prod(records.spec.shape), records.spec.classes),))
+    answers = np.concatenate([ask(model.input_of_records(records, batch), batch) for batch in batches])
+    return np.asarray(answers[np.argsort(order)])
 
 
 class QueryClient:
@@ -58,18 +60,25 @@ class QueryClient:
 
     def answers(self, queries: Rows, positions: Array | None = None) -> Array:
         """`positions` says which record each query is a copy of, where the answer depends on that."""
-        if not self._repeats or are_cells(queries):
-            return self._new_answers(queries, positions)
-        return self._remembered_answers(np.asarray(queries), positions).copy()
+        return self.remembered(lambda: self._new_answers(queries, positions), "answers", queries, positions)
 
-    # Attacks share their views, and each target of a panel sends the same ones to its references.
-    @cachedmethod(
-        lambda self: self._recent,
-        key=lambda _, queries, positions: (fingerprint_of_all(queries), fingerprint_of_all(positions)),
-        lock=lambda self: self._lock,
-    )
-    def _remembered_answers(self, queries: Array, positions: Array | None) -> Array:
-        return self._new_answers(queries, positions)
+    def remembered(self, make: Callable[[], Array], what: str, queries: Rows, also: Array | None) -> Array:
+        """Whatever `make` gives from this model's answers to these queries, and from the array `also`.
+
+        Attacks share their views, and each target of a panel sends the same ones to its references.
+        """
+        if not self._repeats or are_cells(queries):
+            return make()
+        key = what, fingerprint_of_all(np.asarray(queries)), fingerprint_of_all(also)
+        with self._lock:
+            made = self._recent.get(key)
+        if made is None:
+            made = make()
+        if made.nbytes > _MOST_BYTES_OF_ONE_ANSWER:
+            return made
+        with self._lock:
+            self._recent[key] = made
+        return made.copy()
 
     def _new_answers(self, queries: Rows, positions: Array | None) -> Array:
         records = self._records
@@ -92,8 +101,9 @@ class QueryClient:
                 answers[batch[is_changed]] = self._of_changed(x[is_changed], of_records[is_changed])
 
         threads = min(core_count(), len(queries) // _FEWEST_ROWS_FOR_A_THREAD) if self.suits_threads else 1
+        values_a_row = max(math.prod(records.spec.shape), math.prod(answers.shape[1:]))
         shares = np.array_split(np.arange(len(queries)), max(1, threads))
-        batches = [batch for share in shares for batch in batches_of(share, records.spec.shape)]
+        batches = [batch for share in shares for batch in batches_of(share, (values_a_row,))]
         list(side_by_side(fill_in, batches, in_threads=threads > 1))
         return answers
 
