@@ -153,7 +153,13 @@ class PanelOfAnAudit:
         )
 
     def _metric_value(self) -> float | None:
-        utilities = [each.model.utility(self.panel.split_of(each), self.metric) for each in self.panel.models]
-        values = [each.get("metric_value" if self.metric else "test_error", math.nan) for each in utilities]
+        values = [self._metric_of(each) for each in self.panel.models]
         known = [value for value in values if not math.isnan(value)]
         return fmean(known) if known else None
+
+    def _metric_of(self, reference: TrainedReference) -> float:
+        split = self.panel.split_of(reference)
+        if self.metric is None:
+            return float(reference.model.utility(split, None).get("test_error", math.nan))
+        rows = split.scored_rows(split.measured)
+        return self.metric.value(reference.model.predictions(split.records, rows[~split.is_member(rows)]))
