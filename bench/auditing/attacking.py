@@ -119,6 +119,8 @@ class Attacking:
 
     def _pilots(self, entry: Entry[Attack], lead: Lead) -> list[int]:
         """Those that could stop, and would save at least half of the work if they did."""
+        if not self.audited.answers_changed_queries:  # then no attack costs enough
+            return []
         split = self.audited.split
         in_full = len(split.balanced(split.candidates, entry.plugin.subset))
         return [

@@ -74,7 +74,8 @@ class _Driver:
             attacker_can_train=False,
             no_references_because=audited.lacks_references_because,
         )
-        self.attacks = request.attacks.suitable(
+        self.attack_list = request.attacks.in_full() if request.in_full else request.attacks
+        self.attacks = self.attack_list.suitable(
             self.threat_model, changed_queries=audited.answers_changed_queries
         )
 
@@ -84,7 +85,7 @@ class _Driver:
         count = None if None in counts and most <= USUAL_REFERENCES else most
         references = self.audited.references(count, self.data.shift)
         attacking = Attacking(
-            self.audited, references, self.request.attacks, self.threat_model, self.request.progress
+            self.audited, references, self.attack_list, self.threat_model, self.request.progress
         )
         measurements = self._attack_the_model(attacking, counts)
         facts = self._facts(references)

@@ -51,6 +51,7 @@ def audit(
     metric: str | Scorer | None = None,
     prior: float = DEFAULT_PRIOR,
     max_length: int | None = None,
+    in_full: bool = False,
     progress: bool = True,
 ) -> Audit:
     """Attack a fitted model, to find whether it gives away which records it was trained on.
@@ -101,6 +102,9 @@ def audit(
         The share of members among the people whom an attacker tries, for the attacker's `precision`.
     max_length
         For a language model, the number of tokens at which its trainer cut each text.
+    in_full
+        Whether every attack scores every record, with no pilot. That takes far longer, and only a limit well
+        under 5% needs it.
     progress
         Whether to show progress bars.
 
@@ -142,6 +146,7 @@ def audit(
         metric=checked_metric(metric, "metric"),
         prior=checked_prior(prior, "prior"),
         max_length=checked_max_length(max_length, "max_length"),
+        in_full=in_full,
         folder=folder,
         progress=progress,
     )

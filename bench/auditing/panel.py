@@ -16,6 +16,7 @@ from bench.auditing.references import References
 from bench.protocol.attack import Scores
 from bench.protocol.metric import Metric
 from bench.protocol.panel import FEWEST_TARGETS, Panel, pooled, targets_met_by
+from bench.protocol.subject import TrainedReference
 from bench.results.manifest import AuditedPanel, PanelFigures
 from bench.suite import Entry
 from bench.verdicts import JudgedDataset, cautions

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import resources
 from numbers import Integral, Real
 from pathlib import Path
@@ -71,6 +71,20 @@ class AttackList:
                 raise InputError(f"attacks: {entry.label} cannot `imitate` in an audit; pass train= instead")
         return cls(registry, asked_for, by_default, changing_queries, shipped("pilots").plain())
 
+    def in_full(self) -> "AttackList":
+        """With no pilots, and with every attack on every record."""
+
+        def unbounded(entries: list[Entry[Attack]]) -> list[Entry[Attack]]:
+            return [replace(each, plugin=each.plugin.model_copy(update={"subset": None})) for each in entries]
+
+        return AttackList(
+            self.registry,
+            unbounded(self.asked_for),
+            unbounded(self.by_default),
+            unbounded(self.changing_queries),
+            {},
+        )
+
     def is_default(self, entry: Entry[Attack]) -> bool:
         return entry.label not in (each.label for each in self.asked_for)
 
@@ -108,6 +122,7 @@ class AuditRequest:
     metric: str | Scorer | None = None
     prior: float = DEFAULT_PRIOR
     max_length: int | None = None
+    in_full: bool = False
     folder: Path | None = None
     progress: bool = True
 

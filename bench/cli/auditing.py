@@ -77,6 +77,9 @@ MetricName = Annotated[
 Prior = Annotated[
     float, typer.Option(metavar="SHARE", help="The share of members among the people whom an attacker tries.")
 ]
+InFull = Annotated[
+    bool, typer.Option("--in-full", help="Have every attack score every record, for a limit well under 5%.")
+]
 
 
 def audit_file(
@@ -99,6 +102,7 @@ def audit_file(
     worksheet: Worksheet = None,
     metric: MetricName = None,
     prior: Prior = 0.1,
+    in_full: InFull = False,
     max_tpr: MaxTpr = None,
     accept: Accept = None,
     full: Full = False,
@@ -160,6 +164,7 @@ def audit_file(
             max_length=max_length,
             metric=checked_metric(metric, "--metric"),
             prior=prior,
+            in_full=in_full,
         )
         judged = run_audit(request).judged
         from bench.report.files import write_run  # matplotlib is slow to import, and a refusal needs none

@@ -191,6 +191,8 @@ def _of_an_objection(objection: gate.Objection) -> str:
 def _of_what_is_needed(needed: Needed | None) -> str:
     if needed is None:
         return ""
+    if needed.the_other_records:
+        return "; it scored only some of the records, so audit again with in_full=True or --in-full"
     if needed.models:
         return f"; about {needed.models:,} models, as with references={needed.models}, would settle that"
     if needed.records:

@@ -41,6 +41,10 @@ def what_was_tested(dataset: JudgedDataset) -> Iterator[Fact]:
     yield Fact("Data", _data(dataset))
     yield Fact("Attacker", _attacker(dataset))
     yield Fact("Attacks that ran", _attacks_that_ran(dataset))
+    if extents := " ".join(_extents(dataset)):
+        yield Fact(
+            "How far they went", f"{extents} The others scored every {dataset.data.unit} that they could."
+        )
     yield Fact("Not tested", " ".join(_not_tested(dataset)))
     for name, verdict in dataset.verdicts.items():
         if verdict.guarantee and dataset.defenses[name].audit:
@@ -92,6 +96,21 @@ def _attacks_that_ran(dataset: JudgedDataset) -> str:
         f"{kind.capitalize()}: {listed(labels, _MOST_ATTACKS_NAMED)}." for kind, labels in by_kind.items()
     ]
     return " ".join(kinds) or "None."
+
+
+def _extents(dataset: JudgedDataset) -> Iterator[str]:
+    """A sentence for the attacks of an audit that went equally far."""
+    by_extent: dict[str, list[str]] = {}
+    scored = dataset.results[dataset.results["status"] == "ok"]
+    for cell in scored.to_dict("records"):
+        if dataset.scored_only_some(cell["defense"], cell["attack"]):
+            sides = f"{cell['members']:,} members and {cell['non_members']:,} non-members"
+            extent = f"Scored a random {sides}"
+            if dataset.attacks[cell["attack"]].stopped_at:
+                extent = f"Stopped after a pilot of {sides}, which showed no need to go on"
+            by_extent.setdefault(extent, []).append(cell["attack"])
+    for extent, attacks in by_extent.items():
+        yield f"{extent}: {listed(list(dict.fromkeys(attacks)), _MOST_ATTACKS_NAMED)}."
 
 
 def _not_tested(dataset: JudgedDataset) -> Iterator[str]:

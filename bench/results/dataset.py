@@ -1,5 +1,6 @@
 """One dataset's part of a run."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -91,6 +92,17 @@ class DatasetResults:
         if attack is None:
             return self.results.take(self._cells_by_defense.get(defense, []))
         return self.results.take(self._cells_by_attack.get((defense, attack), []))
+
+    def scored_only_some(self, defense: str, attack: str) -> bool:
+        """Whether an audit's attack left records out, after a pilot or for its `subset`."""
+        if self.experiment.purpose != "audit":
+            return False
+        entry = self.attacks[attack]
+        most = entry.stopped_at or entry.plugin.get("subset") or math.inf
+        sides = self.cells(defense, attack)[["members", "non_members"]].max()
+        return bool(
+            sides.max() >= most and most < max(self.data.sizes.candidates, self.data.sizes.non_members or 0)
+        )
 
     def scores(self, defense: str, attack: str) -> pd.DataFrame:
         """The `seed`, `record`, `member`, `score` and `target` of every seed. Empty if they were not kept."""

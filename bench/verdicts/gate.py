@@ -215,6 +215,8 @@ def _of_the_model(dataset: JudgedDataset, verdict: Verdict, max_tpr: float) -> I
             yield objection(EXCEEDED, "finds", attack, tpr.low, group)
         elif most > max_tpr:
             needed = records_needed(tpr, max_tpr, _records(dataset)) if tpr.low <= max_tpr else None
+            if needed and dataset.scored_only_some(verdict.defense, attack):
+                needed = Needed(the_other_records=True)
             yield objection(UNDECIDED, "may-find", attack, most, group, needed=needed)
 
     by_members_found = sorted(

@@ -12,10 +12,12 @@ _MOST_MODELS = 1000
 
 @dataclass(frozen=True)
 class Needed:
-    """At most one is not 0. Both are if the figure lies too near the limit for any number to settle it."""
+    """At most one is set. None is if the figure lies too near the limit for any number to settle it."""
 
     records: int = 0
     models: int = 0
+    the_other_records: bool = False
+    """Those that the audit had, and the attack did not score."""
 
 
 def records_needed(tpr: Interval, limit: float, records: int) -> Needed:

@@ -20,6 +20,7 @@ from sklearn.preprocessing import OneHotEncoder
 import bench
 import language_models as tiny
 from bench.api import Attack, InputError
+from bench.records.tables import TableSchema
 from bench.testing import check
 from helpers import blobs, plugins_with
 
@@ -337,3 +338,23 @@ def test_columns_are_matched_as_lightgbm_names_and_orders_them():
         np.testing.assert_array_equal(scores_of(found), expected)
     with pytest.raises(InputError, match="lab_0"):
         audit(model, halves(x[x.columns[::-1]].rename(columns={"lab 0": "other"}), y), ["threshold"])
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4", "f2", "i8", "u1", "?"])
+def test_columns_in_bulk_decode_as_each_does_alone(dtype):
+    rng = np.random.default_rng(0)
+    cells = (rng.normal(size=(50, 5)) * 9 * (rng.random((50, 5)) < 0.7)).astype("f8")
+    if dtype[0] == "f":
+        cells[::7, 1] = cells[:, 3] = np.nan
+        cells[5, 2] = np.inf
+    frame = pd.DataFrame((np.abs(cells) if dtype == "u1" else cells).astype(dtype))
+    together = TableSchema(frame)
+    features = together.encode(frame)
+    is_finite = ~np.isinf(cells).any(axis=1)
+    pd.testing.assert_frame_equal(together.decode(features)[is_finite], frame[is_finite], check_exact=True)
+    changed = features + (rng.choice([0, 1e-4, -3.2], features.shape)).astype("f4")
+    alone = [
+        TableSchema(frame[[name]]).decode(changed[:, column.start : column.stop])
+        for name, column in zip(frame, together.columns, strict=True)
+    ]
+    pd.testing.assert_frame_equal(together.decode(changed), pd.concat(alone, axis=1), check_exact=True)

@@ -166,3 +166,11 @@ def test_a_stored_module_keeps_its_ties_buffers_and_mode_and_names_nothing_else(
     module.step = lambda: None
     with pytest.raises(TypeError, match="holds a function"):
         encode({"module": module})
+
+
+def test_every_classifier_of_scikit_learn_can_be_named():
+    from sklearn.utils import all_estimators
+
+    from bench.plugins.models.sklearn_model import _classifiers
+
+    assert set(_classifiers().values()) == {kind for _, kind in all_estimators("classifier")}
