@@ -49,7 +49,7 @@ class LanguageAudit:
 
 def language_figures(names: Iterable[str]) -> dict[str, Any]:
     audits = {name: LanguageAudit.read(name) for name in names}
-    mean_aucs = pd.concat([audit.figures["auc"] for audit in audits.values()], axis=1).mean(axis=1)
+    mean_aucs = pd.concat([audit.figures["auc"] for audit in audits.values()], axis=1).dropna().mean(axis=1)
     return {
         "language": audits,
         "language_aucs": mean_aucs.sort_values(ascending=False),

@@ -55,6 +55,7 @@ language_models:  # by the audit's folder
   wikitext-lora: WikiText, LoRA
   banking77-full: banking77, full
   banking77-lora: banking77, LoRA
+  banking77-chat: banking77, chat model
 
 runs:  # each is the only evidence for one of the paper's claims
   rq1:

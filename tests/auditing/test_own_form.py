@@ -20,6 +20,7 @@ from sklearn.preprocessing import OneHotEncoder
 import bench
 import language_models as tiny
 from bench.api import Attack, InputError
+from bench.auditing.kinds.language.training_form import FormTrial
 from bench.records.tables import TableSchema
 from bench.testing import check
 from helpers import blobs, plugins_with
@@ -90,7 +91,10 @@ def test_an_attack_drops_a_real_word_and_swaps_a_real_category():
     assert inside.mean() > 0.8
 
 
-def test_a_language_model_is_asked_about_a_text_without_its_first_word():
+def test_a_language_model_is_asked_about_a_text_without_its_first_word(monkeypatch):
+    # Shortened texts may fit better behind a start token, and both audits must read them alike.
+    monkeypatch.setattr(FormTrial, "best", lambda _, usual: usual)
+
     class Unchanged(Attack):
         needs = {"signal"}
 

@@ -28,7 +28,7 @@ def scores_of(audit, attack):
 
 def scored(each, shift=0.0, share_found=0.0):
     member = np.arange(2 * each) < each
-    score = np.random.default_rng(1).normal(size=2 * each) + shift * member
+    score = np.tile(np.random.default_rng(1).normal(size=each), 2) + shift * member
     score[: int(share_found * each)] = 100
     return Scores(np.arange(2 * each), member, score, 0, [])
 
