@@ -1,4 +1,4 @@
-"""The default audit on large, wide and many-classed tables, and its pilots beside running every attack in full."""
+"""The default audit on large, wide and many-classed tables, and its pilots beside an audit in full."""
 
 import json
 import subprocess
