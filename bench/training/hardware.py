@@ -27,7 +27,8 @@ class Hardware:
         device = "mps" if device == "mps:0" else device
         if ("cuda:0" if device == "cuda" else device) not in available:
             raise InputError(
-                f"device: there is no {device!r} here. Choose from: auto, {', '.join(available)}"
+                f"there is no device {device!r} here. For device or --device, choose from: "
+                f"auto, {', '.join(available)}"
             )
         if device == "cpu":
             native = torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()

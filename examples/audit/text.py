@@ -13,7 +13,7 @@ labels = rng.choice(list(topics), 800).tolist()
 texts = [
     " ".join([rng.choice(topics[label]), *(f"w{n}" for n in rng.integers(900, size=8))]) for label in labels
 ]
-model = make_pipeline(TfidfVectorizer(), LogisticRegression(C=10)).fit(texts[:400], labels[:400])
+model = make_pipeline(TfidfVectorizer(), LogisticRegression()).fit(texts[:400], labels[:400])
 
 audit = bench.audit(model, members=(texts[:400], labels[:400]), non_members=(texts[400:], labels[400:]))
 print(audit)

@@ -1,6 +1,7 @@
 """Fine-tunes as people make them: their adapters, their bases, and the forms of their data."""
 
 import copy
+import copy
 import json
 from pathlib import Path
 
@@ -242,6 +243,14 @@ def test_a_base_that_the_model_did_not_come_from_holds_the_gate():
     assert audit(model, base=tiny.base()).gate(0.3) == 0
     result = audit(model, base=stranger)
     assert (result.cautions, result.gate(0.3)) == (["unlike-references"], 4)
+
+
+def test_a_stock_phrase_that_only_the_fine_tune_knows_does_not_disown_its_base():
+    base = tiny.trained(tiny.untrained(), tiny.sentences(600, seed=100), epochs=2)
+    phrase = "system user assistant system user assistant"
+    members, others = ([f"{phrase} {text}" for text in side] for side in (MEMBERS, OTHERS))
+    model = tiny.trained(copy.deepcopy(base), members, epochs=12)
+    assert "unlike-references" not in audit(model, members, others, base=base).cautions
 
 
 def test_plain_texts_hold_the_gate_only_if_the_model_was_tuned_on_chats():

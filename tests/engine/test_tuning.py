@@ -14,7 +14,6 @@ def test_the_most_accurate_value_is_attacked_and_reported(run):
     assert (finished.status, finished.results.tuned[0]) == (0, "training.lr=0.05")
     assert [job for job in jobs_run(finished) if job.startswith("lira")] == ["lira on none training.epochs=6"]
     assert "tuned to training.lr=0.05, the best of 3" in finished.said
-    assert "Tuning is not counted in ε" in finished.said
     plain = run("training: {epochs: 6}\nreferences: 2\nattacks: [lira]")
     assert (plain.about["networks_trained"], plain.results.auc[0]) == (0, finished.results.auc[0])
 

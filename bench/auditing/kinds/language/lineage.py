@@ -16,6 +16,8 @@ _ROWS_COMPARED = 256
 _LEAST_CORRELATION_OF_WEIGHTS = 0.1
 _LEAST_CORRELATION_OF_TOKENS = 0.3
 _SPREAD_OF_A_TRAINED_MODEL = 1
+_LOG_PROBABILITY_OF_A_KNOWN_TOKEN = -0.2
+_FEWEST_TOKENS_COMPARED = 200
 
 
 def problem_of_the_base(models: ModelPair, passes: Passes) -> str:
@@ -30,13 +32,14 @@ def problem_of_the_base(models: ModelPair, passes: Passes) -> str:
         return "the base's weights are unrelated to the model's, so the model was not fine-tuned from it"
 
     of_the_target, of_the_base = (
-        np.concatenate([tokens.log_probs for tokens in each.tokens]) for each in (passes.target, passes.base)
+        np.concatenate([tokens.log_probs for tokens in each.answers]) for each in (passes.target, passes.base)
     )
-    has_learned_a_language = of_the_base.std() > _SPREAD_OF_A_TRAINED_MODEL
-    if (
-        has_learned_a_language
-        and np.corrcoef(of_the_target, of_the_base)[0, 1] < _LEAST_CORRELATION_OF_TOKENS
-    ):
+    # A fine-tune soon knows a template or a stock phrase by heart, however hard its true base finds it.
+    is_in_doubt = of_the_target < _LOG_PROBABILITY_OF_A_KNOWN_TOKEN
+    of_the_target = of_the_target[is_in_doubt]
+    of_the_base = of_the_base[is_in_doubt]
+    can_tell = len(of_the_base) >= _FEWEST_TOKENS_COMPARED and of_the_base.std() > _SPREAD_OF_A_TRAINED_MODEL
+    if can_tell and np.corrcoef(of_the_target, of_the_base)[0, 1] < _LEAST_CORRELATION_OF_TOKENS:
         return "the base finds other tokens hard than the model does, so it is no measure of the model"
     return ""
 
