@@ -1,7 +1,6 @@
 """Fine-tunes as people make them: their adapters, their bases, and the forms of their data."""
 
 import copy
-import copy
 import json
 from pathlib import Path
 

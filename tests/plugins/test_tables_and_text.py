@@ -8,7 +8,7 @@ import pytest
 import torch
 from scipy.spatial.distance import cdist
 from sklearn.linear_model import LogisticRegression
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.neighbors import KNeighborsClassifier
 
 import bench
 from bench.api import Samples, Schema
@@ -111,7 +111,7 @@ def test_views_show_what_one_label_cannot_and_noise_moves_categories():
     y = (x[:, 0] + x[:, 4] + rng.logistic(size=1200) > 0.5).astype(int)
 
     def train(x, y, seed):
-        return DecisionTreeClassifier(random_state=0).fit(x, y)
+        return KNeighborsClassifier(3).fit(x, y)
 
     attacks = [
         {"use": "calibrated-labels", "label": "with views"},
@@ -119,7 +119,7 @@ def test_views_show_what_one_label_cannot_and_noise_moves_categories():
         {"use": "noise", "copies": 8, "label": "noise"},
     ]
     found = aucs(train(x[:600], y[:600], 0), (x[:600], y[:600]), (x[600:], y[600:]), attacks, train=train)
-    assert found["with views"] > found["without"]
+    assert found["with views"] > found["without"] + 0.1
     assert found["noise"] > 0.6
 
 
