@@ -102,6 +102,12 @@ def fit(
     fitted.save("private-model")
     ```
     """
+    for argument, value in {"defense": defense, "model": model}.items():
+        if not isinstance(value, str | Mapping | None):
+            raise InputError(
+                f'{argument} must be a name, or settings such as {{"use": NAME}}. '
+                "For a plugin of your own, also give its file under plugins="
+            )
     hardware = Hardware.choose(device)
     texts = Texts([text] if isinstance(text, str) else list(text), encoder, hardware.device)
     given = GivenRows.of(x, y, persons=persons, spare=spare, classes=classes, texts=texts)

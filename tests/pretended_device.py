@@ -7,6 +7,7 @@ autograd's own code, and goes with any device.
 from collections import Counter
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from types import SimpleNamespace
 from unittest.mock import patch
 
 import torch
@@ -137,6 +138,9 @@ def pretending(gpus_with_bfloat16=(False, False)):
         "torch.cuda.is_available": lambda: bool(gpus_with_bfloat16),
         "torch.cuda.device_count": partial(len, gpus_with_bfloat16),
         "torch.cuda.is_bf16_supported": lambda **_: gpus_with_bfloat16[rules.current_gpu],
+        "torch.cuda.get_device_properties": lambda index=None: SimpleNamespace(
+            major=8 if gpus_with_bfloat16[rules.current_gpu if index is None else index] else 7
+        ),
         "torch.cuda.device": lambda device: patch.object(
             rules, "current_gpu", rules.with_its_index(device).index
         ),

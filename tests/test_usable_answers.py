@@ -125,3 +125,10 @@ def test_a_tuned_private_row_says_that_its_epsilon_omits_the_choice(run):
         *(Path("out", name).read_text() for name in ("table.tex", "report.html", "results.csv")),
     ):
         assert "not cover the tuning" in text
+
+
+def test_a_plugins_object_is_refused_with_the_way_to_give_it():
+    from bench.plugins.defenses.dp_sgd import DpSgd
+
+    with pytest.raises(bench.api.InputError, match=r"must be a name.*plugins="):
+        bench.fit(DpSgd(), np.zeros((20, 2)), np.arange(20) % 2)

@@ -35,8 +35,8 @@ class Hardware:
         elif device == "mps":
             native = False
         else:
-            with torch.cuda.device(device):  # otherwise the current GPU would answer
-                native = torch.cuda.is_bf16_supported(including_emulation=False)
+            # torch's `is_bf16_supported` has the same rule, but asks only the current GPU.
+            native = torch.cuda.get_device_properties(torch.device(device).index).major >= 8
         return cls(device, "bfloat16" if native else "float32")
 
     @property

@@ -53,7 +53,7 @@ class EdgeWalk(LearnedAttack):
         from sklearn.ensemble import ExtraTreesClassifier
 
         forest = ExtraTreesClassifier(
-            100, min_samples_leaf=3, max_features=0.3, random_state=int(rng.integers(2**31))
+            200, min_samples_leaf=3, max_features=0.3, random_state=int(rng.integers(2**31))
         )
         return np.asarray(forest.fit(known, member).predict_proba(unknown)[:, 1])
 
