@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -85,9 +85,22 @@ def side_by_side(
     if not in_threads or min(core_count(), len(items)) < 2:
         yield from map(work, items)
         return
+
+    def on_its_own_core(item: Item) -> Result:
+        with on_one_core():
+            return work(item)
+
     with on_one_core():  # its first use loads and lists libraries, which two threads cannot do at once
         threads = ThreadPoolExecutor(core_count())
     try:
-        yield from threads.map(work, items)
+        with _linear_algebra().limit(limits=1):  # or its idle threads would spin on the others' cores
+            yield from threads.map(on_its_own_core, items)
     finally:
         threads.shutdown(wait=False, cancel_futures=True)
+
+
+@cache
+def _linear_algebra() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")

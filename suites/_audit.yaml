@@ -35,15 +35,15 @@ changed_queries:
   # It scores every record, since only all of them show which values are rare.
   - unknown-value
 
-# These default attacks first meet so many members and as many non-members, and go on only if that shows a need.
+# These default attacks first run with these settings, and go on only if that shows a need.
 pilots:
-  logistic: [300]
-  mlp-attack: [300]
-  calibrated-labels: [300, 1000]
-  noise: [300]
-  rotation: [300]
-  translation: [300]
-  edge-walk: [300]
+  logistic: [{subset: 300}]
+  mlp-attack: [{subset: 300}]
+  calibrated-labels: [{subset: 300, table_views: 8}, {subset: 1000, table_views: 8}]
+  noise: [{subset: 300}]
+  rotation: [{subset: 300}]
+  translation: [{subset: 300}]
+  edge-walk: [{subset: 300}]
 
 # The suite that it writes for a user's table. The audit adds the file's columns and the estimator.
 suite:

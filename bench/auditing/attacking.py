@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from bench.api import Attack
 from bench.auditing.audited import AuditedModel
-from bench.auditing.pilots import Lead
+from bench.auditing.pilots import Lead, Pilot
 from bench.auditing.references import References
 from bench.auditing.request import AttackList
 from bench.engine.outcome import Outcome, attempt
@@ -33,8 +33,8 @@ class Planned:
 
     entry: Entry[Attack]
     references: Sequence[TrainedReference]
-    pilots: Sequence[int] = ()
-    """The records a side of each pilot that is still to come."""
+    pilots: Sequence[Pilot] = ()
+    """Those that are still to come."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,20 +113,22 @@ class Attacking:
         suit_threads = all(model.answers_in_threads for model in models)
         together = [each for each in work if suit_threads and self.attacks.is_default(each.entry)]
         with warnings.catch_warnings():
+            warnings.resetwarnings()  # a forest installs every filter anew for each of its trees
             warnings.simplefilter("ignore")  # threads undo each other's filters
             yield from zip(together, side_by_side(run, together), strict=True)
         yield from ((each, run(each)) for each in work if each not in together)
 
-    def _pilots(self, entry: Entry[Attack], lead: Lead) -> list[int]:
+    def _pilots(self, entry: Entry[Attack], lead: Lead) -> list[Pilot]:
         """Those that could stop, and would save at least half of the work if they did."""
         if not self.audited.answers_changed_queries:  # then no attack costs enough
             return []
         split = self.audited.split
         in_full = len(split.balanced(split.candidates, entry.plugin.subset))
         return [
-            size
-            for size in self.attacks.pilots_of(entry)
-            if lead.may_be_settled_by(size) and 2 * len(split.balanced(split.candidates, size)) <= in_full
+            pilot
+            for pilot in self.attacks.pilots_of(entry)
+            if lead.may_be_settled_by(pilot.records_a_side)
+            and 2 * len(split.balanced(split.candidates, pilot.records_a_side)) <= in_full
         ]
 
     def _next_stage(self, planned: Planned, bars: Bars) -> Attempt:
@@ -135,16 +137,16 @@ class Attacking:
         title = f"Attacking with {planned.entry.label}"
         pilot = next(iter(planned.pilots), None)
         if pilot:
-            attack = attack.model_copy(update={"subset": pilot})
+            attack = attack.model_copy(update=pilot.settings)
             title += ", a pilot"
         rows = len(split.scored_rows(split.balanced(split.candidates, attack.subset)))
         with bars.passing(title, rows * attack.queries_per_record()) as advance:
             ended = self._attempt(attack, self.audited.subject, split, planned.references, advance)
-        return replace(ended, stopped_at=pilot)
+        return replace(ended, stopped_at=pilot.records_a_side if pilot else None)
 
     def _in_a_panel(self, panel: Panel, turn: Turn) -> Attempt:
         attack = turn.entry.plugin
-        subset = attack.subset or _MOST_RECORDS_A_SIDE_IN_A_PANEL
+        subset = attack.subset or (_MOST_RECORDS_A_SIDE_IN_A_PANEL if self.attacks.pilots else None)
         split = panel.split_of(turn.target)
         if "references" not in attack.required():
             return self._attempt(attack.model_copy(update={"subset": subset}), turn.target.model, split, [])
@@ -189,5 +191,6 @@ def _going_on(piloted: Sequence[Planned], attempts: Mapping[str, Attempt], lead:
     """A pilot without scores goes on too, since it may have failed for its size alone."""
     for each in piloted:
         scores = attempts[each.entry.label].scores
-        if scores is None or lead.is_challenged_by(scores, learns="known" in each.entry.plugin.required()):
+        is_weakened = each.pilots[0].weakens(each.entry.plugin)
+        if scores is None or lead.is_challenged_by(scores, is_weakened=is_weakened):
             yield replace(each, pilots=each.pilots[1:])

@@ -1,12 +1,13 @@
 """Whether a costly attack needs to go on from a pilot of a few records.
 
-A pilot is the same attack on fewer records. One that stops still counts, with its wider interval, so the gate
-never passes on what was not measured. One that goes on starts afresh, and scores as it would with no pilot.
+A pilot is the same attack on fewer records and views. One that stops still counts, with its wider interval,
+so the gate never passes on what was not measured. One that goes on starts afresh, as if it had no pilot.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from bench.api import Attack
 from bench.metrics.columns import auc_of, read_both_ways
 from bench.metrics.intervals import Interval
 from bench.protocol.attack import Scores
@@ -15,11 +16,25 @@ USUAL_LIMIT = 0.05
 """An audit does not know the limit that it will be held to, and prepares for this one."""
 
 _SHARE_OF_THE_LEAD_TO_REACH = 0.95
-_SHARE_FOR_AN_ATTACK_THAT_LEARNS = 0.8  # in a pilot, it has little to learn from
+_SHARE_FOR_A_WEAKENED_PILOT = 0.8
 _MOST_WIDENING_OF_A_FAILED_HEADLINE = 1.3
 _FAINTEST_AUC_TO_PURSUE = 0.545
 _REACH_OF_AN_EMPTY_FINDING = 35
 """With n records a side, the TPR's interval of an attack that finds nothing reaches about this over n."""
+
+
+@dataclass(frozen=True)
+class Pilot:
+    settings: Mapping[str, int]
+    """Those of the attack that it changes. `subset` is always one."""
+
+    @property
+    def records_a_side(self) -> int:
+        return self.settings["subset"]
+
+    def weakens(self, attack: Attack) -> bool:
+        """Whether it finds less in each record: it has fewer views, or fewer known rows to learn from."""
+        return len(self.settings) > 1 or "known" in attack.required()
 
 
 @dataclass(frozen=True)
@@ -43,9 +58,9 @@ class Lead:
         """Whether a pilot of this size could stop at all."""
         return _REACH_OF_AN_EMPTY_FINDING / records_a_side <= self._tpr_to_rule_out
 
-    def is_challenged_by(self, pilot: Scores, *, learns: bool) -> bool:
+    def is_challenged_by(self, pilot: Scores, *, is_weakened: bool) -> bool:
         """Whether its attack might become the strongest, or change the verdict or the gate."""
-        share = _SHARE_FOR_AN_ATTACK_THAT_LEARNS if learns else _SHARE_OF_THE_LEAD_TO_REACH
+        share = _SHARE_FOR_A_WEAKENED_PILOT if is_weakened else _SHARE_OF_THE_LEAD_TO_REACH
         if _auc(pilot).high > max(_FAINTEST_AUC_TO_PURSUE, 0.5 + share * (self.auc - 0.5)):
             return True
         reading = read_both_ways(pilot.score, pilot.member)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from bench.api import Attack, InputError, ReferenceAttack
+from bench.auditing.pilots import Pilot
 from bench.engine.plugin_checks import check_plugin
 from bench.protocol.metric import Scorer, checked_metric_name
 from bench.protocol.needs import ThreatModel
@@ -42,8 +43,8 @@ class AttackList:
     """One that cannot apply is left out."""
     changing_queries: list[Entry[Attack]]
     """Further default ones, for a model that answers changed queries."""
-    pilots: Mapping[str, list[int]]
-    """For default ones, by label: the records a side of each pilot."""
+    pilots: Mapping[str, list[Pilot]]
+    """For default ones, by label. Empty if every attack runs in full."""
 
     @classmethod
     def of(cls, attacks: Any, plugins: str | Path | Iterable[str | Path]) -> "AttackList":
@@ -62,14 +63,15 @@ class AttackList:
                 )
             by_default = builder.entries("attack", shipped("attacks"))
             changing_queries = builder.entries("attack", shipped("changed_queries"))
-            if not attacks:
-                return cls(registry, [], by_default, changing_queries, shipped("pilots").plain())
-        asked_for = builder.entries("attack", Node(None, "attacks").holding(attacks))
+        asked_for = []
+        if attacks or not by_default:
+            asked_for = builder.entries("attack", Node(None, "attacks").holding(attacks))
         for entry in asked_for:
             check_plugin(entry.plugin, registry, f"attacks: {entry.label}")
             if isinstance(entry.plugin, ReferenceAttack) and entry.plugin.imitate is not None:
                 raise InputError(f"attacks: {entry.label} cannot `imitate` in an audit; pass train= instead")
-        return cls(registry, asked_for, by_default, changing_queries, shipped("pilots").plain())
+        pilots = {label: list(map(Pilot, each)) for label, each in shipped("pilots").plain().items()}
+        return cls(registry, asked_for, by_default, changing_queries, pilots)
 
     def in_full(self) -> "AttackList":
         """With no pilots, and with every attack on every record."""
@@ -88,7 +90,7 @@ class AttackList:
     def is_default(self, entry: Entry[Attack]) -> bool:
         return entry.label not in (each.label for each in self.asked_for)
 
-    def pilots_of(self, entry: Entry[Attack]) -> list[int]:
+    def pilots_of(self, entry: Entry[Attack]) -> list[Pilot]:
         """An attack that the user names always runs in full."""
         return self.pilots.get(entry.label, []) if self.is_default(entry) else []
 

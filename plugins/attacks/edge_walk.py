@@ -13,6 +13,7 @@ _WALKS_AT_ONCE = 2048
 _VALUES_AT_ONCE = _WALKS_AT_ONCE * 32 * 32 * 3
 _VALUES_OF_A_TABLE_AT_ONCE = 1 << 21
 _MOST_WALKS_IN_A_TABLE = 4  # further ones find the same edge
+_MOST_KNOWN_FOR_A_SMALL_FOREST = 200  # so few rows are far noisier than the trees
 _INVALID_ROWS = (
     "the data has too few continuous columns, so its queries held fractions of categories, counts or words, "
     "which a service that checks its input would refuse"
@@ -52,8 +53,9 @@ class EdgeWalk(LearnedAttack):
     def learn(self, known: Array, member: Array, unknown: Array, rng: np.random.Generator) -> Array:
         from sklearn.ensemble import ExtraTreesClassifier
 
+        trees = 200 if len(known) > _MOST_KNOWN_FOR_A_SMALL_FOREST else 60
         forest = ExtraTreesClassifier(
-            200, min_samples_leaf=3, max_features=0.3, random_state=int(rng.integers(2**31))
+            trees, min_samples_leaf=3, max_features=0.3, random_state=int(rng.integers(2**31))
         )
         return np.asarray(forest.fit(known, member).predict_proba(unknown)[:, 1])
 

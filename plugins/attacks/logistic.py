@@ -6,7 +6,7 @@ from bench.api import Array, logistic_regression
 from bench.plugins._papers import ML_LEAKS
 from bench.plugins.attacks._learned import LearnedFromProbs, cross_validated_auc
 
-_PENALTIES = np.logspace(4, -2, 10).tolist()
+_PENALTIES = np.logspace(4, -2, 4).tolist()
 
 
 class Logistic(LearnedFromProbs):

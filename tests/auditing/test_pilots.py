@@ -46,7 +46,7 @@ def scored(each, shift=0.0, share_found=0.0):
     ],
 )
 def test_a_pilot_goes_on_if_it_may_lead_or_change_the_gate(lead, pilot, goes_on):
-    assert Lead.of([lead]).is_challenged_by(pilot, learns=False) == goes_on
+    assert Lead.of([lead]).is_challenged_by(pilot, is_weakened=False) == goes_on
 
 
 class Blurred(KNeighborsClassifier):
