@@ -22,6 +22,7 @@ from bench.engine.outcome import Outcome
 from bench.engine.plan import Plan, jobs_of
 from bench.engine.planning import make_plan, pending
 from bench.engine.progress import follow
+from bench.engine.scheduler import check_dask, existing_cluster
 from bench.engine.worker import Worker
 from bench.process import left_as_found
 from bench.registry import Registry
@@ -106,11 +107,11 @@ def run_suite(suite: Suite, registry: Registry, options: Options) -> JudgedRun:
     if options.workers < 1 or (options.scheduler and options.workers > 1):
         raise InputError("give either --workers, of 1 or more, or --scheduler")
     if options.scheduler or options.workers > 1:
-        cluster.check_dask("--scheduler" if options.scheduler else "--workers")
+        check_dask("--scheduler" if options.scheduler else "--workers")
     with ExitStack() as cleanup:
         client = None
         if options.scheduler:
-            client = cleanup.enter_context(cluster.existing_cluster(options.scheduler))
+            client = cleanup.enter_context(existing_cluster(options.scheduler))
         plan, worker = prepare(suite, registry, options, store=True, client=client)
         executor = _Executor(worker, options, cleanup, client)
         cleanup.callback(_forget_outdated, worker, executor.started_jobs, options.console)

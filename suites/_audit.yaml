@@ -45,9 +45,15 @@ pilots:
   translation: [{subset: 300}]
   edge-walk: [{subset: 300}]
 
-# The suite that it writes for a user's table. The audit adds the file's columns and the estimator.
-suite:
-  datasets: [{use: table, path: data.parquet}]
-  model: {use: sklearn}
-  defenses: [none, ensemble, miashield, miashield-distilled, {use: dp-sgd, model: mlp}]
-  attacks: [threshold, calibrated, nudge, {use: edge-walk, queries: 55}]
+repair:
+  # These screen a repair's candidates. One without references does so only if it found a leak in the audited model.
+  screening:
+    - {use: calibrated, subset: 5000, table_views: 0, label: calibrated}
+    - {use: calibrated-labels, subset: 2000, table_views: 8, label: calibrated-labels}
+    - unknown-value
+    - token-excess
+    - {use: token-excess, turns: prompts, label: token-excess-prompts}
+  # These are tried on a table or texts if no setting passes.
+  defenses:
+    - miashield-distilled
+    - {use: dp-sgd, grid: {epsilon: [8, 3, 1]}}

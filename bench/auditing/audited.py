@@ -3,42 +3,20 @@
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import replace
 from types import ModuleType
 from typing import Any
 
-import pandas as pd
-import yaml
-
+from bench.api import Array
 from bench.auditing.references import References
+from bench.auditing.request import AuditRequest, Train
+from bench.auditing.trainers import PortableTrainer, Training
 from bench.checks.blind import BlindCheck
 from bench.checks.splits import Cues
+from bench.protocol.needs import ThreatModel
 from bench.protocol.split import Split
 from bench.protocol.subject import Subject
-from bench.results.folder import private
 from bench.results.manifest import AuditFacts
-from bench.tables.frames import storable
-
-
-@dataclass(frozen=True, eq=False)
-class Suggestion:
-    """A suite that compares defenses on the audit's own data."""
-
-    suite: dict[str, Any]
-    table: pd.DataFrame
-    learner: str
-    """Which learner the suite has, as the end of a sentence."""
-
-    @property
-    def text(self) -> str:
-        body = yaml.safe_dump(self.suite, sort_keys=False, default_flow_style=None, allow_unicode=True)
-        return f"# This compares defenses on the audit's data, {self.learner}.\n{body}"
-
-    def write(self, folder: Path) -> None:
-        # A learner's settings, such as its class weights, may name a rare class.
-        private(folder / "suite.yaml").write_text(self.text, encoding="utf-8")
-        storable(self.table).to_parquet(private(folder / self.suite["datasets"][0]["path"]), index=False)
 
 
 class AuditedModel(ABC):
@@ -56,7 +34,6 @@ class AuditedModel(ABC):
     reported: Mapping[str, float | str] = {}
     """What its defense reported when it was fitted, such as its ε."""
     has_oracle = False
-    suggestion: Suggestion | None = None
 
     @abstractmethod
     def references(self, count: int | None, shift: BlindCheck | None) -> References:
@@ -69,6 +46,54 @@ class AuditedModel(ABC):
     def cues(self) -> Cues:
         """What the checks of the two sides read."""
         return Cues.of(self.split.records)
+
+    @property
+    def threat_model(self) -> ThreatModel:
+        spec = self.split.records.spec
+        return ThreatModel(
+            is_image=spec.is_image,
+            has_cells=spec.schema.has_cells,
+            answers=self.subject.offers,
+            has_spare_rows=False,
+            releases_weights="weights" in self.subject.offers,
+            attacker_can_train=False,
+            no_references_because=self.lacks_references_because,
+        )
+
+
+class TrainableModel(AuditedModel):
+    """One of which a function `train(x, y, seed)` can make others."""
+
+    request: AuditRequest
+
+    @abstractmethod
+    def training(self, function: Train, rows: Array, seed: Any) -> Training:
+        """The call of that function on the rows at these positions, in the user's own form."""
+
+    @abstractmethod
+    def as_reference(self, model: Any, trained_on: Array) -> Subject:
+        """A newly trained model that takes the user's rows."""
+
+    def request_about(self, model: Any) -> AuditRequest:
+        """The same audit, of another model that was trained on the members."""
+        return replace(self.request, model=model)
+
+
+class FunctionTrainer(PortableTrainer):
+    """Models from a function of the user's own rows and answers."""
+
+    def __init__(self, audited: TrainableModel, function: Train, description: str) -> None:
+        self.description = description
+        self.device = audited.device
+        self.scheduler = audited.request.scheduler
+        self.audited = audited
+        self.function = function
+
+    def training(self, split: Split, seed: Any) -> Training:
+        return self.audited.training(self.function, split.train, seed)
+
+    def as_subject(self, model: Any, split: Split) -> Subject:
+        return self.audited.as_reference(model, split.train)
 
 
 def libraries_of(parts: Iterable[object]) -> dict[str, str]:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -12,8 +13,8 @@ from bench.auditing.kinds import Kind, kind_of_model
 from bench.auditing.live.model import LiveModel
 from bench.auditing.panel import PanelOfAnAudit
 from bench.auditing.references import USUAL_REFERENCES, References
+from bench.auditing.repair.calls import repair_call
 from bench.auditing.request import AuditRequest, checked_name
-from bench.auditing.result import Audit
 from bench.checks.splits import check_split, untested_groups
 from bench.engine.assembly import (
     MeasuredCell,
@@ -27,7 +28,6 @@ from bench.engine.assembly import (
 from bench.engine.descriptions import describe_attack, describe_data
 from bench.engine.outcome import Outcome
 from bench.protocol.attack import references_wanted
-from bench.protocol.needs import ThreatModel
 from bench.protocol.panel import Panel
 from bench.results.manifest import (
     AuditFacts,
@@ -45,15 +45,24 @@ from bench.verdicts import JudgedRun
 _DATASET = "audit"
 
 
-def run_audit(request: AuditRequest) -> Audit:
-    """Opens the model, finds its references, attacks it and then them, and assembles a run of one row."""
+def opened(request: AuditRequest) -> AuditedModel:
+    """Reads the records, and asks the model about them."""
     # With `loss=`, only live kinds are considered, since that function calls the model itself.
-    audited = kind_of_model(request.model, among=LiveModel if request.loss else Kind).open(request)
+    return kind_of_model(request.model, among=LiveModel if request.loss else Kind).open(request)
 
+
+def judge(request: AuditRequest) -> JudgedRun:
+    """Opens the model, finds its references, attacks it and then them, and assembles a run of one row."""
+    audited = opened(request)
+    with our_own_sklearn_config():
+        return _Driver(audited, request).run()
+
+
+def our_own_sklearn_config() -> Any:
+    """The user's models keep the user's, which was noted when they were opened."""
     import sklearn  # only now, so that bad input is refused at once
 
-    with sklearn.config_context(transform_output="default"):  # the user's model keeps the user's setting
-        return Audit(_Driver(audited, request).run(), audited.suggestion)
+    return sklearn.config_context(transform_output="default")
 
 
 class _Driver:
@@ -64,16 +73,7 @@ class _Driver:
         self.name = checked_name(request.name or audited.default_name, "name")
         self.metric = audited.subject.metric(request.metric, audited.split.records)
         self.data = _checked_data(audited)
-        spec = audited.split.records.spec
-        self.threat_model = ThreatModel(
-            is_image=spec.is_image,
-            has_cells=spec.schema.has_cells,
-            answers=audited.subject.offers,
-            has_spare_rows=False,
-            releases_weights="weights" in audited.subject.offers,
-            attacker_can_train=False,
-            no_references_because=audited.lacks_references_because,
-        )
+        self.threat_model = audited.threat_model
         self.attack_list = request.attacks.in_full() if request.in_full else request.attacks
         self.attacks = self.attack_list.suitable(
             self.threat_model, changed_queries=audited.answers_changed_queries
@@ -159,6 +159,7 @@ class _Driver:
         of_the_audit = {
             "references": references.description,
             "prior": self.request.prior,
+            "repair_call": repair_call(self.audited, references),
             "remarks": [*facts.remarks, *references.remarks],
         }
         return facts.model_copy(update=of_the_audit)

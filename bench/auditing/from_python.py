@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bench.api import InputError
-from bench.auditing.driver import run_audit
+from bench.auditing.driver import judge
 from bench.auditing.request import (
     AttackList,
     AuditRequest,
@@ -21,9 +21,10 @@ from bench.auditing.request import (
     checked_prior,
 )
 from bench.auditing.result import Audit
+from bench.engine.scheduler import existing_cluster
 from bench.process import left_as_found
 from bench.protocol.metric import Scorer
-from bench.results.folder import FILES_OF_A_SUGGESTION, check_run_folder
+from bench.results.folder import check_run_folder
 from bench.results.manifest import DEFAULT_PRIOR
 
 _MOST_REFERENCES = 1024
@@ -51,6 +52,7 @@ def audit(
     metric: str | Scorer | None = None,
     prior: float = DEFAULT_PRIOR,
     max_length: int | None = None,
+    scheduler: str | None = None,
     in_full: bool = False,
     progress: bool = True,
 ) -> Audit:
@@ -94,7 +96,8 @@ def audit(
     attacks
         Entries as in a suite. By default, every suitable attack runs.
     plugins
-        Plugin files. Without `attacks`, their attacks join the default ones.
+        Plugin files. Without `attacks`, their attacks join the default ones. A repair can use their
+        ladders and defenses.
     metric
         The model's utility: the name of a scikit-learn scorer, or a scorer. The default is `accuracy`, but
         `roc_auc` if the commonest class has over 70% of the rows. A model without classes keeps its error.
@@ -102,6 +105,8 @@ def audit(
         The share of members among the people whom an attacker tries, for the attacker's `precision`.
     max_length
         For a language model, the number of tokens at which its trainer cut each text.
+    scheduler
+        The address of a Dask cluster, which then trains the references, and the candidates of a repair.
     in_full
         Whether every attack scores every record, with no pilot. That takes far longer, and only a limit well
         under 5% needs it.
@@ -111,7 +116,7 @@ def audit(
     Returns
     -------
     Audit
-        The verdict, the figures and the gate. Bad input raises `bench.api.InputError`.
+        The verdict, the figures, the gate and the repair. Bad input raises `bench.api.InputError`.
 
     Examples
     --------
@@ -126,7 +131,10 @@ def audit(
     _check_options(references, train, loss)
     folder = Path(out).expanduser() if out else None
     if folder:
-        check_run_folder(folder, "out", also=FILES_OF_A_SUGGESTION)
+        check_run_folder(folder, "out")
+    if scheduler:
+        with existing_cluster(scheduler, "scheduler"):
+            pass  # a wrong address is refused before any work
     request = AuditRequest(
         model,
         members,
@@ -147,10 +155,10 @@ def audit(
         prior=checked_prior(prior, "prior"),
         max_length=checked_max_length(max_length, "max_length"),
         in_full=in_full,
-        folder=folder,
+        scheduler=scheduler,
         progress=progress,
     )
-    result = run_audit(request)
+    result = Audit(judge(request), request)
     if folder:
         result.save(folder)
     return result

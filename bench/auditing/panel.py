@@ -5,22 +5,20 @@ audited model is too wide for the gate. The panel then grows while its own inter
 """
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import fmean
 
 from bench.api import Attack
 from bench.auditing.attacking import Attacking, Turn
-from bench.auditing.pilots import USUAL_LIMIT
 from bench.auditing.references import References
-from bench.protocol.attack import Scores
 from bench.protocol.metric import Metric
 from bench.protocol.panel import FEWEST_TARGETS, Panel, pooled, targets_met_by
 from bench.protocol.subject import TrainedReference
 from bench.results.manifest import AuditedPanel, PanelFigures
 from bench.suite import Entry
 from bench.verdicts import JudgedDataset, cautions
-from bench.verdicts.gate import EXCEEDED, Objection, objections_to
+from bench.verdicts.gate import EXCEEDED, USUAL_LIMIT, Objection, objections_to
 from bench.verdicts.panels import PooledScores, panel_figures
 
 _SEVERE_TPR = 0.2
@@ -44,10 +42,7 @@ class PanelOfAnAudit:
 
     def measure(self, *, may_grow: bool) -> AuditedPanel | None:
         """None if there is only one round, so that no model of it would have references."""
-        needs = {label: entry.plugin.required() for label, entry in self.attacks.items()}
-        with_references = [label for label in needs if "references" in needs[label]]
-        # From labels alone, an attack costs more and usually finds less.
-        always = [label for label in with_references if "labels" not in needs[label]] or with_references
+        always = [entry.label for entry in comparing_with_references(self.attacks.values())]
         if self.panel.rounds < 2:
             return None
         self._attack(always)
@@ -65,7 +60,7 @@ class PanelOfAnAudit:
                 self._attack([*always, *undecided])
             else:
                 break
-        return self._as_stored(self._metric_value())
+        return self._as_stored(cross_validated(self.metric, self.panel))
 
     @property
     def _can_clear(self) -> bool:
@@ -125,42 +120,53 @@ class PanelOfAnAudit:
 
     def _attack(self, labels: Iterable[str]) -> None:
         (verdict,) = self.audited.verdicts.values()
-        models = self.panel.models
-        # Many records give a narrow interval from few targets.
-        affordable = max(
-            FEWEST_TARGETS, _MOST_SCORES_FOR_EACH_MODEL * len(models) // len(self.panel.candidates)
-        )
-        by_attack: dict[str, list[Scores | None]] = {label: [] for label in labels}
-        turns = [
-            Turn(entry, target)
-            for entry in (self.attacks[label] for label in by_attack)
-            for target in models[: min(affordable, targets_met_by(entry.plugin, len(models)))]
-        ]
-        for turn, scores in zip(turns, self.attacking.the_panel(self.panel, turns), strict=True):
-            by_attack[turn.entry.label].append(scores)
-        for label, by_target in by_attack.items():
-            self._figures[label] = []
-            if all(by_target):
-                self._figures[label] = panel_figures(
-                    self.audited, verdict.evidence[label], self._pooled(label, list(filter(None, by_target)))
-                )
+        entries = [self.attacks[label] for label in labels]
+        for label, scores in pooled_scores(self.panel, self.attacking, entries).items():
+            own = verdict.evidence[label]
+            self._figures[label] = panel_figures(self.audited, label, scores, own) if scores else []
 
-    def _pooled(self, label: str, by_target: list[Scores]) -> PooledScores:
-        scores = pooled(by_target)
+
+def comparing_with_references(entries: Iterable[Entry[Attack]]) -> list[Entry[Attack]]:
+    """One that reads labels alone costs more and usually finds less, so it counts only if no other does."""
+    with_references = [entry for entry in entries if "references" in entry.plugin.required()]
+    return [entry for entry in with_references if "labels" not in entry.plugin.required()] or with_references
+
+
+def pooled_scores(
+    panel: Panel, attacking: Attacking, entries: Sequence[Entry[Attack]]
+) -> dict[str, PooledScores | None]:
+    """Of each attack on the panel's models, by its label. None if it gave no scores for one of them."""
+    models = panel.models
+    # Many records give a narrow interval from few targets.
+    affordable = max(FEWEST_TARGETS, _MOST_SCORES_FOR_EACH_MODEL * len(models) // len(panel.candidates))
+    turns = [
+        Turn(entry, target)
+        for entry in entries
+        for target in models[: min(affordable, targets_met_by(entry.plugin, len(models)))]
+    ]
+    by_turn = attacking.the_panel(panel, turns)
+
+    def of_the_attack(entry: Entry[Attack]) -> PooledScores | None:
+        by_target = [scores for turn, scores in zip(turns, by_turn, strict=True) if turn.entry is entry]
+        if not all(by_target):
+            return None
+        scores = pooled(list(filter(None, by_target)))
         assert scores.trials
-        has_references = "references" in self.attacks[label].plugin.required()
-        return PooledScores(
-            scores.score, scores.member, scores.trials, self.panel.rounds - 1 if has_references else None
-        )
+        rounds_of_references = panel.rounds - 1 if "references" in entry.plugin.required() else None
+        return PooledScores(scores.score, scores.member, scores.trials, rounds_of_references)
 
-    def _metric_value(self) -> float | None:
-        values = [self._metric_of(each) for each in self.panel.models]
-        known = [value for value in values if not math.isnan(value)]
-        return fmean(known) if known else None
+    return {entry.label: of_the_attack(entry) for entry in entries}
 
-    def _metric_of(self, reference: TrainedReference) -> float:
-        split = self.panel.split_of(reference)
-        if self.metric is None:
+
+def cross_validated(metric: Metric | None, panel: Panel) -> float | None:
+    """The mean of the models' metric, or else of their error, on the records that each was not trained on."""
+
+    def of_one(reference: TrainedReference) -> float:
+        split = panel.split_of(reference)
+        if metric is None:
             return float(reference.model.utility(split, None).get("test_error", math.nan))
         rows = split.scored_rows(split.measured)
-        return self.metric.value(reference.model.predictions(split.records, rows[~split.is_member(rows)]))
+        return metric.value(reference.model.predictions(split.records, rows[~split.is_member(rows)]))
+
+    known = [value for value in map(of_one, panel.models) if not math.isnan(value)]
+    return fmean(known) if known else None

@@ -11,9 +11,7 @@ from bench.api import Attack
 from bench.metrics.columns import auc_of, read_both_ways
 from bench.metrics.intervals import Interval
 from bench.protocol.attack import Scores
-
-USUAL_LIMIT = 0.05
-"""An audit does not know the limit that it will be held to, and prepares for this one."""
+from bench.verdicts.gate import USUAL_LIMIT
 
 _SHARE_OF_THE_LEAD_TO_REACH = 0.95
 _SHARE_FOR_A_WEAKENED_PILOT = 0.8

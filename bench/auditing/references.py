@@ -16,13 +16,14 @@ import numpy as np
 import pandas as pd
 
 from bench.api import InputError, NotApplicable
+from bench.auditing.trainers import PortableTrainer, ReferenceTrainer
 from bench.checks.blind import BlindCheck
 from bench.checks.references import ReferenceCheck, check_references, is_reproduced_by
 from bench.process import seeded, side_by_side, state_of_generators
 from bench.progress import tracked
 from bench.protocol.panel import Panel
 from bench.protocol.split import HALVES, Folds, Split, shuffled_subset
-from bench.protocol.subject import Subject, TrainedReference, Trainer
+from bench.protocol.subject import Subject, TrainedReference
 from bench.results.manifest import AuditedReferences
 from bench.seeds import derived_seed, stream
 
@@ -33,23 +34,6 @@ _LEAST_SIZE_TO_CLEAR = 0.89
 _ROWS_THAT_A_CLASS_MAY_NEED = 5
 _REPLICAS = (-1, -2)  # numbers that no reference has
 _UNCHECKED = ReferenceCheck(None, "there are none")
-
-
-class ReferenceTrainer(Trainer):
-    """One way to make references."""
-
-    description: str
-    """What they are, as in "its references are ..."."""
-    follows_the_recipe = False
-    """Whether it trains them as the audited model was trained, so that a panel of them may clear it."""
-    known_problem = ""
-    """Why they cannot clear a model, even if they pass the check."""
-    prefers_halves = False
-    spare_non_members = 0
-    """How many to keep out of every training set, for `Split.spare`."""
-    device = "cpu"
-    is_known_to_suit_threads = False
-    """Otherwise the first reference is trained alone, to find that out."""
 
 
 def reference_pool(split: Split, spare: int = 0) -> Split:
@@ -105,7 +89,7 @@ def train_references(
 def _trained(
     trainer: ReferenceTrainer, splits: Sequence[Split], numbers: Sequence[int], folds: Folds
 ) -> Iterator[TrainedReference]:
-    """Side by side in threads, where that gives the same models as one after another does."""
+    """On a cluster if there is one, or in threads where that gives the same models as one thread does."""
 
     def seed_of(number: int) -> int:
         return derived_seed("reference", number) % 2**31
@@ -114,6 +98,11 @@ def _trained(
         return TrainedReference(trainer.train(split, seed_of(number)), split.train, folds.round_of(number))
 
     waiting = list(zip(splits, numbers, strict=True))
+    if isinstance(trainer, PortableTrainer) and trainer.scheduler:
+        subjects = trainer.train_on_the_cluster(splits, list(map(seed_of, numbers)))
+        for (split, number), subject in zip(waiting, subjects, strict=True):
+            yield TrainedReference(subject, split.train, folds.round_of(number))
+        return
     suits_threads = trainer.is_known_to_suit_threads
     while waiting and not suits_threads:
         split, number = waiting.pop(0)

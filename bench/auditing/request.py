@@ -51,27 +51,35 @@ class AttackList:
         """`attacks` is None, or entries as in a suite."""
         registry = Registry.discover(plugins)
         builder = Builder(registry, {})
-        by_default: list[Entry[Attack]] = []
-        changing_queries: list[Entry[Attack]] = []
-        if attacks is None:
-            file_names = {file.name for file in registry.files}
-            offers = registry.offers["attack"]
-            attacks = [name for name in offers if offers[name][-1].package in file_names]
-            if registry.files and not attacks:
-                raise InputError(
-                    "the plugin files offer no attack, and an audit uses no other kind of plugin"
-                )
-            by_default = builder.entries("attack", shipped("attacks"))
-            changing_queries = builder.entries("attack", shipped("changed_queries"))
+        wants_the_defaults = attacks is None
+        if wants_the_defaults:
+            attacks = registry.offered_by_files("attack")
+            serves_a_repair = registry.offered_by_files("defense") or registry.files_offer_ladders
+            if registry.files and not attacks and not serves_a_repair:
+                raise InputError("the plugin files offer no attack, and no defense or ladder for a repair")
         asked_for = []
-        if attacks or not by_default:
+        if attacks or not wants_the_defaults:
             asked_for = builder.entries("attack", Node(None, "attacks").holding(attacks))
         for entry in asked_for:
             check_plugin(entry.plugin, registry, f"attacks: {entry.label}")
             if isinstance(entry.plugin, ReferenceAttack) and entry.plugin.imitate is not None:
                 raise InputError(f"attacks: {entry.label} cannot `imitate` in an audit; pass train= instead")
         pilots = {label: list(map(Pilot, each)) for label, each in shipped("pilots").plain().items()}
-        return cls(registry, asked_for, by_default, changing_queries, pilots)
+        listed = cls(registry, asked_for, [], [], pilots)
+        return listed.with_the_defaults() if wants_the_defaults else listed
+
+    def with_the_defaults(self) -> "AttackList":
+        """Every default attack, and beside them those that the user asked for."""
+        builder = Builder(self.registry, {})
+        by_default = builder.entries("attack", shipped("attacks"))
+        changing_queries = builder.entries("attack", shipped("changed_queries"))
+        plugins = {entry.label: entry.plugin for entry in [*by_default, *changing_queries]}
+        further = [
+            replace(entry, label=f"{entry.label} as given") if entry.label in plugins else entry
+            for entry in self.asked_for
+            if plugins.get(entry.label) != entry.plugin
+        ]
+        return replace(self, asked_for=further, by_default=by_default, changing_queries=changing_queries)
 
     def in_full(self) -> "AttackList":
         """With no pilots, and with every attack on every record."""
@@ -125,7 +133,9 @@ class AuditRequest:
     prior: float = DEFAULT_PRIOR
     max_length: int | None = None
     in_full: bool = False
-    folder: Path | None = None
+    scheduler: str | None = None
+    description_of_train: str = "from train="
+    """What the report calls the references that `train` gives."""
     progress: bool = True
 
 

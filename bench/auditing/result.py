@@ -1,32 +1,29 @@
 """The result of an audit."""
 
-import html
-import io
-import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 from rich.console import Console
 
 from bench.api import InputError
-from bench.auditing.audited import Suggestion
+from bench.auditing.request import AuditRequest
 from bench.report import findings, terminal
 from bench.verdicts import JudgedRun, frames
 from bench.verdicts.gate import PASSED, GateStatus, Limit, Rate, apply_gate
 
-
-class _AsciiConsole(io.StringIO):
-    encoding = "ascii"
+if TYPE_CHECKING:
+    from bench.auditing.repair.result import Repair
 
 
 class Audit:
     """What `bench.audit` gives. Printed, it is the summary; in a notebook, the report."""
 
-    def __init__(self, judged: JudgedRun, suggestion: Suggestion | None) -> None:
+    def __init__(self, judged: JudgedRun, request: AuditRequest) -> None:
         self.judged = judged
-        self._suggestion = suggestion
+        self._request = request
 
     @property
     def verdict(self) -> str:
@@ -64,11 +61,6 @@ class Audit:
         """The members with their `risk`, the riskiest first, as in `records.csv`. Keep it private."""
         return frames.records_frame(self.judged)
 
-    @property
-    def suite(self) -> str | None:
-        """YAML that compares defenses on this data, if it is a table or text."""
-        return self._suggestion.text if self._suggestion else None
-
     def gate(self, max_tpr: Rate, accept: Iterable[str] = ()) -> int:
         """Hold the model to a limit.
 
@@ -95,13 +87,51 @@ class Audit:
         max_tpr, accept
             As for `gate`.
         """
-        result = apply_gate(self.judged, Limit.checked(max_tpr, accept))
+        limit = Limit.checked(max_tpr, accept)
+        result = apply_gate(self.judged, limit)
         if result.status != PASSED:
-            raise AssertionError(f"{findings.of_the_gate(result)}\n{self}")
+            raise AssertionError(f"{findings.of_the_gate(result)}\n{self._summary(limit)}")
+
+    def repair(
+        self,
+        max_tpr: Rate,
+        settings: Mapping[str, Any] | None = None,
+        defenses: Sequence[str | Mapping[str, Any]] = (),
+        accept: Iterable[str] = (),
+    ) -> "Repair":
+        """Find the best model, by the audit's metric, that passes the gate. Yours is left as it was.
+
+        Parameters
+        ----------
+        max_tpr, accept
+            As for `gate`.
+        settings
+            The values to try for each name, as in `{"epochs": [20, 10, 5]}`. They go to
+            `train(x, y, seed, **settings)` if the audit had a `train`, and otherwise to `set_params`. The
+            usual estimators need none.
+        defenses
+            Further candidates, as entries of a suite. Without them, a few are tried on a table or on texts if
+            no setting passes.
+
+        Returns
+        -------
+        Repair
+            The new model with its settings and its audit, or no model if nothing passes.
+
+        Examples
+        --------
+        ```py
+        repair = audit.repair("5%")
+        print(repair)
+        model = repair.model
+        ```
+        """
+        from bench.auditing.repair.driver import repair  # it audits, and so needs this class
+
+        return repair(self.judged, self._request, Limit.checked(max_tpr, accept), settings, defenses)
 
     def save(self, folder: str | Path, max_tpr: Rate | None = None, accept: Iterable[str] = ()) -> None:
-        """Write a run's folder. For a table or text, it also gets the private `suite.yaml` and
-        `data.parquet`.
+        """Write a run's folder.
 
         Parameters
         ----------
@@ -115,31 +145,22 @@ class Audit:
         if accept and max_tpr is None:
             raise InputError("accept waives a caution for the gate, so it needs max_tpr")
         limit = None if max_tpr is None else Limit.checked(max_tpr, accept)
-        also = self._suggestion.write if self._suggestion else None
-        write_run(self.judged, Path(folder).expanduser(), limit=limit, also=also)
+        write_run(self.judged, Path(folder).expanduser(), limit=limit)
+
+    def _summary(self, limit: Limit | None) -> str:
+        def show(console: Console) -> None:
+            terminal.show_tables(self.judged, console)
+            terminal.show_answer(self.judged, console)
+            terminal.show_next_step(self.judged, console, limit)
+
+        return terminal.as_text(show)
 
     def __str__(self) -> str:
-        """Any console can print it: our own symbols are spelled out, and a user's are escaped if need be."""
-        text = _AsciiConsole()
-        console = Console(
-            file=text,
-            width=terminal.WIDTH,
-            highlight=False,
-            markup=False,
-            emoji=False,
-            force_jupyter=False,
-            force_terminal=False,
-        )
-        terminal.show_tables(self.judged, console)
-        terminal.show_answer(self.judged, console)
-        encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
-        summary = text.getvalue().strip().replace("\u00a0", " ")
-        return summary.encode(encoding, "backslashreplace").decode(encoding)
+        return self._summary(None)
 
     __repr__ = __str__
 
     def _repr_html_(self) -> str:
-        from bench.report.files import page
+        from bench.report.files import page_in_a_frame
 
-        style = "width: 100%; height: 50rem; border: 0"
-        return f'<iframe srcdoc="{html.escape(page(self.judged))}" style="{style}"></iframe>'
+        return page_in_a_frame(self.judged)

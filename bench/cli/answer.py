@@ -56,9 +56,11 @@ def answer(
     terminal.show_tables(judged, console, full=full)
     hint = "" if full else " (--full prints it all)"
     console.print(printable(f"\n{headline}{hint}"), soft_wrap=True)
-    terminal.show_answer(judged, console, arguments)
-    if limit is None:
-        return gate.CELL_FAILED if judged.run.failed else 0
-    result = gate.apply_gate(judged, limit)
-    console.print(terminal.wrapped(findings.of_the_gate(result), console))
-    return result.status
+    terminal.show_answer(judged, console)
+    status = gate.CELL_FAILED if judged.run.failed else 0
+    if limit:
+        result = gate.apply_gate(judged, limit)
+        console.print(terminal.wrapped(findings.of_the_gate(result), console))
+        status = result.status
+    terminal.show_next_step(judged, console, limit, arguments)
+    return status

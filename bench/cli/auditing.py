@@ -112,7 +112,7 @@ def audit_file(
     with clear_errors():
         with lasting_imports():
             from bench.api import InputError
-            from bench.auditing.driver import run_audit
+            from bench.auditing.driver import judge
             from bench.auditing.request import (
                 AttackList,
                 AuditRequest,
@@ -166,7 +166,7 @@ def audit_file(
             prior=prior,
             in_full=in_full,
         )
-        judged = run_audit(request).judged
+        judged = judge(request)
         from bench.report.files import write_run  # matplotlib is slow to import, and a refusal needs none
 
         try:

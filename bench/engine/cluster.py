@@ -7,14 +7,12 @@ import multiprocessing
 import os
 import platform
 import tempfile
-import threading
 import uuid
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -27,12 +25,12 @@ from bench.engine.backlog import Backlog
 from bench.engine.inline import blocked_by
 from bench.engine.jobs import Job
 from bench.engine.outcome import Outcome
+from bench.engine.scheduler import ONE_JOB_AT_A_TIME
 from bench.engine.worker import Worker
 from bench.registry import Registry
 from bench.store.cache import Cache
 from bench.training.hardware import Hardware
 
-_CONNECT_SECONDS = 10
 _DEATHS_TO_BLAME = 2
 _EXIT_WITHOUT_A_MAIN_GUARD = 86
 _LEAVE_CTRL_C_TO_THE_PARENT = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
@@ -40,12 +38,6 @@ _LEAVE_CTRL_C_TO_THE_PARENT = "import signal\nsignal.signal(signal.SIGINT, signa
 _IMPORT_FOR_GOOD = f"import gc\ngc.disable()\nimport {__name__}, torch._dynamo\ngc.freeze()\ngc.enable()"
 # Memory that glibc hands back costs torch a page fault for every page of each new tensor.
 _KEEP_FREED_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(256 << 20), "MALLOC_MMAP_THRESHOLD_": str(32 << 20)}
-_ONE_JOB_AT_A_TIME = threading.Lock()  # torch's generator is global
-
-
-def check_dask(option: str) -> None:
-    if find_spec("distributed") is None:
-        raise InputError(f"{option} needs Dask. Install it with: pip install 'dask[distributed]'")
 
 
 def stop_if_imported_by_a_worker() -> None:
@@ -100,18 +92,6 @@ def local_cluster(count: int) -> Iterator[Any]:
             _check_main_guard()
             raise
         client = cleanup.enter_context(Client(cleanup.enter_context(cluster)))
-        yield client
-
-
-@contextmanager
-def existing_cluster(address: str) -> Iterator[Any]:
-    from distributed import Client
-
-    try:
-        client = Client(address, timeout=_CONNECT_SECONDS)
-    except (OSError, ValueError) as error:
-        raise InputError(f"--scheduler: no Dask scheduler answers at {address}: {error}") from error
-    with client:
         yield client
 
 
@@ -182,7 +162,7 @@ class _Order:
 
 
 def _run_remotely(order: _Order) -> Outcome:
-    with _ONE_JOB_AT_A_TIME:
+    with ONE_JOB_AT_A_TIME:
         worker = _local_worker(*order.setting, order.run)
         prefix = f"{order.run}.{order.job.key}."
         # A death leaves this file behind, and so shows which job was running.

@@ -48,6 +48,10 @@ class Subject:
     def network(self) -> "Network":
         raise NotApplicable(NO_NETWORK)
 
+    def stored_records(self, split: Split) -> list[str]:
+        """A phrase for each way in which the model's object itself holds the split's members."""
+        return []
+
     def utility(self, split: Split, metric: Metric | None, *, from_labels: bool = False) -> dict[str, Any]:
         """What it is worth on the split's measured rows, as columns of the results."""
         rows = split.scored_rows(split.measured)

@@ -74,6 +74,9 @@ class Registry:
 
     def __init__(self) -> None:
         self.offers: dict[str, dict[str, list[Offer]]] = {kind: {} for kind in KINDS}
+        self.ladders: dict[str, list[Mapping[str, Any]]] = {}
+        """As `bench_ladders` gives them. Those of several packages for one class are joined."""
+        self.files_offer_ladders = False
         self.problems: list[str] = []
         self.files: tuple[Path, ...] = ()
 
@@ -119,7 +122,16 @@ class Registry:
                 for name, target in offered.items():
                     by_name.setdefault(name.lower(), []).append(Offer(target, package, version))
                     count += 1
+        for offered in manager.hook.bench_ladders():
+            for name, rungs in offered.items():
+                self.ladders.setdefault(name, []).extend(rungs)
+                self.files_offer_ladders |= package in (file.name for file in self.files)
+                count += 1
         return count
+
+    def offered_by_files(self, kind: str) -> list[str]:
+        file_names = {file.name for file in self.files}
+        return [name for name, offers in self.offers[kind].items() if offers[-1].package in file_names]
 
     def names(self) -> set[str]:
         return {name for by_name in self.offers.values() for name in by_name}

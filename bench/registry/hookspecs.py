@@ -1,6 +1,7 @@
-"""The five hooks. Each maps names to plugin classes, or to lazy "module:Class" strings."""
+"""The hooks. All but the last map names to plugin classes, or to lazy "module:Class" strings."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import pluggy
 
@@ -35,3 +36,8 @@ def bench_defenses() -> Offered:
 @hookspec
 def bench_attacks() -> Offered:
     """Subclasses of `bench.api.Attack`."""
+
+
+@hookspec
+def bench_ladders() -> Mapping[str, Sequence[Mapping[str, Any]]] | None:
+    """For a class such as "xgboost.XGBClassifier", the settings that a repair tries, the mildest first."""

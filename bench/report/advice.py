@@ -10,8 +10,9 @@ import yaml
 from bench.registry import Registry
 from bench.report import notes
 from bench.results.manifest import AttackEntry, SuiteDescription
-from bench.verdicts import JudgedDataset, JudgedRun, cautions
+from bench.verdicts import LEAKS, JudgedDataset, JudgedRun, cautions
 from bench.verdicts.evidence import highest_auc
+from bench.verdicts.gate import EXCEEDED, UNDECIDED, USUAL_LIMIT, GateResult, Limit, apply_gate
 
 
 @dataclass(frozen=True)
@@ -22,10 +23,12 @@ class Advice:
     is_command: bool = False
 
 
-def next_step(judged: JudgedRun, arguments: Sequence[str] = ()) -> Advice:
+def next_step(judged: JudgedRun, arguments: Sequence[str] = (), limit: Limit | None = None) -> Advice:
     """`arguments` are those that `bench run` was given, if they are known."""
     if not judged.with_purpose("comparison"):
-        return _after_audits(judged)
+        return _after_audits(
+            judged, limit or Limit.from_stored(judged.run.manifest.limit) or Limit(USUAL_LIMIT)
+        )
 
     arguments = arguments or _arguments(judged.run.manifest.suite)
     suggestions = _suggested_attacks(judged)
@@ -49,12 +52,33 @@ def next_step(judged: JudgedRun, arguments: Sequence[str] = ()) -> Advice:
     return Advice(untried, _command(arguments, setting), is_command=True)
 
 
-def _after_audits(judged: JudgedRun) -> Advice:
+def _after_audits(judged: JudgedRun, limit: Limit) -> Advice:
     verdicts = [verdict for dataset in judged.datasets for verdict in dataset.verdicts.values()]
     if any(cautions.SHIFTED in each.cautions and not each.rests_on_its_panel for each in verdicts):
         return Advice("", "audit again with non-members drawn at random from the members' own source")
     latest = judged.datasets[-1].experiment.defenses[-1].audit
-    return Advice("", latest.next_step if latest else "")
+    if latest is None:
+        return Advice("", "")
+    if not _needs_a_repair(apply_gate(judged, limit)):
+        return Advice("", latest.next_step)
+    if latest.repair and latest.repair.after is None and limit.max_tpr <= latest.repair.max_tpr:
+        return Advice("", "repair it with further `settings` or `defenses`, or with more records")
+    return Advice("", latest.repair_call.written(limit.max_tpr, limit.accepted), is_command=True)
+
+
+def _needs_a_repair(gate: GateResult) -> bool:
+    """Not where the gate only lacks evidence, which the audit's own next step supplies."""
+    if gate.status != UNDECIDED:
+        return gate.status == EXCEEDED
+    held_by = {each.caution for each in gate.objections if each.caution}
+    if held_by:
+        return held_by == {cautions.HOLDS_RECORDS}
+    return any(
+        dataset.verdicts[each.defense].kind == LEAKS
+        for dataset in gate.datasets
+        for each in gate.objections
+        if each.dataset == dataset.name
+    )
 
 
 def _suggested_attacks(judged: JudgedRun) -> dict[str, list[str]]:

@@ -1,16 +1,17 @@
 """Filling a run's folder."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from html import escape
 from pathlib import Path
 
 from bench.report import html, latex, markdown, records, releases
 from bench.report.contents import all_tables
 from bench.report.layout import Table
-from bench.report.plots import image, plots
+from bench.report.plots import Plot, image, plots, plots_of_repairs
 from bench.report.presentation import presentation_of
 from bench.report.verdict_table import side_by_side, verdict_table
-from bench.results.folder import FILES_OF_A_SUGGESTION, make_private, private, replacing
+from bench.results.folder import FILES_OF_AN_OLDER_AUDIT, make_private, private, replacing
 from bench.results.run import OPTIONAL_FILES, has_unsafe_results
 from bench.results.spreadsheets import write_csv
 from bench.verdicts import JudgedDataset, JudgedRun, frames
@@ -23,15 +24,12 @@ def write_run(
     *,
     limit: Limit | None = None,
     pictures: bool = True,
-    also: Callable[[Path], None] | None = None,
 ) -> None:
-    """Every file of a run. `also` may write more into the folder that it is given."""
+    """Every file of a run."""
     manifest = judged.run.manifest
     if limit:
         manifest = manifest.model_copy(update={"limit": limit.as_stored()})
     with replacing(folder, OPTIONAL_FILES) as draft:
-        if also:
-            also(draft)
         run = replace(judged.run, results=frames.results_frame(judged), manifest=manifest)
         run.write(draft, records.pictured(judged) if pictures else ())
         _write_report(judged, draft, limit, pictures)
@@ -42,7 +40,7 @@ def rewrite_report(
 ) -> None:
     """Only the files that follow from the measurements, unless those are unsafe to share."""
     # An older release, or a copy through git or an archive, may have left these open to everyone.
-    for name in (*OPTIONAL_FILES, *(FILES_OF_A_SUGGESTION if judged.with_purpose("audit") else ())):
+    for name in (*OPTIONAL_FILES, *(FILES_OF_AN_OLDER_AUDIT if judged.with_purpose("audit") else ())):
         make_private(folder / name)
     if has_unsafe_results(folder):
         write_run(judged, folder, limit=limit, pictures=pictures)
@@ -51,10 +49,18 @@ def rewrite_report(
         _write_report(judged, draft, limit, pictures)
 
 
-def page(judged: JudgedRun) -> str:
-    """The report alone, without the plots that only its folder needs."""
-    parts = [html.Part(dataset, all_tables(dataset), []) for dataset in judged.datasets]
-    return html.render(judged, parts, limit=None, in_a_folder=False)
+def page_in_a_frame(judged: JudgedRun, limit: Limit | None = None) -> str:
+    """The report for a notebook, without the plots that only its folder needs."""
+    parts = [
+        html.Part(dataset, all_tables(dataset), _drawn(plots_of_repairs(dataset, number)))
+        for number, dataset in enumerate(judged.datasets, 1)
+    ]
+    page = html.render(judged, parts, limit, in_a_folder=False)
+    return f'<iframe srcdoc="{escape(page)}" style="width: 100%; height: 50rem; border: 0"></iframe>'
+
+
+def _drawn(undrawn: Sequence[Plot]) -> list[html.DrawnPlot]:
+    return [html.DrawnPlot(plot, image(plot.figure, "png")) for plot in undrawn]
 
 
 def _write_report(judged: JudgedRun, folder: Path, limit: Limit | None, pictures: bool) -> None:
@@ -65,7 +71,7 @@ def _write_report(judged: JudgedRun, folder: Path, limit: Limit | None, pictures
     (folder / "plots").mkdir()
     parts = {}
     for number, dataset in enumerate(judged.datasets, 1):
-        drawn = [html.DrawnPlot(plot, image(plot.figure, "png")) for plot in plots(dataset, number)]
+        drawn = _drawn(plots(dataset, number))
         for plot, png in drawn:
             (folder / "plots" / f"{plot.name}.png").write_bytes(png)
             (folder / "plots" / f"{plot.name}.pdf").write_bytes(image(plot.figure, "pdf"))

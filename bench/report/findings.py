@@ -174,14 +174,14 @@ def _of_the_objections(result: gate.GateResult) -> Iterator[str]:
     for row, objections in list(by_row.items())[:_MOST_ROWS_EXPLAINED]:
         waivable = [each for each in objections if each.caution]
         others = [each for each in objections if not each.caution]
-        yield f"For {row}, {'; '.join(map(_of_an_objection, [*waivable, *others[:1]]))}."
+        yield f"For {row}, {'; '.join(map(of_an_objection, [*waivable, *others[:1]]))}."
     if len(by_row) > _MOST_ROWS_EXPLAINED:
         yield f"It also holds {listed(list(by_row)[_MOST_ROWS_EXPLAINED:])}."
     if any(objection.caution for objection in result.objections):
         yield "To pass in spite of a caution, name it with --accept, or with accept= in Python."
 
 
-def _of_an_objection(objection: gate.Objection) -> str:
+def of_an_objection(objection: gate.Objection) -> str:
     within = f"within {objection.group}, " if objection.group else ""
     why = cautions.WHY_IT_HOLDS.get(objection.caution)
     words = vars(objection) | {"within": within, "why": why, "needed": _of_what_is_needed(objection.needed)}

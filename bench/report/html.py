@@ -13,6 +13,7 @@ from bench.report.curves import LEAST_RATE, curve
 from bench.report.layout import Table, grouped
 from bench.report.plots import Plot, image
 from bench.report.presentation import presentation_of
+from bench.report.repairs import repairs_in
 from bench.report.templates import template
 from bench.report.verdict_table import side_by_side, verdict_table
 from bench.results.folder import SHAREABLE_FILES
@@ -79,7 +80,8 @@ def render(judged: JudgedRun, parts: Sequence[Part], limit: gate.Limit | None, *
         answers=list(answers(judged, limit)),
         release_tables=list(releases.tables(judged)),
         side_by_side=side_by_side(judged),
-        advice=advice.next_step(judged),
+        advice=advice.next_step(judged, limit=limit),
+        repairs=[repair for dataset in judged.datasets for repair in repairs_in(dataset)],
         has_epsilon=any(dataset.has("epsilon") for dataset in judged.datasets),
         in_a_folder=in_a_folder,
         shareable_files=SHAREABLE_FILES,

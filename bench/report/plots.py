@@ -20,7 +20,9 @@ from bench import metrics
 from bench.report import notes
 from bench.report.curves import LEAST_RATE, curve
 from bench.report.layout import printable
+from bench.report.limit_plot import candidates_of_a_repair
 from bench.report.presentation import presentation_of
+from bench.report.repairs import repairs_in
 from bench.report.trade_off import trade_off
 from bench.report.wording import capitalised, metric_name
 from bench.results.dataset import DatasetResults, mean_of
@@ -90,8 +92,21 @@ def image(figure: Figure, kind: str) -> bytes:
     return buffer.getvalue()
 
 
+def plots_of_repairs(dataset: JudgedDataset, number: int) -> list[Plot]:
+    with _styled():
+        return [
+            Plot(
+                f"{number}-repair-{place}",
+                "The search for a repair",
+                candidates_of_a_repair(repair, 8),
+                candidates_of_a_repair(repair, 3.6),
+            )
+            for place, repair in enumerate(repairs_in(dataset), 1)
+        ]
+
+
 def plots(dataset: JudgedDataset, number: int) -> list[Plot]:
-    found = []
+    found = plots_of_repairs(dataset, number)
     with _styled():
         points = trade_offs(dataset.verdicts.values())
         compares_rows = presentation_of(dataset).compares_rows

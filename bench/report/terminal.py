@@ -1,7 +1,9 @@
 """Tables and the summary, for the terminal."""
 
+import io
+import sys
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from rich.console import Console, JustifyMethod
@@ -11,8 +13,10 @@ from rich.text import Text
 from bench.report import advice, contents, releases, tables
 from bench.report.layout import LEAK, Column, Table, grouped, length, printable, widths
 from bench.report.presentation import presentation_of
+from bench.report.repairs import repairs_in
 from bench.report.verdict_table import side_by_side, verdict_table
 from bench.verdicts import JudgedRun
+from bench.verdicts.gate import Limit, apply_gate
 
 WIDTH = 100
 _IN_ASCII = str.maketrans(
@@ -28,8 +32,8 @@ def show_tables(judged: JudgedRun, console: Console, *, full: bool = False) -> N
             _show(table, console)
 
 
-def show_answer(judged: JudgedRun, console: Console, arguments: Sequence[str] = ()) -> None:
-    """The verdicts, their summary, and what to do next. `arguments` are those that `bench run` was given."""
+def show_answer(judged: JudgedRun, console: Console) -> None:
+    """The verdicts, and their summary."""
     groups = side_by_side(judged)
     for datasets in groups:
         console.print()
@@ -44,11 +48,50 @@ def show_answer(judged: JudgedRun, console: Console, arguments: Sequence[str] = 
                 console.print(wrapped(sentence, console))
     for table in releases.tables(judged):
         _show(table, console)
-    next_step = advice.next_step(judged, arguments)
+
+
+def show_next_step(
+    judged: JudgedRun, console: Console, limit: Limit | None, arguments: Sequence[str] = ()
+) -> None:
+    """`arguments` are those that `bench run` was given."""
+    next_step = advice.next_step(judged, arguments, limit)
     if next_step.untried:
         console.print(wrapped(next_step.untried, console))
     # A command is never broken, so that it can be copied.
     console.print(Text(printable(f"Next: {next_step.step}"), style="bold"), soft_wrap=True)
+
+
+def show_repair(judged: JudgedRun, limit: Limit, console: Console) -> None:
+    (dataset,) = judged.datasets
+    (repair,) = repairs_in(dataset)
+    sentences = repair.summary()
+    if waived := apply_gate(judged, limit).waived:
+        sentences.append(f"These cautions were waived: {', '.join(waived)}.")
+    for sentence in sentences:
+        console.print(wrapped(sentence, console))
+
+
+class _AsciiFile(io.StringIO):
+    encoding = "ascii"
+
+
+def as_text(show: Callable[[Console], None]) -> str:
+    """Any console can print it: our own symbols are spelled out, and a user's are escaped if need be."""
+    file = _AsciiFile()
+    show(
+        Console(
+            file=file,
+            width=WIDTH,
+            highlight=False,
+            markup=False,
+            emoji=False,
+            force_jupyter=False,
+            force_terminal=False,
+        )
+    )
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    text = file.getvalue().strip().replace("\u00a0", " ")
+    return text.encode(encoding, "backslashreplace").decode(encoding)
 
 
 def _spelled(text: str, console: Console) -> str:

@@ -16,7 +16,8 @@ SHAREABLE_FILES = (
     *("table.tex", "tables.tex", "tables.md", "plots"),
 )
 """Besides `report.html`. Any other file of a run's folder is written with `private`."""
-FILES_OF_A_SUGGESTION = ("suite.yaml", "data.parquet")
+FILES_OF_AN_OLDER_AUDIT = ("suite.yaml", "data.parquet")
+"""Up to format 3, an audit's folder had a copy of the user's rows."""
 _FILES_OF_EVERY_RUN = (
     *SHAREABLE_FILES,
     *("report.html", "records.html", "records.csv", "errors.txt"),
@@ -45,29 +46,24 @@ def check_writable(folder: Path, option: str) -> None:
         raise InputError(f"{option}: {nearest} is not a folder that can be written to")
 
 
-def check_run_folder(
-    folder: Path, option: str, inputs: Iterable[Path] = (), also: Iterable[str] = ()
-) -> None:
+def check_run_folder(folder: Path, option: str, inputs: Iterable[Path] = ()) -> None:
     """Before any work: can a run be written there, without displacing a file that is not an earlier run's?"""
     check_writable(folder, option)
     finish_a_killed_swap(folder)
     for path in inputs:
         if path.resolve() in [(folder / name).resolve() for name in _FILES_OF_EVERY_RUN]:
             raise InputError(f"{option}: the results would replace the input {path}. Name another folder")
-    _check_are_ours(folder, [*_FILES_OF_EVERY_RUN, *also], option)
+    _check_are_ours(folder, _FILES_OF_EVERY_RUN, option)
 
 
 def _check_are_ours(folder: Path, names: Iterable[str], option: str) -> None:
     try:
         stored = json.loads((folder / "run.json").read_bytes())
         is_a_run = "format" in stored and "experiments" in stored["suite"]
-        is_an_audit = stored["suite"]["profile"] == "audit"
     except (OSError, ValueError, TypeError, KeyError):
-        is_a_run = is_an_audit = False
-    has_a_suggestion = is_an_audit and all((folder / name).exists() for name in FILES_OF_A_SUGGESTION)
+        is_a_run = False
     for name in names:
-        is_ours = is_a_run and (has_a_suggestion or name not in FILES_OF_A_SUGGESTION)
-        if os.path.lexists(folder / name) and not is_ours:
+        if os.path.lexists(folder / name) and not is_a_run:
             raise InputError(
                 f"{option}: {folder / name} is not from an earlier run, and would be replaced. "
                 "Name another folder"

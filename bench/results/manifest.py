@@ -10,6 +10,7 @@ from bench.checks.blind import SHIFTED_ABOVE_Z, BlindCheck
 from bench.checks.splits import SplitChecks
 from bench.metrics.intervals import Interval
 from bench.protocol.needs import ANSWERS, ThreatModel
+from bench.results.repairs import RepairCall, RepairFacts
 
 FORMAT = 4
 DEFAULT_PRIOR = 0.1
@@ -131,6 +132,10 @@ class AuditFacts(_Stored):
     """Sentences on what an audit of this kind of model leaves out."""
     remarks: list[str] = []
     next_step: str = ""
+    """Unless it is to repair the model."""
+    repair_call: RepairCall = RepairCall()
+    repair: RepairFacts | None = None
+    """The search that led to this model, or that found nothing better."""
 
 
 class DefenseEntry(PluginEntry):

@@ -22,6 +22,9 @@ CELL_FAILED = 1
 EXCEEDED = 3
 UNDECIDED = 4
 
+USUAL_LIMIT = 0.05
+"""What an audit prepares for, and advises by, before it is given a limit."""
+
 Rate = float | str
 """A share such as 0.05, or a percentage such as "5%"."""
 Cause = Literal[

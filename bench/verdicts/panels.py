@@ -35,27 +35,30 @@ class PooledScores:
         return replace(self, score=self.score[rows], member=self.member[rows], trials=self.trials[rows])
 
 
-def panel_figures(dataset: DatasetResults, own: Evidence, pooled: PooledScores) -> list[PanelFigures]:
+def panel_figures(
+    dataset: DatasetResults, attack: str, pooled: PooledScores, own: Evidence | None = None
+) -> list[PanelFigures]:
     """Over all records, and then in each group that stands out in the panel or leaks in the audited model.
 
-    `own` is what the same attack found in that model. Empty if the panel has too few non-members.
+    `own` is what the same attack found in that model, if the panel is of its recipe. Empty if the panel has
+    too few non-members.
     """
     if GATE_FPR * (~pooled.member).sum() < 1:
         return []
-    overall = _figures(own.attack, "", pooled)
-    leaks_more = _leaks_more(own.auc, own.tpr, overall)
+    overall = _figures(attack, "", pooled)
+    leaks_more = own is not None and _leaks_more(own.auc, own.tpr, overall)
 
     scored = pd.MultiIndex.from_product([dataset.experiment.seeds, np.unique(pooled.trials.record)])
     groups = {
         name: rows for name, rows in positions_by_group(dataset.rows, scored).items() if not name.is_small
     }
-    exposed = {group.naming: group for group in own.groups if group.beats_chance}
+    exposed = {group.naming: group for group in (own.groups if own else ()) if group.beats_chance}
     in_groups = []
     for name, rows in groups.items():
         within = pooled[np.isin(pooled.trials.record, scored.get_level_values(1)[rows])]
         if within.member.all() or not within.member.any():
             continue
-        figures = _figures(own.attack, name.shareable, within, compared=len(groups))
+        figures = _figures(attack, name.shareable, within, compared=len(groups))
         if group := exposed.pop(name, None):
             leaks_more |= _leaks_more(group.auc.mirrored(), group.tpr, figures)
         # A few records show a leak in their AUC long before they show it at 1% FPR.
@@ -63,7 +66,7 @@ def panel_figures(dataset: DatasetResults, own: Evidence, pooled: PooledScores) 
         if group or stands_out:
             in_groups.append(figures)
     # A group that is left has no figures in the panel, so nothing shows that the model is like it there.
-    leaks_more = (leaks_more or bool(exposed)) and not own.is_explained_by_shift
+    leaks_more = (leaks_more or bool(exposed)) and not (own and own.is_explained_by_shift)
     return [overall.model_copy(update={"model_leaks_more": leaks_more}), *in_groups]
 
 

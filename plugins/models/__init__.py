@@ -1,6 +1,7 @@
-"""The built-in models."""
+"""The built-in models, and the ladders of a repair."""
 
 from bench import hookimpl
+from bench.plugins.models.ladders import LADDERS, Ladder
 
 
 @hookimpl
@@ -13,3 +14,8 @@ def bench_models() -> dict[str, str]:
         "sklearn": f"{__name__}.sklearn_model:Sklearn",
         "timm": f"{__name__}.timm_model:Timm",
     }
+
+
+@hookimpl
+def bench_ladders() -> dict[str, Ladder]:
+    return LADDERS

@@ -1,26 +1,26 @@
 """A live model with its records, ready for the driver."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-import pandas as pd
 import sklearn
 
 from bench.api import Array, InputError
-from bench.auditing.audited import AuditedModel, Suggestion, libraries_of
+from bench.auditing.audited import FunctionTrainer, TrainableModel, libraries_of
 from bench.auditing.live.classifier import LiveClassifier
 from bench.auditing.live.losses import LiveLoss
 from bench.auditing.live.model import Conventions, LiveModel, live_model
 from bench.auditing.live.outputs import gives_amounts, has_several_labels_a_row, output_widths
 from bench.auditing.live.queries import answers_on_records
 from bench.auditing.live.user_rows import UserRows
-from bench.auditing.references import References, ReferenceTrainer, checked_references, closest_references
-from bench.auditing.request import AuditRequest, Train, shipped
+from bench.auditing.references import References, checked_references, closest_references
+from bench.auditing.request import AuditRequest, Train
+from bench.auditing.trainers import Training
 from bench.checks.blind import BlindCheck
 from bench.protocol.needs import ANSWER_NAMES, ANSWERS
-from bench.protocol.split import Split
 from bench.protocol.subject import Subject
-from bench.records.tables import TableSchema
 from bench.results.manifest import AuditFacts, ModelIdentity
 from bench.seeds import digest
 
@@ -29,10 +29,9 @@ _ONLY_LABELS = (
     "since they usually show far more."
 )
 _NONE_ASKED_FOR = References(unavailable_because="none was asked for")
-_MOST_COLUMNS = 5000
 
 
-class LiveAudit(AuditedModel):
+class LiveAudit(TrainableModel):
     subject: LiveClassifier | LiveLoss
     answers_changed_queries = True
 
@@ -53,9 +52,6 @@ class LiveAudit(AuditedModel):
         self.libraries = libraries_of(self.model.parts())
         self.reported = self.model.reported
         self.has_oracle = self.model.has_oracle
-        self.suggestion = (
-            suggest_suite(self.subject, request) if isinstance(self.subject, LiveClassifier) else None
-        )
 
     def _as_subject(self, rows: UserRows) -> LiveClassifier | LiveLoss:
         """Asks the model about every record, which shows its task and any fault in its answers."""
@@ -76,8 +72,12 @@ class LiveAudit(AuditedModel):
             return LiveLoss.of_a_regressor(model, split, outputs, rows.all_truths)
         return LiveClassifier.of_the_audited(model, split, outputs, truths, classes)
 
+    def training(self, function: Train, rows: Array, seed: Any) -> Training:
+        records = self.split.records
+        call = partial(function, records.given_rows(rows), records.truths_as_given(rows), seed)
+        return partial(_under_the_config, self.model.conventions.sklearn_config, call)
+
     def as_reference(self, model: Any, trained_on: Array) -> Subject:
-        """A newly trained model that takes the user's rows."""
         if model is self.model.model:
             raise InputError("train gave the audited model itself; it must fit a new one")
         return self.subject.reference(live_model(model, "a reference", self.model.conventions), trained_on)
@@ -89,7 +89,7 @@ class LiveAudit(AuditedModel):
         if count == 0:
             return _NONE_ASKED_FOR
         if self.request.train:
-            trainer = FunctionTrainer(self, self.request.train, "from train=")
+            trainer = FunctionTrainer(self, self.request.train, self.request.description_of_train)
             return checked_references(trainer, self.subject, self.split, count, shift, progress=progress)
         ways = [lambda: self.model.own_trainer(self), lambda: find_stand_ins(self)]
         return closest_references(ways, self.subject, self.split, count, shift, progress=progress)
@@ -105,72 +105,21 @@ class LiveAudit(AuditedModel):
             answers=[ANSWER_NAMES[answer] for answer in sorted(ANSWERS & self.subject.offers)],
             error_measure=self.subject.measure.name if isinstance(self.subject, LiveLoss) else "",
             queries_received=self.model.queries,
-            stored_records=self.model.stored_records(self.split),
+            stored_records=self.subject.stored_records(self.split),
             remarks=self._remarks,
             next_step=self._next_step(references),
         )
 
     def _next_step(self, references: References) -> str:
-        folder = self.request.folder
         if references is _NONE_ASKED_FOR:
             return "audit again with the default `attacks` and `references`, which usually find far more"
         if references.check.problem:
             return (
                 "pass train= to bench.audit: a function train(x, y, seed) that trains a model like this one"
             )
-        if isinstance(self.subject, LiveLoss):
-            return "hold each release to a limit, as with audit.assert_within(0.05)"
-        if self.suggestion is None:
-            return "compare defenses on this data with a suite, as docs/data.md shows"
-        purpose = f"which compares defenses on this data, {self.suggestion.learner}"
-        if folder is None:
-            return f"run the suite.yaml that the audit's saved folder holds, {purpose}"
-        # The report is read elsewhere, so it names no folder above the audit's own.
-        return f"bench run {folder.name if folder.is_absolute() else folder}/suite.yaml, {purpose}"
+        return 'hold each release to a limit, as with audit.assert_within("5%")'
 
 
-class FunctionTrainer(ReferenceTrainer):
-    """References from a function of the user's own rows and answers."""
-
-    follows_the_recipe = True
-
-    def __init__(self, audit: LiveAudit, function: Train, description: str) -> None:
-        self.description = description
-        self.device = audit.device
-        self._audit = audit
-        self._function = function
-
-    def train(self, split: Split, seed: int) -> Subject:
-        records = split.records
-        with self._audit.model.conventions.applied():
-            model = self._function(
-                records.given_rows(split.train), records.truths_as_given(split.train), seed
-            )
-        return self._audit.as_reference(model, split.train)
-
-
-def suggest_suite(classifier: LiveClassifier, request: AuditRequest) -> Suggestion | None:
-    """None unless it classifies a table or texts."""
-    records = classifier.records
-    schema = records.spec.schema
-    if not isinstance(schema, TableSchema) or len(schema.columns) > _MOST_COLUMNS:
-        return None
-    table = schema.cells(records.given_x).copy()
-    dataset: dict[str, Any] = {"label_column": _unused_name("label", table)}
-    table[dataset["label_column"]] = classifier.classes.labels_of(records.y)
-    if records.names.persons is not None:
-        owner = request.ids if request.persons is None else request.persons
-        dataset["person"] = str(owner) if isinstance(owner, str | int) else _unused_name("person", table)
-        table[dataset["person"]] = records.names.persons[records.number]
-    texts = [column.name for column in schema.columns if column.kind == "text" and schema.has_cells]
-    dataset["text"] = [name for name in texts if name != dataset.get("person")]
-    dataset["groups"] = [name for name in records.names.groups if name in table]
-    suite = shipped("suite").plain()
-    suite["datasets"][0] |= {key: value for key, value in dataset.items() if value}
-    return Suggestion(suite, table, classifier.model.write_into(suite, request.attacks.registry))
-
-
-def _unused_name(name: str, table: pd.DataFrame) -> str:
-    while name in map(str.casefold, table.columns):
-        name += "_"
-    return name
+def _under_the_config(sklearn_config: Mapping[str, Any], training: Training) -> Any:
+    with sklearn.config_context(**sklearn_config):
+        return training()

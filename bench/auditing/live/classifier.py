@@ -185,6 +185,9 @@ class LiveClassifier(Subject):
     def metric(self, given: str | Scorer | None, records: Records) -> Metric:
         return Metric.of_a_classifier(given, records, self.classes.labels)
 
+    def stored_records(self, split: Split) -> list[str]:
+        return self.model.stored_records(split)
+
     @property
     def network(self) -> "Network":
         return self.model.network(self.records)

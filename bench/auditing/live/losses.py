@@ -126,6 +126,9 @@ class LiveLoss(Subject):
             figures | {"test_ranking_z": of_others.ranking_z} | (metric.figures(of_others) if metric else {})
         )
 
+    def stored_records(self, split: Split) -> list[str]:
+        return self._model.stored_records(split)
+
     def predictions(self, records: Records, rows: Array, *, from_labels: bool = False) -> Predictions:
         assert self.amounts is not None
         truths = self.amounts[rows]

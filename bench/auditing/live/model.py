@@ -11,8 +11,8 @@ import pandas as pd
 from bench.api import Array, InputError, NotApplicable, Rows
 from bench.auditing.audited import AuditedModel, libraries_of
 from bench.auditing.kinds import Kind, kind_of_model
-from bench.auditing.references import ReferenceTrainer
-from bench.auditing.request import AuditRequest
+from bench.auditing.request import AuditRequest, Train
+from bench.auditing.trainers import ReferenceTrainer
 from bench.protocol.needs import NO_NETWORK
 from bench.protocol.split import Split
 from bench.records import Records
@@ -49,6 +49,13 @@ def learner_behind(model: Any) -> Any:
     """The estimator that a method such as `model.predict` belongs to, or else the model itself."""
     is_method = getattr(model, "__name__", "") in ("predict", "predict_proba")
     return getattr(model, "__self__", model) if is_method else model
+
+
+def as_released(train: Train, audited_model: Any) -> Train:
+    """If only a model's `predict` is audited, the same holds for the models that `train` gives."""
+    if getattr(audited_model, "__name__", "") != "predict":
+        return train
+    return lambda *arguments: train(*arguments).predict
 
 
 class LiveModel(Kind):
@@ -138,11 +145,6 @@ class LiveModel(Kind):
     def own_family(self) -> "Family | None":
         """Learners of its own kind that may stand in for it, if those of `own_trainer` are unlike it."""
         return None
-
-    def write_into(self, suite: dict[str, Any], registry: Registry) -> str:
-        """Makes its learner the suite's `model`, where a suite can name it. Gives the words for that."""
-        del suite["model"]
-        return "but with a small network: your own learner could not be written into a suite"
 
     # How it is asked.
 

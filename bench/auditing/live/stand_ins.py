@@ -11,18 +11,19 @@ from typing import Any
 import numpy as np
 
 from bench.api import Array, NotApplicable, Rows, on_one_core
-from bench.auditing.kinds.estimator import Estimator, unfitted_clone
+from bench.auditing.kinds.estimator import Estimator
+from bench.auditing.kinds.estimator.clones import unfitted_clone
 from bench.auditing.live import families
 from bench.auditing.live.audit import LiveAudit
 from bench.auditing.live.classifier import LiveClassifier
 from bench.auditing.live.families import Family
 from bench.auditing.live.model import Conventions
 from bench.auditing.references import (
-    ReferenceTrainer,
     reference_pool,
     shareable_cause,
     train_references,
 )
+from bench.auditing.trainers import ReferenceTrainer
 from bench.checks.references import comparable_answers, distance
 from bench.protocol.split import HALVES, Split
 from bench.protocol.subject import Subject

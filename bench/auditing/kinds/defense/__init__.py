@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bench.auditing.live.model import Conventions, LiveModel, learner_behind
-from bench.auditing.references import ReferenceTrainer
+from bench.auditing.trainers import ReferenceTrainer
 from bench.engine.defense_facts import as_columns
 from bench.engine.descriptions import has_oracle
 from bench.records import Records
@@ -71,14 +71,6 @@ class FittedDefense(LiveModel):
         from bench.auditing.kinds.defense.refits import Refits  # it imports torch
 
         return Refits(audit, self.learner) if audit.split.records.names.classes else None
-
-    def write_into(self, suite: dict[str, Any], registry: Registry) -> str:
-        if self.learner.plugins:
-            return super().write_into(suite, registry)
-        suite["model"] = registry.describe(self.learner.model)
-        if self.learner.recipe:
-            suite["training"] = self.learner.recipe.model_dump(mode="json", exclude_defaults=True)
-        return "with your own model"
 
 
 KIND = FittedDefense

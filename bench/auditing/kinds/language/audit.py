@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ import pandas as pd
 from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
 
 from bench.api import Array, Column, InputError, Schema
-from bench.auditing.audited import AuditedModel, libraries_of
+from bench.auditing.audited import FunctionTrainer, TrainableModel, libraries_of
 from bench.auditing.kinds.language import can_generate
 from bench.auditing.kinds.language.examples import KEYS, Chat, Example, as_example, rows_of
 from bench.auditing.kinds.language.lineage import problem_of_the_base
@@ -19,10 +20,11 @@ from bench.auditing.kinds.language.models import LanguageModel, ModelPair
 from bench.auditing.kinds.language.passes import Pass, Passes, ScoredModel, ready_for
 from bench.auditing.kinds.language.texts import Form, cut, render
 from bench.auditing.kinds.language.training_form import FormTrial, likely_cut
-from bench.auditing.references import References, ReferenceTrainer, checked_references
+from bench.auditing.references import References, checked_references
 from bench.auditing.request import AuditRequest, Train
 from bench.auditing.side_files import ColumnReader, SideFiles, read_sides
 from bench.auditing.sides import Sides, check_sides
+from bench.auditing.trainers import Training
 from bench.checks.blind import BlindCheck
 from bench.checks.splits import Cues
 from bench.protocol.split import Split
@@ -43,7 +45,7 @@ _SIZE_OF_A_SKETCH = 128
 _WORDS_AND_SIGNS = r"[\u3040-\u9fff]|\w+|[^\w ]"  # Chinese and Japanese go by the character
 
 
-class LanguageAudit(AuditedModel):
+class LanguageAudit(TrainableModel):
     subject: ScoredModel
 
     def __init__(self, request: AuditRequest) -> None:
@@ -89,10 +91,26 @@ class LanguageAudit(AuditedModel):
         if not request.train or request.references == 0:
             self.lacks_references_because = "none was asked for" if request.train else "no train= was given"
 
+    def training(self, function: Train, rows: Array, seed: Any) -> Training:
+        return partial(function, self.split.records.given_rows(rows), None, seed)
+
+    def as_reference(self, model: Any, trained_on: Array) -> Subject:
+        """Only its pass over the texts is kept."""
+        target = self.models.target
+        if model is target.module or not can_generate(model):
+            raise InputError("train must give a new causal language model, fine-tuned from a fresh base")
+        reference = LanguageModel(model, target.tokenizer, target.longest)
+        own_pass = Pass.of(reference, self.passes.target.encoded, "", progress=False)
+        return ScoredModel(None, replace(self.passes, target=own_pass), self.split.records)
+
+    def request_about(self, model: Any) -> AuditRequest:
+        """The tokenizer may have come from the first model's folder."""
+        return replace(self.request, model=model, tokenizer=self.models.target.tokenizer)
+
     def references(self, count: int | None, shift: BlindCheck | None) -> References:
         if not self.request.train or count == 0:
             return References(unavailable_because=self.lacks_references_because)
-        trainer = _FineTuner(self, self.request.train)
+        trainer = FunctionTrainer(self, self.request.train, self.request.description_of_train)
         references = checked_references(
             trainer, self.subject, self.split, count, shift, progress=self.request.progress
         )
@@ -152,28 +170,6 @@ class _PlainTexts(Schema):
 
     def cells(self, rows: Any) -> pd.DataFrame:
         return pd.DataFrame({"text": [row["text"] if isinstance(row, Mapping) else row for row in rows]})
-
-
-class _FineTuner(ReferenceTrainer):
-    """Only each reference's pass over the texts is kept."""
-
-    description = "from train="
-    follows_the_recipe = True
-
-    def __init__(self, audit: LanguageAudit, function: Train) -> None:
-        self.device = audit.device
-        self._audit = audit
-        self._function = function
-
-    def train(self, split: Split, seed: int) -> Subject:
-        target = self._audit.models.target
-        module = self._function(split.records.given_rows(split.train), None, seed)
-        if module is target.module or not can_generate(module):
-            raise InputError("train must give a new causal language model, fine-tuned from a fresh base")
-        passes = self._audit.passes
-        model = LanguageModel(module, target.tokenizer, target.longest)
-        own_pass = Pass.of(model, passes.target.encoded, "", progress=False)
-        return ScoredModel(None, replace(passes, target=own_pass), split.records)
 
 
 class _Read(NamedTuple):

@@ -10,7 +10,7 @@ import numpy as np
 
 from bench.api import InputError
 from bench.auditing.live.model import Conventions, LiveModel, main_output
-from bench.auditing.references import ReferenceTrainer
+from bench.auditing.trainers import ReferenceTrainer
 from bench.records.containers import as_array, count, is_tensor, taken
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from bench.api import Array, NotApplicable
 from bench.auditing.kinds.torch_module import forward
 from bench.auditing.live.audit import LiveAudit
 from bench.auditing.live.classifier import LiveClassifier
-from bench.auditing.references import ReferenceTrainer
+from bench.auditing.trainers import ReferenceTrainer
 from bench.protocol.split import Split
 from bench.protocol.subject import Subject
 
