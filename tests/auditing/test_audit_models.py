@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-import yaml
 from lightgbm import LGBMClassifier
 from sklearn.datasets import make_classification
 from sklearn.ensemble import RandomForestClassifier
@@ -36,7 +35,7 @@ def aucs(audit):
     return audit.results.set_index("attack").auc
 
 
-def test_the_pipeline_example_leaks_and_its_suite_runs():
+def test_the_pipeline_example_leaks_and_its_folder_has_no_copy_of_the_rows():
     names = runpy.run_path(str(ROOT / "examples/audit/pipeline.py"))
     audit = names["audit"]
     assert (audit.verdict, audit.cautions) == ("leaks", [])
@@ -52,15 +51,13 @@ def test_the_pipeline_example_leaks_and_its_suite_runs():
         audit.assert_within(0.01)
 
     audit.save("out")
-    assert Path("out/data.parquet").stat().st_mode & 0o077 == 0
-    results = bench.run("out/suite.yaml", overrides=["attacks=[gap]", "defenses=[none]"], progress=False)
-    assert results.test_accuracy[0] > 0.6
+    stored = {column for file in Path("out").glob("*.parquet") for column in pd.read_parquet(file).columns}
+    assert stored and stored.isdisjoint(names["x_train"].columns)
 
 
 def test_the_text_example_leaks():
     audit = runpy.run_path(str(ROOT / "examples/audit/text.py"))["audit"]
     assert (audit.verdict, audit.cautions) == ("leaks", [])
-    assert yaml.safe_load(audit.suite)["datasets"][0]["text"] == ["text"]
 
 
 @pytest.mark.parametrize(("members", "others"), [(300, 300), (500, 20), (60, 500)])
@@ -131,7 +128,6 @@ def test_the_model_gets_its_own_codes_and_any_column_can_be_saved():
         model, side(slice(300), ["low", "high"]), side(slice(300, 600), ["extra", "low"]), 0, out="out"
     )
     assert (list(seen[0].cat.categories), seen[0].cat.ordered) == (["low", "high", "extra"], True)
-    assert pd.read_parquet("out/data.parquet").band.nunique() == 2
 
 
 AGREEING = """
@@ -269,23 +265,6 @@ def test_an_exposed_rare_class_holds_the_gate():
     rare = audit.groups.query("group == 'class=1' and attack == 'calibrated'").iloc[0]
     assert audit.verdicts.tpr_high[0] < 0.08 < rare.tpr_at_1pct_fpr
     assert audit.gate(0.08) in (3, 4)
-
-
-@pytest.mark.parametrize(
-    ("learner", "kept"),
-    [
-        (RandomForestClassifier(7), {"use": "sklearn", "estimator": "RandomForestClassifier"}),
-        (RandomForestClassifier(7, class_weight={0: 2, 1: 1, 2: 1, 3: 1}), None),
-        (LGBMClassifier(n_estimators=5, verbose=-1, n_jobs=1), None),
-    ],
-)
-def test_the_suggested_suite_keeps_the_users_learner_or_says_that_it_could_not(learner, kept):
-    audit = brief_audit(learner.fit(*MEMBERS), MEMBERS, OTHERS, 2, out="out")
-    model = yaml.safe_load(audit.suite).get("model")
-    assert model == (kept and kept | {"options": {"n_estimators": 7}})
-    assert ("could not" in audit.suite) == ("could not" in str(audit)) == (kept is None)
-    results = bench.run("out/suite.yaml", overrides=["attacks=[gap]", "defenses=[none]"], progress=False)
-    assert list(results.status) == ["ok"]
 
 
 def test_a_frame_may_have_an_index_of_two_levels_and_groups_may_be_an_index():

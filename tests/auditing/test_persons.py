@@ -99,15 +99,15 @@ def test_a_group_is_small_by_its_persons_and_holds_whoever_has_a_row_in_it():
     assert "SECRET" not in audit._repr_html_() + audit.groups.to_csv()
 
 
-def test_the_example_finds_patients_and_its_suite_keeps_every_row_and_the_patients(cli):
+def test_the_example_finds_patients_and_merges_with_a_run_on_them(cli):
     names = runpy.run_path(str(ROOT / "examples/audit/visits.py"))
     audit = names["audit"]
     assert (audit.verdict, audit.cautions, audit.gate(0.05)) == ("leaks", [], 3)
     audit.save("out")
-    assert yaml.safe_load(audit.suite)["datasets"][0]["person"] == "patient"
-    assert len(pd.read_parquet("out/data.parquet")) == len(names["visits"])
-    changes = ["attacks=[threshold]", "defenses=[none]"]
-    bench.run("out/suite.yaml", overrides=changes, out="run", progress=False)
+    names["visits"].to_csv("visits.csv", index=False)
+    table = {"use": "table", "path": "visits.csv", "person": "patient", "target": names["visits"].columns[-1]}
+    Path("suite.yaml").write_text(yaml.safe_dump({"datasets": [table], "attacks": ["threshold"]}))
+    bench.run("suite.yaml", overrides=["defenses=[none]"], out="run", progress=False)
     assert pd.read_csv("run/verdicts.csv").unit[0] == "person"
     assert pd.read_csv("run/records.csv").id.str.fullmatch(r"P\d{4}").all()
     assert cli("report", "out", "run", "--out", "both").status == 0

@@ -19,10 +19,10 @@ from bench.auditing.repair.screening import Screening
 from bench.auditing.repair.search import Search, Winner
 from bench.auditing.request import AuditRequest
 from bench.process import left_as_found
-from bench.verdicts import JudgedRun, cautions
+from bench.verdicts import JudgedDataset, JudgedRun, cautions
 from bench.verdicts.gate import PASSED, Limit, apply_gate
 
-_FAULTS_OF_THE_RECORDS = (cautions.NEAR_DUPLICATES, cautions.REPEATED_PERSONS, cautions.UNTESTED_GROUP)
+_FAULTS_OF_THE_RECORDS = {cautions.NEAR_DUPLICATES, cautions.REPEATED_PERSONS, cautions.UNTESTED_GROUP}
 
 
 @left_as_found()
@@ -45,14 +45,8 @@ def repair(judged: JudgedRun, given: AuditRequest, limit: Limit, settings: Any, 
 
     (dataset,) = judged.datasets
     (verdict,) = dataset.verdicts.values()
-    holding = {name: each for name, each in verdict.cautions.items() if each.holds_the_gate}
-    holding = {name: each for name, each in holding.items() if name not in limit.accepted}
-    for name in _FAULTS_OF_THE_RECORDS:
-        if name in holding:
-            raise InputError(
-                f"no setting can mend the caution {name}: {holding[name].sentence}. "
-                f"To repair the model in spite of it, pass accept=[{name!r}]"
-            )
+    holding = {name for name, each in verdict.cautions.items() if each.holds_the_gate} - limit.accepted
+    _refuse_faults_of_the_records(dataset, holding)
     climbs_ladders = settings is None and request.train is None
     ladders = _ladders(audited) if climbs_ladders else Ladders([], [])
     if ladders.is_empty and not asked_for:
@@ -67,6 +61,18 @@ def repair(judged: JudgedRun, given: AuditRequest, limit: Limit, settings: Any, 
     lists = _in_order(audited, ladders, asked_for, blames_an_encoder, has_defenses=bool(defenses))
     winner = _first_winner(search, lists)
     return Repair.of_a_search(judged, limit, search.trials, winner)
+
+
+def _refuse_faults_of_the_records(dataset: JudgedDataset, holding: set[str]) -> None:
+    """Every candidate would fail its audit for them."""
+    (verdict,) = dataset.verdicts.values()
+    if cautions.SHIFTED in verdict.cautions and dataset.data.shift_may_come_from_preprocessing:
+        raise InputError(f"no model could pass, since {verdict.cautions[cautions.SHIFTED].sentence}")
+    for name in sorted(holding & _FAULTS_OF_THE_RECORDS):
+        raise InputError(
+            f"no setting can mend the caution {name}: {verdict.cautions[name].sentence}. "
+            f"To repair the model in spite of it, pass accept=[{name!r}]"
+        )
 
 
 def _asked_for(audited: TrainableModel, settings: Any, defenses: Any, limit: Limit) -> list[Candidate]:

@@ -70,12 +70,23 @@ class Search:
             warnings.simplefilter("ignore")  # a model that is stopped early warns that it did not converge
             for trial in tracked(trials, "Screening candidates", len(trials), show=self.progress):
                 self._screen(trial)
-            for _ in range(_MOST_AUDITS_OF_ONE_LIST):
-                best = self._best(trials)
-                if best is None:
-                    return None
-                if winner := self._audit(best):
-                    return winner
+            winner = self._audit_the_best(trials)
+        # What would have won, and was passed over for another's failure, has not been shown to pass.
+        least_merit = max(
+            (self._merit(each) for each in trials if each.standing == "chosen"), default=-math.inf
+        )
+        for trial in trials:
+            if trial.standing == "within" and self._merit(trial) > least_merit:
+                trial.standing = "over"
+        return winner
+
+    def _audit_the_best(self, trials: Sequence[Trial]) -> Winner | None:
+        for _ in range(_MOST_AUDITS_OF_ONE_LIST):
+            best = self._best(trials)
+            if best is None:
+                return None
+            if winner := self._audit(best):
+                return winner
         return None
 
     def _screen(self, trial: Trial) -> None:
@@ -103,10 +114,13 @@ class Search:
             self._screen(best)
 
     def _as_screened(self, trial: Trial) -> Screened:
-        measured = trial.measured
-        assert measured
-        merit = -measured.metric_value if self.metric_is_an_error else measured.metric_value
-        return Screened(merit, measured.least_leak if trial.standing == "over" else measured.leak)
+        assert trial.measured
+        leak = trial.measured.least_leak if trial.standing == "over" else trial.measured.leak
+        return Screened(self._merit(trial), leak)
+
+    def _merit(self, trial: Trial) -> float:
+        assert trial.measured
+        return -trial.measured.metric_value if self.metric_is_an_error else trial.measured.metric_value
 
     def _audit(self, trial: Trial) -> Winner | None:
         try:
