@@ -2,17 +2,22 @@
 
 Python keeps none, and the cache needs one: a result must be stored under the code that made it, which
 after an edit is not the code in the file. `bench.store.sources` reads these records.
+
+It also times imports, so that the first fit of a process does not seem to be the slowest.
 """
 
+import builtins
 import os
 import sys
+import threading
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 WATCHING_SINCE_NS = time.time_ns()
 
@@ -108,3 +113,41 @@ def _first_spec(name: str, path: Sequence[str] | None, target: ModuleType | None
         if spec is not None:
             return spec
     return None
+
+
+@dataclass
+class _ImportTimer:
+    seconds: float = 0
+    is_running: bool = False
+
+
+_timer = _ImportTimer()
+
+
+def clock_without_imports() -> float:
+    """Seconds, which stand still during an import inside `timing_imports`."""
+    return time.perf_counter() - _timer.seconds
+
+
+@contextmanager
+def timing_imports() -> Iterator[None]:
+    """torch imports much of itself only when an optimizer is first made, and plugins import lazily too."""
+    plain_import = builtins.__import__
+    thread = threading.get_ident()
+
+    def timed_import(*arguments: Any, **options: Any) -> ModuleType:
+        if _timer.is_running or threading.get_ident() != thread:
+            return plain_import(*arguments, **options)
+        _timer.is_running = True
+        started = time.perf_counter()
+        try:
+            return plain_import(*arguments, **options)
+        finally:
+            _timer.seconds += time.perf_counter() - started
+            _timer.is_running = False
+
+    builtins.__import__ = timed_import
+    try:
+        yield
+    finally:
+        builtins.__import__ = plain_import

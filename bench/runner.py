@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,12 @@ from bench.engine.plan import Plan, jobs_of
 from bench.engine.planning import make_plan, pending
 from bench.engine.progress import follow
 from bench.engine.scheduler import check_dask, existing_cluster
+from bench.engine.screening import (
+    ScreenedByDataset,
+    screened_settings,
+    screening_of,
+    with_the_chosen_settings,
+)
 from bench.engine.worker import Worker
 from bench.process import left_as_found
 from bench.registry import Registry
@@ -85,12 +91,19 @@ class _Executor:
     client: Any
     outcomes: dict[str, Outcome] = field(default_factory=dict)
     started_jobs: list[Job] = field(default_factory=list)
+    titles: dict[str, str] = field(default_factory=dict)
+    """Of the jobs of every plan so far."""
+
+    def planned(self, suite: Suite, *, trials_have_run: bool = False) -> Plan:
+        data_dir = data_folder(self.options.data_dir)
+        return make_plan(suite, self.worker, data_dir, store=True, trials_have_run=trials_have_run)
 
     def run(self, wanted: Iterable[Measurement], plan: Plan) -> None:
         jobs = [] if self.options.partial else pending(wanted, self.worker)
         if not jobs:
             return
         self.started_jobs += jobs
+        self.titles |= plan.titles
         workers = self.options.workers
         if workers > 1 and self.client is None:
             self.client = self.cleanup.enter_context(cluster.local_cluster(workers))
@@ -115,20 +128,44 @@ def run_suite(suite: Suite, registry: Registry, options: Options) -> JudgedRun:
         plan, worker = prepare(suite, registry, options, store=True, client=client)
         executor = _Executor(worker, options, cleanup, client)
         cleanup.callback(_forget_outdated, worker, executor.started_jobs, options.console)
+        if (screening := screening_of(suite)).experiments:
+            screened = screened_settings(_measure(executor.planned(screening), executor, start))
+            return _measure_the_chosen_settings(suite, screened, executor, start)
+        return _measure(plan, executor, start)
 
-        if any(cell.is_provisional for cell in plan.cells) and not options.partial:
-            executor.run(plan.trials.values(), plan)
-            plan = make_plan(suite, worker, data_folder(options.data_dir), store=True, trials_have_run=True)
-        executor.run(jobs_of(plan.cells), plan)
+
+def _measure_the_chosen_settings(
+    suite: Suite, screened: ScreenedByDataset, executor: _Executor, start: _Start
+) -> JudgedRun:
+    chosen = with_the_chosen_settings(suite, screened, None)
+    while True:
+        judged = _measure(replace(executor.planned(chosen), screened=screened), executor, start)
+        following = with_the_chosen_settings(suite, screened, judged)
+        if _row_count(following) == _row_count(chosen) or executor.options.partial:
+            return judged
+        chosen = following
+
+
+def _row_count(suite: Suite) -> int:
+    return sum(len(experiment.defenses) for experiment in suite.experiments)
+
+
+def _measure(plan: Plan, executor: _Executor, start: _Start) -> JudgedRun:
+    """First what `tune` chooses by, then the cells, and then those of `confirm`."""
+    options = executor.options
+    if any(cell.is_provisional for cell in plan.cells) and not options.partial:
+        executor.run(plan.trials.values(), plan)
+        plan = replace(executor.planned(plan.suite, trials_have_run=True), screened=plan.screened)
+    executor.run(jobs_of(plan.cells), plan)
+    judged = _judge(plan, executor, start)
+
+    while confirmations := next_confirmations(plan, judged):
+        if options.partial and pending(jobs_of(confirmations), executor.worker):
+            break
+        executor.run(jobs_of(confirmations), plan)
+        plan.cells += confirmations
+        plan.confirmations = [cell for cell in plan.confirmations if cell not in confirmations]
         judged = _judge(plan, executor, start)
-
-        while confirmations := next_confirmations(plan, judged):
-            if options.partial and pending(jobs_of(confirmations), worker):
-                break
-            executor.run(jobs_of(confirmations), plan)
-            plan.cells += confirmations
-            plan.confirmations = [cell for cell in plan.confirmations if cell not in confirmations]
-            judged = _judge(plan, executor, start)
     return judged
 
 
@@ -143,6 +180,7 @@ def _judge(plan: Plan, executor: _Executor, start: _Start) -> JudgedRun:
         precision=executor.worker.hardware.precision,
         libraries={name: library_version(name) for name in _LIBRARIES_OF_TRAINING},
     )
+    plan = replace(plan, titles=executor.titles | plan.titles)
     return JudgedRun(read_run(plan, executor.worker, executor.outcomes, provenance))
 
 

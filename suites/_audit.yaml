@@ -45,15 +45,7 @@ pilots:
   translation: [{subset: 300}]
   edge-walk: [{subset: 300}]
 
-repair:
-  # These screen a repair's candidates. One without references does so only if it found a leak in the audited model.
-  screening:
-    - {use: calibrated, subset: 5000, table_views: 0, label: calibrated}
-    - {use: calibrated-labels, subset: 2000, table_views: 8, label: calibrated-labels}
-    - unknown-value
-    - token-excess
-    - {use: token-excess, turns: prompts, label: token-excess-prompts}
-  # These are tried on a table or texts if no setting passes.
-  defenses:
-    - miashield-distilled
-    - {use: dp-sgd, grid: {epsilon: [8, 3, 1]}}
+# A repair tries these on a table or texts if no setting passes.
+defenses_of_a_repair:
+  - miashield-distilled
+  - {use: dp-sgd, grid: {epsilon: [8, 3, 1]}}

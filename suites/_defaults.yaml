@@ -5,3 +5,4 @@ per_dataset:
   table: {model: mlp}
   adult: {model: mlp}
   banking77: {model: mlp}
+  location30: {model: mlp}

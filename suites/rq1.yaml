@@ -1,6 +1,7 @@
 # Does MIAShield stop the paper's attacks? The two controls show what augmentation and sharding do alone.
 extends: base
 title: "RQ1: the undefended model and MIAShield's five oracles"
+paper_plots: true
 defenses:
   - none
   - {use: none, label: none+aug, note: a control that the paper omits}

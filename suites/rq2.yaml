@@ -1,6 +1,7 @@
 # Which oracle is best, and how do ASE's radius, the number of shards and augmentation matter?
 extends: base
 title: "RQ2: the oracles compared"
+paper_plots: true
 defenses:
   - ensemble
   - {use: ensemble, training: {augment: none}, label: ensemble-no-aug}

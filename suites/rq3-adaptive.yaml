@@ -1,6 +1,7 @@
 # The paper's adaptive attacker, who changes a record to slip past the oracle.
 extends: base
 title: "RQ3: changed queries"
+paper_plots: true
 measure_changed_queries: true
 defenses:
   - none

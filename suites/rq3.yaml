@@ -1,6 +1,7 @@
 # MIAShield against five other defenses, with two controls that its paper omits.
 extends: base
 title: "RQ3: MIAShield and five other defenses"
+paper_plots: true
 defenses:
   - none
   - {use: none, label: none+aug, note: a control that the paper omits}

@@ -235,6 +235,8 @@ class Defense(Plugin):
     """Whether changing the probabilities is its defense. `bench.fit` then does not calibrate them."""
     answers_members_alike: ClassVar[bool] = False
     """Whether it is no surer of its own rows than of others, so that `bench.fit` can calibrate on those."""
+    is_undefended: ClassVar[bool] = False
+    """Whether it is plain training. A report says which other defenses leak no less."""
 
     training: RecipeChanges = RecipeChanges()
     """Changes to the suite's training recipe."""

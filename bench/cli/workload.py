@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from bench.engine.jobs import AttackJob, FitJob
 from bench.engine.plan import Plan, PlannedCell, jobs_of
 from bench.engine.planning import pending
+from bench.engine.screening import screening_of
 from bench.engine.worker import Worker
 from bench.registry import Registry
 from bench.report.notes import columns_by_reading
@@ -39,6 +40,13 @@ def describe_plan(plan: Plan, worker: Worker) -> Iterator[tuple[str, str]]:
         yield (
             "confirm",
             f"{attack} also meets the rows that the recommendation depends on, which is not counted",
+        )
+    for experiment in screening_of(plan.suite).experiments:
+        yield (
+            "limit",
+            f"on {experiment.dataset.label}, {counted(len(experiment.defenses), 'setting')} are "
+            f"first screened on {experiment.conditions.panel} models each, which is not counted. "
+            "Only the best of each grid then run",
         )
     for experiment in plan.not_downloaded:
         count = len(experiment.defenses) * len(experiment.attacks) * len(experiment.conditions.seeds)

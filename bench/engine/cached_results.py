@@ -163,6 +163,7 @@ def _describe_experiment(
         canaries=canaries,
         canaries_beside=experiment.dataset.label if own_kind else "",
         compare=experiment.compare,
+        screened=plan.screened.get(dataset, []),
         # The recipe stands with each defense, the references with each attack, and the metric in the results.
         **experiment.conditions.model_dump(
             mode="json", exclude={"training", "references", "canaries", "metric"}

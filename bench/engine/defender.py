@@ -1,7 +1,6 @@
 """Fitting a defense: its trainer, and the host's `DefenseContext`, which trains through the cache."""
 
 import tempfile
-import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
@@ -11,7 +10,20 @@ from typing import Any
 import numpy as np
 from filelock import Timeout
 
-from bench.api import Array, Defense, Learner, Model, NotApplicable, Preparation, Recipe, Samples, Spec, State
+from bench._imports import clock_without_imports
+from bench.api import (
+    Array,
+    Defense,
+    Learner,
+    Model,
+    NotApplicable,
+    Preparation,
+    Recipe,
+    RecipeChanges,
+    Samples,
+    Spec,
+    State,
+)
 from bench.api.plugins import NO_GRADIENTS
 from bench.protocol.split import Split
 from bench.protocol.subject import Trainer
@@ -48,11 +60,15 @@ class Defender:
     """Networks that were not in the cache."""
     borrowed_seconds: float = 0
     """What its networks took to train, less the time spent here on getting them."""
+    _recipes_used: list[Recipe] = field(default_factory=list)
 
     def fit(self, defense: Defense) -> State:
         """Fit a defense with its own changes to the recipe. `facts` and `notes` then hold its report."""
-        self.recipe = self.recipe.changed(defense.training)
+        given = self.recipe
+        self.recipe = given.changed(defense.training)
         state = defense.fit(self)
+        if overrides := _overrides(given, self._recipes_used, defense):
+            self.note(f"its own recipe overrides `training`, with {', '.join(overrides)}")
         if not isinstance(state, dict):
             raise ContractError(f"fit must return a dict, not {type(state).__name__}")
         if "epsilon" in self.facts and self.facts.setdefault("unit", "record") not in ("record", "person"):
@@ -97,7 +113,7 @@ class Defender:
         objective: Objective | None = None,
         teachers: Sequence[Network] = (),
     ) -> list[Network]:
-        started = time.perf_counter()
+        started = clock_without_imports()
         recipe = recipe or self.recipe
         objective = objective or Objective()
         if not self.has_gradients:
@@ -105,6 +121,8 @@ class Defender:
                 raise NotApplicable(NO_GRADIENTS)
             recipe = Recipe()  # a learner has its own settings
             teachers = ()
+        else:
+            self._recipes_used.append(recipe)
         entries: dict[str, State] = {}
         # First take what no other worker is training, then wait for the rest.
         for wait in (False, True):
@@ -112,7 +130,7 @@ class Defender:
                 with suppress(Timeout):
                     entries[name] = self._fetch(name, parts[name], recipe, objective, teachers, wait)
         training_seconds = sum(entry["seconds"] for entry in entries.values())
-        self.borrowed_seconds += training_seconds - (time.perf_counter() - started)
+        self.borrowed_seconds += training_seconds - (clock_without_imports() - started)
         return [entries[name]["network"] for name in parts]
 
     def _scale_by(self) -> Array | None:
@@ -136,7 +154,7 @@ class Defender:
         teachers: Sequence[Network],
         wait: bool,
     ) -> State:
-        seed = derived_seed(*self._seed, "network", name, objective.model_dump(mode="json"))
+        seed = derived_seed(*self._seed, "network", name, parameters(objective))
         # Private runs that shared their noise could be subtracted from one another.
         settings = [[type(part).__name__, parameters(part)] for part in (self._model, objective, recipe)]
         secret = whole_seed(*self._seed, "secret", name, settings)
@@ -157,7 +175,7 @@ class Defender:
         )
 
         def compute() -> State:
-            started = time.perf_counter()
+            started = clock_without_imports()
             network: Network
             if isinstance(self._model, Learner):
                 network = learn(self._model, self.spec, rows, self._hardware.device, seed)
@@ -166,7 +184,7 @@ class Defender:
                 noise = cryptographic_stream(secret) if is_secret(*self._seed) else secret
                 network = loop.train(*given, scale_by=scale_by, secret=noise)
             self.trained += 1
-            return {"network": network, "seconds": time.perf_counter() - started}
+            return {"network": network, "seconds": clock_without_imports() - started}
 
         def restore(parts: State) -> Network:
             return restored(parts, self._model, self.spec, self._hardware.device)
@@ -178,6 +196,25 @@ class Defender:
         ]:
             self._cache.discard(key)  # a file changed meanwhile
         return entry
+
+
+def _overrides(given: Recipe, used: Sequence[Recipe], defense: Defense) -> list[str]:
+    """What the user set for all defenses, and this one changed without being told to."""
+    asked_of_it = [
+        (name, value)
+        for group, changes in defense
+        if isinstance(changes, RecipeChanges)
+        for name, value in changes
+        if value != getattr(type(defense).model_fields[group].default, name, None)
+    ]
+    overrides = (
+        f"{name} {value:.3g} for {theirs:.3g}" if isinstance(value, float) else f"{name} {value} for {theirs}"
+        for recipe in used
+        for name, value in recipe
+        if (theirs := getattr(given, name)) not in (value, getattr(Recipe(), name))
+        and (name, value) not in asked_of_it
+    )
+    return list(dict.fromkeys(overrides))
 
 
 @dataclass(eq=False)

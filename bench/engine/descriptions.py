@@ -43,6 +43,9 @@ def describe_defense(entry: Entry[Defense], experiment: Experiment, registry: Re
         training=experiment.conditions.training.model_dump(mode="json"),
         outside_data=any(model.outside_data() for model in models),
         tune=[trial.label for trial in entry.trials],
+        family=entry.family,
+        # A subclass inherits the flag, and may well defend.
+        is_undefended=bool(vars(type(entry.plugin)).get("is_undefended")),
         has_oracle=any(has_oracle(trial.plugin) for trial in trials),
     )
 

@@ -1,12 +1,12 @@
 """What a suite will run: its cells, and the jobs behind them. `planning` fills this in."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from bench.api.sizes import CanaryKind
 from bench.engine.jobs import AttackJob, Measurement, RiskJob, UtilityJob
 from bench.records import Names
-from bench.results.manifest import DataDescription
+from bench.results.manifest import DataDescription, ScreenedSetting
 from bench.suite import Experiment, Suite
 
 
@@ -54,6 +54,8 @@ class Plan:
     trials: dict[str, UtilityJob] = field(default_factory=dict)
     """The jobs that `tune` chooses by, which must run before the others are known."""
     not_downloaded: list[Experiment] = field(default_factory=list)
+    screened: Mapping[str, list[ScreenedSetting]] = field(default_factory=dict)
+    """By dataset: what the screening found, if the suite has a `limit`."""
     titles: dict[str, str] = field(default_factory=dict)
     """For each job's key: what the progress display calls it."""
 

@@ -1,11 +1,11 @@
 """Running a job in this process."""
 
-import time
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 
+from bench._imports import clock_without_imports, timing_imports
 from bench.api import Model, Recipe, State
 from bench.engine.defender import DefenseTrainer
 from bench.engine.defense_facts import as_columns
@@ -95,17 +95,17 @@ class Worker:
         return seeded(derived_seed(*identity), self.hardware.device)
 
     def _fit(self, job: FitJob) -> State:
-        started = time.perf_counter()
+        started = clock_without_imports()
         split = self._split_of(job)
         trainer = self._trainer(job, job.reference)
         try:
-            with self._seeded(job.seed, job.reference, "fit"):
+            with self._seeded(job.seed, job.reference, "fit"), timing_imports():
                 fitted = trainer.train(split, job.seed)
         finally:
             self._trained += trainer.latest.trained
         columns = as_columns(fitted.facts) | {
             "notes": "; ".join(fitted.notes),
-            "training_seconds": time.perf_counter() - started + trainer.latest.borrowed_seconds,
+            "training_seconds": clock_without_imports() - started + trainer.latest.borrowed_seconds,
             "train_rows": len(split.train),
         }
         return {"state": fitted.state, "columns": columns}

@@ -4,8 +4,6 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import pandas as pd
-
 from bench import metrics
 from bench.metrics.columns import GATE_FPR
 from bench.metrics.intervals import Interval
@@ -15,8 +13,16 @@ from bench.report.presentation import presentation_of
 from bench.report.tables import attack_name, figures, shade, starred
 from bench.report.wording import MISSING, figure, group_size, rate_with_interval
 from bench.verdicts import LEAKS, JudgedDataset, Verdict
-from bench.verdicts.comparisons import ACCURACY, TPR, Comparison, Difference, comparisons
-from bench.verdicts.evidence import over_seeds
+from bench.verdicts.comparisons import (
+    ACCURACY,
+    TPR,
+    TPR_AT_THE_LOWEST_RATE,
+    Comparison,
+    Difference,
+    best_at_the_lowest_rate,
+    comparisons,
+    tpr_at_the_lowest_rate,
+)
 
 _NOTE_ON_RATES = (
     "No guarantee of differential privacy can be stronger "
@@ -46,19 +52,13 @@ def low_rates(dataset: JudgedDataset) -> Iterator[Table]:
     below = []
     for name, fpr in metrics.FPR_LEVELS.items():
         group = f"Best at {fpr * 100:g}% FPR"
-        best = [_best_by(row, f"tpr_at_{name}_fpr") for row in rows]
-        tprs = [
-            over_seeds(
-                cells, f"tpr_at_{name}_fpr", f"tpr_low_{name}", f"tpr_high_{name}", dataset.sides_are_given
-            )
-            if len(cells)
-            else Interval()
-            for cells in best
-        ]
         if fpr == GATE_FPR:  # the verdict's own, so that this figure has one interval everywhere
             strongest = [verdict.strongest.attack if verdict.strongest else "" for verdict in verdicts]
             best = [row[row["attack"] == attack] for row, attack in zip(rows, strongest, strict=True)]
             tprs = [verdict.tpr for verdict in verdicts]
+        else:
+            best = [best_at_the_lowest_rate(dataset, verdict) for verdict in verdicts]
+            tprs = [tpr_at_the_lowest_rate(dataset, verdict) for verdict in verdicts]
         if too_few := list(scored.loc[scored[f"tpr_at_{name}_fpr"].isna(), "attack"].unique()):
             which = "every attack" if len(too_few) == scored["attack"].nunique() else ", ".join(too_few)
             below.append(f"{group} leaves out {which}: too few non-members were scored to reach that rate.")
@@ -73,12 +73,6 @@ def low_rates(dataset: JudgedDataset) -> Iterator[Table]:
     ]
     below += [_NOTE_ON_RATES, *notes.coverage(dataset)]
     yield presentation_of(dataset).table("The most certain guesses", [*dataset.defenses], columns, below)
-
-
-def _best_by(row: pd.DataFrame, column: str) -> pd.DataFrame:
-    """The cells of the attack with the highest mean figure."""
-    complete = [cells for _, cells in row.groupby("attack", sort=False) if cells[column].notna().all()]
-    return max(complete, key=lambda cells: cells[column].mean(), default=row[:0])
 
 
 def _bound(verdict: Verdict) -> str:
@@ -197,7 +191,7 @@ def paired_comparisons(dataset: JudgedDataset) -> Iterator[Table]:
 
 
 def _style(line: Difference) -> str:
-    return ".1%" if line.figure in (ACCURACY, TPR) else ".3f"
+    return ".1%" if line.figure in (ACCURACY, TPR, TPR_AT_THE_LOWEST_RATE) else ".3f"
 
 
 def _method(comparison: Comparison) -> str:

@@ -5,16 +5,15 @@ from dataclasses import replace
 from html import escape
 from pathlib import Path
 
-from bench.report import html, latex, markdown, records, releases
+from bench.report import html, latex, markdown, rankings, records, releases
 from bench.report.contents import all_tables
-from bench.report.layout import Table
 from bench.report.plots import Plot, image, plots, plots_of_repairs
 from bench.report.presentation import presentation_of
-from bench.report.verdict_table import side_by_side, verdict_table
-from bench.results.folder import FILES_OF_AN_OLDER_AUDIT, make_private, private, replacing
+from bench.report.verdict_table import side_by_side, table_for_a_paper, verdict_table
+from bench.results.folder import FILES_OF_AN_OLDER_AUDIT, RANKING_FILE, make_private, private, replacing
 from bench.results.run import OPTIONAL_FILES, has_unsafe_results
 from bench.results.spreadsheets import write_csv
-from bench.verdicts import JudgedDataset, JudgedRun, frames
+from bench.verdicts import JudgedRun, frames
 from bench.verdicts.gate import Limit
 
 
@@ -29,7 +28,7 @@ def write_run(
     manifest = judged.run.manifest
     if limit:
         manifest = manifest.model_copy(update={"limit": limit.as_stored()})
-    with replacing(folder, OPTIONAL_FILES) as draft:
+    with replacing(folder, [*OPTIONAL_FILES, RANKING_FILE]) as draft:
         run = replace(judged.run, results=frames.results_frame(judged), manifest=manifest)
         run.write(draft, records.pictured(judged) if pictures else ())
         _write_report(judged, draft, limit, pictures)
@@ -77,13 +76,17 @@ def _write_report(judged: JudgedRun, folder: Path, limit: Limit | None, pictures
             (folder / "plots" / f"{plot.name}.pdf").write_bytes(image(plot.figure, "pdf"))
         parts[dataset.name] = html.Part(dataset, all_tables(dataset), drawn)
 
-    every_table = list(releases.tables(judged))
-    for_a_paper = {}
+    name = judged.run.manifest.suite.name
+    ranked = [table for dataset in judged.datasets for table in rankings.tables(dataset)]
+    if ranked:
+        write_csv(frames.ranking_frame(judged), folder / RANKING_FILE)
+    every_table = [*ranked, *releases.tables(judged)]
+    for_a_paper = {f"{name}-ranking-{number}": table for number, table in enumerate(ranked, 1)}
     for number, datasets in enumerate(side_by_side(judged), 1):
         summary = [sentence for dataset in datasets for sentence in presentation_of(dataset).summary()]
         verdicts = replace(verdict_table(datasets), notes=summary)
         every_table += [verdicts, *(table for dataset in datasets for table in parts[dataset.name].tables)]
-        for_a_paper[f"{judged.run.manifest.suite.name}-{number}"] = _for_a_paper(datasets, verdicts)
+        for_a_paper[f"{name}-{number}"] = table_for_a_paper(datasets)
     (folder / "tables.md").write_text(markdown.render(every_table), encoding="utf-8")
     (folder / "tables.tex").write_text(latex.render(every_table), encoding="utf-8")
     (folder / "table.tex").write_text(latex.floats(for_a_paper), encoding="utf-8")
@@ -91,26 +94,3 @@ def _write_report(judged: JudgedRun, folder: Path, limit: Limit | None, pictures
     report = html.render(judged, list(parts.values()), limit, in_a_folder=True)
     (folder / "report.html").write_text(report, encoding="utf-8")
     private(folder / "records.html").write_text(records.render(judged, pictures=pictures), encoding="utf-8")
-
-
-def _for_a_paper(datasets: Sequence[JudgedDataset], verdicts: Table) -> Table:
-    """Cautions go in the caption, to keep the table within a page's width."""
-    rows_by_caution: dict[str, list[str]] = {}
-    for dataset in datasets:
-        for defense, verdict in dataset.verdicts.items():
-            for caution in verdict.cautions:
-                rows_by_caution.setdefault(caution, []).append(defense)
-    cautions = [
-        f"Caution {caution}: {'every row' if rows == verdicts.rows else ', '.join(rows)}"
-        for caution, rows in rows_by_caution.items()
-    ]
-    title = datasets[0].run.manifest.suite.title
-    caption = verdicts.caption
-    if datasets[0].name.casefold() in title.casefold():
-        caption = caption.removeprefix(f"{datasets[0].name}, ")
-    return replace(
-        verdicts,
-        title=title,
-        caption=". ".join([caption, *cautions]),
-        columns=[column for column in verdicts.columns if column.heading != "cautions"],
-    )

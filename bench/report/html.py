@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bench.checks.columns import FEWEST_RECORDS_NAMED
-from bench.report import advice, findings, notes, releases, scope
+from bench.report import advice, findings, notes, rankings, releases, scope
 from bench.report.curves import LEAST_RATE, curve
 from bench.report.layout import Table, grouped
 from bench.report.plots import Plot, image
@@ -78,7 +78,10 @@ def render(judged: JudgedRun, parts: Sequence[Part], limit: gate.Limit | None, *
         manifest=judged.run.manifest,
         parts=parts,
         answers=list(answers(judged, limit)),
-        release_tables=list(releases.tables(judged)),
+        opening_tables=[
+            *(table for each in judged.datasets for table in rankings.tables(each)),
+            *releases.tables(judged),
+        ],
         side_by_side=side_by_side(judged),
         advice=advice.next_step(judged, limit=limit),
         repairs=[repair for dataset in judged.datasets for repair in repairs_in(dataset)],

@@ -11,7 +11,7 @@ from bench.report.repairs import AS_AUDITED, STANDINGS, ShownRepair
 from bench.report.wording import metric_name
 from bench.verdicts.utility import Utility
 
-_LEAST_TPR_DRAWN = GATE_FPR / 2
+LEAST_TPR_DRAWN = GATE_FPR / 2
 _TICKS = [0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1]
 _LOOKS = {
     STANDINGS["over"]: {"color": "0.55", "marker": "o"},
@@ -25,10 +25,10 @@ _LOOKS = {
 
 def candidates_of_a_repair(repair: ShownRepair, width: float) -> Figure:
     """A line leads from each TPR to the figure that was held to the limit."""
-    figure, axes = _against_the_limit(repair.facts.max_tpr, repair.utility, width)
+    figure, axes = against_the_limit(repair.facts.max_tpr, repair.utility, width)
     for name, look in _LOOKS.items():
         points = [
-            (max(each.tpr, _LEAST_TPR_DRAWN), each.metric_value, max(0, each.tpr_high - each.tpr))
+            (max(each.tpr, LEAST_TPR_DRAWN), each.metric_value, max(0, each.tpr_high - each.tpr))
             for each in repair.facts.candidates
             if each.tpr is not None and each.tpr_high is not None and each.metric_value is not None
             if name == (STANDINGS[each.standing] if each.change else AS_AUDITED)
@@ -40,13 +40,15 @@ def candidates_of_a_repair(repair: ShownRepair, width: float) -> Figure:
     return figure
 
 
-def _against_the_limit(max_tpr: float, utility: Utility, width: float) -> tuple[Figure, Axes]:
-    figure = Figure(figsize=(width, 4.2), layout="constrained", dpi=100)
+def against_the_limit(
+    max_tpr: float | None, utility: Utility, width: float, height: float = 4.2
+) -> tuple[Figure, Axes]:
+    figure = Figure(figsize=(width, height), layout="constrained", dpi=100)
     axes = figure.add_subplot()
-    axes.axvline(
-        max(max_tpr, _LEAST_TPR_DRAWN), color="0.2", ls="--", lw=1, label=f"limit of {max_tpr * 100:g}%"
-    )
-    axes.set(xscale="log", xlim=(0.8 * _LEAST_TPR_DRAWN, 1.1), ylabel=printable(metric_name(utility)))
+    if max_tpr is not None:
+        label = f"limit of {max_tpr * 100:g}%"
+        axes.axvline(max(max_tpr, LEAST_TPR_DRAWN), color="0.2", ls="--", lw=1, label=label)
+    axes.set(xscale="log", xlim=(0.8 * LEAST_TPR_DRAWN, 1.1), ylabel=printable(metric_name(utility)))
     axes.set_xlabel("members found at 1% FPR (guessing finds 1%)")
     axes.set_xticks(_TICKS, [f"{tick * 100:g}%" for tick in _TICKS])
     axes.xaxis.set_minor_formatter("")

@@ -1,4 +1,4 @@
-"""A run's plots: each cost against AUC, ROC curves, and a sweep along every numeric grid."""
+"""A run's plots: utility against leakage, ROC curves, and on request those of MIAShield's paper."""
 
 import io
 import itertools
@@ -23,14 +23,12 @@ from bench.report.layout import printable
 from bench.report.limit_plot import candidates_of_a_repair
 from bench.report.presentation import presentation_of
 from bench.report.repairs import repairs_in
-from bench.report.trade_off import trade_off
+from bench.report.trade_off import colour, curves_of, trade_off
 from bench.report.wording import capitalised, metric_name
 from bench.results.dataset import DatasetResults, mean_of
 from bench.results.manifest import AttackEntry, PluginEntry
 from bench.verdicts import JudgedDataset
-from bench.verdicts.comparisons import SeedFigures, spread
 from bench.verdicts.evidence import highest_auc
-from bench.verdicts.ranking import TradeOff, trade_offs
 
 _STYLE: Any = {"text.parse_math": False, "font.size": 9, "axes.spines.top": False, "axes.spines.right": False}
 _STYLE["pdf.fonttype"] = 42  # publishers refuse Type 3, the default
@@ -108,40 +106,22 @@ def plots_of_repairs(dataset: JudgedDataset, number: int) -> list[Plot]:
 def plots(dataset: JudgedDataset, number: int) -> list[Plot]:
     found = plots_of_repairs(dataset, number)
     with _styled():
-        points = trade_offs(dataset.verdicts.values())
-        compares_rows = presentation_of(dataset).compares_rows
-        if len(points) >= (1 if compares_rows else 2):
-            kinds = {defense: dataset.verdicts[defense].kind for defense in points}
-            front = dataset.front if dataset.experiment.frontier else []
-            spreads = _spreads(dataset)
-            utility = dataset.verdicts[next(iter(points))].utility
-            wide, narrow = (trade_off(points, utility, kinds, front, width, spreads) for width in (8, 3.6))
-            name = "frontier" if dataset.experiment.frontier else "trade-off"
-            found.append(
-                Plot(f"{number}-{name}", f"{capitalised(metric_name(utility))} against leakage", wide, narrow)
-            )
+        curves = curves_of(dataset)
+        if len(curves) >= (1 if presentation_of(dataset).compares_rows else 2):
+            utility = next(iter(dataset.verdicts.values())).utility
+            wide, narrow = (trade_off(dataset, curves, width) for width in (8, 3.6))
+            title = f"{capitalised(metric_name(utility))} against leakage"
+            found.append(Plot(f"{number}-trade-off", title, wide, narrow))
         if dataset.has("auc"):
-            against_auc = _against_auc(dataset) if compares_rows else ()
-            for plot in itertools.chain(against_auc, _roc_curves(dataset), _sweeps(dataset)):
+            of_the_paper = (
+                [*_against_auc(dataset), *_sweeps(dataset)] if dataset.experiment.paper_plots else []
+            )
+            for plot in [*_roc_curves(dataset), *of_the_paper]:
                 plot.figure.suptitle(
                     f"{printable(plot.title)}\n{printable(presentation_of(dataset).caption())}", fontsize=9
                 )
                 found.append(replace(plot, name=f"{number}-{plot.name}"))
     return found
-
-
-def _spreads(dataset: JudgedDataset) -> dict[str, TradeOff]:
-    """Of the rows that have several seeds."""
-    by_seed = {name: SeedFigures.of(dataset, verdict) for name, verdict in dataset.verdicts.items()}
-    return {
-        name: TradeOff(spread(figures.auc), spread(figures.utility))
-        for name, figures in by_seed.items()
-        if min(len(figures.auc), len(figures.utility)) > 1
-    }
-
-
-def _colour(index: int) -> Any:
-    return matplotlib.colormaps["tab20"](2 * (index % 10) + index // 10 % 2)
 
 
 def _canvas(panels: int, legend: dict[str, Line2D]) -> tuple[Figure, list[Axes]]:
@@ -167,7 +147,7 @@ def _against_auc(dataset: DatasetResults) -> Iterator[Plot]:
     defenses = dataset.defenses
     attacks = dataset.experiment.attacks
     markers = dict(zip(dict.fromkeys(attack.series for attack in attacks), itertools.cycle(_MARKERS)))
-    legend = {name: Line2D([], [], color=_colour(index), lw=6) for index, name in enumerate(defenses)}
+    legend = {name: Line2D([], [], color=colour(index), lw=6) for index, name in enumerate(defenses)}
     legend |= {f"{name} ": Line2D([], [], color="0.3", marker=mark, ls="") for name, mark in markers.items()}
     families: dict[str, list[AttackEntry]] = {}
     for attack in attacks:
@@ -185,7 +165,7 @@ def _against_auc(dataset: DatasetResults) -> Iterator[Plot]:
         for axes, (family, members) in zip(panels, families.items(), strict=True):
             for (index, defense), attack in itertools.product(enumerate(defenses), members):
                 key = (defense, attack.label)
-                style = {"color": _colour(index), "marker": markers[attack.series], "alpha": 0.8}
+                style = {"color": colour(index), "marker": markers[attack.series], "alpha": 0.8}
                 axes.plot(aucs[key], mean_of(cells[key], column), **style)
             _shade_chance(axes, dataset, across=False)
             axes.set(title=f"attacks on {family}", xlabel=f"attack AUC {_CHANCE}", ylabel=_NAMES[column])
@@ -200,11 +180,11 @@ def _roc_curves(dataset: JudgedDataset) -> Iterator[Plot]:
     }
     if not curves:
         return
-    legend = {name: Line2D([], [], color=_colour(index)) for index, name in enumerate(curves)}
+    legend = {name: Line2D([], [], color=colour(index)) for index, name in enumerate(curves)}
     figure, (axes,) = _canvas(1, legend | {"guessing": Line2D([], [], color="0.5", ls=":")})
     axes.plot([LEAST_RATE, 1], [LEAST_RATE, 1], color="0.5", ls=":")
     for index, points in enumerate(curves.values()):
-        axes.plot(*points, color=_colour(index), lw=1.2)
+        axes.plot(*points, color=colour(index), lw=1.2)
     axes.set(xlabel="non-members wrongly flagged (FPR)", ylabel="members found (TPR)")
     axes.set(xscale="log", yscale="log", xlim=(LEAST_RATE, 1), ylim=(LEAST_RATE, 1.1))
     for axis in (axes.xaxis, axes.yaxis):
@@ -259,7 +239,7 @@ def _sweep(dataset: DatasetResults, axis: str, lines: Lines, columns: list[str])
         name for name in columns if name == "auc" or any(not math.isnan(mean_of(c, name)) for c in every)
     ]
     styles = [
-        {"color": _colour(index), "marker": _MARKERS[index % 12], "ms": 4} for index in range(len(lines))
+        {"color": colour(index), "marker": _MARKERS[index % 12], "ms": 4} for index in range(len(lines))
     ]
     legend = {name: Line2D([], [], **style) for name, style in zip(lines, styles, strict=True)}
     figure, panels = _canvas(len(shown), legend)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
-from bench.report import findings, notes
+from bench.report import findings, notes, rankings
 from bench.report.findings import explanation, finding
 from bench.report.layout import Column, Table
 from bench.report.wording import VERDICT_WORDS, listed, metric_name, metric_with_value
@@ -203,14 +203,17 @@ class _OfAComparison(Presentation):
         broken = [each for each in verdicts if each.guarantee and each.guarantee.standing == BROKEN]
         if others := [each.defense for each in broken if each is not worst]:
             text.append(f"The attacks break the claimed guarantee of {listed(others)}.")
-        yield Headline(" ".join([*text, _recommendation(verdicts)]))
+        has_a_limit = self.dataset.experiment.limit is not None
+        text += rankings.winners(self.dataset) if has_a_limit else [_recommendation(verdicts)]
+        yield Headline(" ".join(text))
 
     def of_the_rows(self) -> Iterator[str]:
         verdicts = list(self.dataset.verdicts.values())
         if len(verdicts) == 1:
             return
         contenders = ranking.contenders(verdicts)
-        if choice := ranking.recommended(verdicts):
+        yield from rankings.of_idle_defenses(self.dataset)
+        if self.dataset.experiment.limit is None and (choice := ranking.recommended(verdicts)):
             yield finding(choice, f"the recommended “{choice.defense}”")
             if unconfirmed := [verdict.defense for verdict in contenders[: contenders.index(choice)]]:
                 metric = metric_name(choice.utility)

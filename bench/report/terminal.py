@@ -10,7 +10,7 @@ from rich.console import Console, JustifyMethod
 from rich.table import Table as Grid
 from rich.text import Text
 
-from bench.report import advice, contents, releases, tables
+from bench.report import advice, contents, rankings, releases, tables
 from bench.report.layout import LEAK, Column, Table, grouped, length, printable, widths
 from bench.report.presentation import presentation_of
 from bench.report.repairs import repairs_in
@@ -46,7 +46,8 @@ def show_answer(judged: JudgedRun, console: Console) -> None:
         for dataset in datasets:
             for sentence in presentation_of(dataset).summary():
                 console.print(wrapped(sentence, console))
-    for table in releases.tables(judged):
+    ranked = [table for dataset in judged.datasets for table in rankings.tables(dataset)]
+    for table in [*ranked, *releases.tables(judged)]:
         _show(table, console)
 
 

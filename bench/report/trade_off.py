@@ -1,79 +1,89 @@
-"""Utility against leakage, with a name beside each point."""
+"""Each defense's utility against the members that are found, as a curve through its settings."""
 
 import math
 import textwrap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
 
+import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
-from matplotlib.ticker import PercentFormatter
 from matplotlib.transforms import Bbox
 
 from bench.api import Array
-from bench.protocol.metric import ACCURACY
+from bench.metrics.intervals import Interval
 from bench.report.layout import printable
-from bench.report.wording import VERDICT_WORDS, metric_name
-from bench.verdicts import INCONCLUSIVE, LEAKS, LEARNED_NOTHING, NO_LEAK_FOUND
-from bench.verdicts.ranking import TradeOff
-from bench.verdicts.utility import Utility
+from bench.report.limit_plot import LEAST_TPR_DRAWN, against_the_limit
+from bench.verdicts import JudgedDataset
+from bench.verdicts.comparisons import SeedFigures, spread
+from bench.verdicts.matched import by_series
 
-_LOOKS = {
-    LEAKS: ("#c0392b", "o"),
-    NO_LEAK_FOUND: ("#2166ac", "s"),
-    LEARNED_NOTHING: ("#777777", "X"),
-    INCONCLUSIVE: ("#b7791f", "D"),
-}
 _CLEARANCE = 6  # in pixels
 _DIRECTIONS_TRIED = 24
 
 
-def trade_off(
-    points: Mapping[str, TradeOff],
-    utility: Utility,
-    kinds: Mapping[str, str],
-    front: Sequence[str],
-    width: float,
-    spreads: Mapping[str, TradeOff],
-) -> Figure:
-    """`points` and `kinds` give each row's figures and verdict, and `spreads` any error bars.
+@dataclass(frozen=True)
+class Point:
+    tpr: Interval
+    metric_value: float
+    spread: float = 0
+    """Of the metric, between seeds."""
+    is_only_screened: bool = False
 
-    `utility` is any one row's, and names the axis. A line joins the rows of the `front`.
-    """
-    height = max(4.6, 1.5 + 1.5 * len(points) / width)
-    figure = Figure(figsize=(width, height), layout="constrained", dpi=100)
-    axes = figure.add_subplot()
-    for defense, point in points.items():
-        colour, marker = _LOOKS[kinds[defense]]
-        axes.plot(*point, marker=marker, color=colour, ms=5)
-        if spread := spreads.get(defense):
-            axes.errorbar(*point, xerr=spread.auc, yerr=spread.utility, fmt="none", color=colour, lw=0.8)
-    legend = {
-        VERDICT_WORDS[kind].lower(): Line2D([], [], color=colour, marker=marker, ls="")
-        for kind, (colour, marker) in _LOOKS.items()
-        if kind in kinds.values()
+    @property
+    def position(self) -> tuple[float, float]:
+        return max(self.tpr.value, LEAST_TPR_DRAWN), self.metric_value
+
+
+def curves_of(dataset: JudgedDataset) -> dict[str, list[Point]]:
+    """In the order of each grid. A row on which an attack failed has no point: it may be the strongest."""
+    curves: dict[str, dict[str, Point | None]] = {}
+    for each in dataset.experiment.screened:
+        point = None
+        if each.tpr and each.metric_value is not None:
+            point = Point(each.tpr, each.metric_value, is_only_screened=True)
+        curves.setdefault(each.series, {})[each.label] = point
+    for series, entries in by_series(dataset).items():
+        for entry in entries:
+            verdict = dataset.verdicts[entry.label]
+            between_seeds = float(np.nan_to_num(spread(SeedFigures.of(dataset, verdict).utility)))
+            is_measured = verdict.tpr.is_known and not (
+                math.isnan(verdict.utility.value) or verdict.failed_attacks
+            )
+            point = Point(verdict.tpr, verdict.utility.value, between_seeds) if is_measured else None
+            curves.setdefault(series, {})[entry.label] = point
+    drawn = {series: list(filter(None, points.values())) for series, points in curves.items()}
+    return {series: points for series, points in drawn.items() if points}
+
+
+def colour(index: int) -> Any:
+    return matplotlib.colormaps["tab20"](2 * (index % 10) + index // 10 % 2)
+
+
+def trade_off(dataset: JudgedDataset, curves: dict[str, list[Point]], width: float) -> Figure:
+    utility = next(iter(dataset.verdicts.values())).utility
+    height = max(4.6, 1.5 + 1.5 * len(curves) / width)
+    figure, axes = against_the_limit(dataset.experiment.limit, utility, width, height)
+    for index, points in enumerate(curves.values()):
+        axes.plot(*zip(*(point.position for point in points), strict=True), color=colour(index), lw=1.2)
+        for point in points:
+            tpr, metric_value = point.position
+            reaches = np.clip([[tpr - max(point.tpr.low, LEAST_TPR_DRAWN)], [point.tpr.high - tpr]], 0, None)
+            fill = "white" if point.is_only_screened else colour(index)
+            look = {"color": colour(index), "mfc": fill, "marker": "o", "ms": 5, "lw": 0.7}
+            axes.errorbar(tpr, metric_value, xerr=reaches, yerr=point.spread or None, **look)
+    if dataset.experiment.screened:
+        axes.plot([], [], "o", color="0.4", mfc="white", label="only screened, which finds fewer")
+    if axes.get_legend_handles_labels()[0]:
+        figure.legend(loc="outside upper center", frameon=False, ncols=2 if width > 5 else 1)
+    ends = {
+        textwrap.fill(printable(series), int(6 * width)): max(point.position for point in points)
+        for series, points in curves.items()
     }
-    if corners := sorted(points[defense] for defense in front if defense in points):
-        (legend["Pareto front"],) = axes.step(
-            *zip(*corners, strict=True), where="post", color="0.75", lw=1, zorder=0
-        )
-    if spreads:
-        legend["± standard deviation"] = Line2D([], [], color="0.4", marker="+", ms=10, ls="")
-    figure.legend(
-        legend.values(), legend, loc="outside upper center", frameon=False, ncols=4 if width > 5 else 2
-    )
-    ends = [point.auc + (spreads[name].auc if name in spreads else 0) for name, point in points.items()]
-    reach = max(0.1, max(ends) - 0.5)
-    axes.set(xlim=(0.5 - 0.04 * reach, 0.5 + 1.12 * reach), ylabel=printable(f"test {metric_name(utility)}"))
-    axes.set_xlabel("leakage: the highest AUC (0.5 is guessing)")
-    axes.margins(y=0.12)
-    if utility.metric == ACCURACY:
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
-    _name_points(
-        figure, axes, {textwrap.fill(printable(name), int(6 * width)): xy for name, xy in points.items()}
-    )
+    _name_points(figure, axes, ends)
     return figure
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 from bench.protocol.metric import ACCURACY
 from bench.report.layout import Column, Table
@@ -20,7 +21,14 @@ from bench.report.wording import (
 )
 from bench.results.dataset import mean_of
 from bench.verdicts import LEAKS, JudgedDataset, JudgedRun, Verdict, cautions
-from bench.verdicts.comparisons import BySeed, SeedFigures, spread
+from bench.verdicts.comparisons import (
+    TPR_AT_THE_LOWEST_RATE,
+    BySeed,
+    SeedFigures,
+    spread,
+    tpr_at_the_lowest_rate,
+)
+from bench.verdicts.evidence import highest_auc
 from bench.verdicts.ranking import can_be_ranked
 
 
@@ -57,6 +65,7 @@ def verdict_table(
         ),
         figures.auc(),
         figures.tpr(),
+        *([figures.tpr_at_the_lowest_rate()] if shows_spread else []),
         Column("", "with weights", with_weights, is_left_aligned=True),
     ]
     if is_narrow:
@@ -82,6 +91,32 @@ def verdict_table(
     return Table("Verdicts", caption, labels, columns, row_heading=presentation_of(first).row_heading)
 
 
+def table_for_a_paper(datasets: Sequence[JudgedDataset]) -> Table:
+    """Figures with their intervals, and no verdict. Cautions go in the caption, to keep it within a page."""
+    table = verdict_table(datasets)
+    rows_by_caution: dict[str, list[str]] = {}
+    for dataset in datasets:
+        for defense, verdict in dataset.verdicts.items():
+            for caution in verdict.cautions:
+                rows_by_caution.setdefault(caution, []).append(defense)
+    sentences = [
+        f"Caution {caution}: {'every row' if rows == table.rows else ', '.join(rows)}"
+        for caution, rows in rows_by_caution.items()
+    ]
+    title = datasets[0].run.manifest.suite.title
+    caption = table.caption
+    if datasets[0].name.casefold() in title.casefold():
+        caption = caption.removeprefix(f"{datasets[0].name}, ")
+    auc = _FigureColumns(datasets, shows_spread=True).auc_with_its_interval()
+    columns = [
+        auc if column.heading == auc.heading else column
+        for column in table.columns
+        if column.heading not in ("verdict", "strongest attack", "with weights", "cautions")
+    ]
+    caption = ". ".join([caption, "Brackets give 95% intervals", *sentences])
+    return replace(table, title=title, caption=caption, columns=columns)
+
+
 class _FigureColumns:
     """The three main figures, with their spread between seeds, and with the best of each marked."""
 
@@ -89,6 +124,7 @@ class _FigureColumns:
         rows = [(dataset, verdict) for dataset in datasets for verdict in dataset.verdicts.values()]
         self._verdicts = [verdict for _, verdict in rows]
         self._by_seed = [SeedFigures.of(dataset, verdict) for dataset, verdict in rows]
+        self._at_the_lowest_rate = [tpr_at_the_lowest_rate(dataset, verdict) for dataset, verdict in rows]
         self._shows_spread = shows_spread
         self._is_one_contest = len(datasets) == 1 and datasets[0].shared_attacks == datasets[0].query_attacks
 
@@ -114,6 +150,20 @@ class _FigureColumns:
             for verdict, by_seed in zip(self._verdicts, self._by_seed, strict=True)
         ]
         return Column("", "top AUC", cells, best=self._lowest([each.auc for each in self._verdicts]))
+
+    def auc_with_its_interval(self) -> Column:
+        column = self.auc()
+        highest = [highest_auc(verdict.evidence.values()) for verdict in self._verdicts]
+        cells = [
+            f"{cell} ({each.auc.low:.2f}-{each.auc.high:.2f})" if each else cell
+            for cell, each in zip(column.cells, highest, strict=True)
+        ]
+        return replace(column, cells=cells)
+
+    def tpr_at_the_lowest_rate(self) -> Column:
+        tprs = self._at_the_lowest_rate
+        best = self._lowest([tpr.value for tpr in tprs]) if all(tpr.is_known for tpr in tprs) else []
+        return Column("", TPR_AT_THE_LOWEST_RATE, list(map(rate_with_interval, tprs)), best=best)
 
     def tpr(self) -> Column:
         cells = [

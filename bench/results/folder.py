@@ -11,8 +11,9 @@ from filelock import FileLock
 
 from bench.api import InputError
 
+RANKING_FILE = "ranking.csv"
 SHAREABLE_FILES = (
-    *("verdicts.csv", "results.csv", "groups.csv", "run.json"),
+    *("verdicts.csv", RANKING_FILE, "results.csv", "groups.csv", "run.json"),
     *("table.tex", "tables.tex", "tables.md", "plots"),
 )
 """Besides `report.html`. Any other file of a run's folder is written with `private`."""

@@ -148,8 +148,22 @@ class DefenseEntry(PluginEntry):
     outside_data: bool = False
     tune: list[str] | None = None
     """The values that were tried. None if they were not recorded."""
+    family: str = ""
+    """What a ranking calls it."""
+    is_undefended: bool = False
     has_oracle: bool = False
     audit: AuditFacts | None = None
+
+
+class ScreenedSetting(_Stored):
+    """What a small panel found for one point of a defense's grid."""
+
+    label: str
+    series: str
+    point: dict[str, Any]
+    metric_value: float | None
+    tpr: Interval | None
+    """At 1% FPR. None if it was not measured, or if the model learned nothing."""
 
 
 class SplitRule(_Stored):
@@ -184,6 +198,11 @@ class ExperimentEntry(_Stored):
     """Whether it is from a format that had none. Its records keep their order by the strongest attack."""
     measure_changed_queries: bool = False
     frontier: bool = False
+    paper_plots: bool = False
+    limit: float | None = None
+    """The TPR at 1% FPR within which the defenses are ranked."""
+    screened: list[ScreenedSetting] = []
+    """With a `limit`, every point of every grid. Only those that might be the best are among `defenses`."""
     compare: list[list[str]] = []
     remarks: list[str] = []
 

@@ -36,6 +36,8 @@ class Entry(Generic[P]):
     """What `tune` chooses among, each labelled by its values."""
     name: str = ""
     """The plugin's name, as `use` gives it."""
+    family: str = ""
+    """The label that it was given, or else `name`."""
 
     def described(self, registry: Registry, needs: Iterable[str]) -> dict[str, Any]:
         """The entry as JSON, for a run's folder."""
@@ -77,6 +79,7 @@ class Builder:
                 entries[draft.label.lower()] = replace(
                     trials[0],
                     name=draft.name,
+                    family=draft.series if draft.has_a_label else draft.name,
                     label=draft.label,
                     note=draft.note,
                     series=draft.series,

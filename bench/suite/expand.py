@@ -2,13 +2,15 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, PositiveInt, field_validator
+from pydantic import AfterValidator, Field, PositiveInt, field_validator
 
 from bench.api import Attack, Dataset, Defense, Model, Plugin, Recipe, Settings
 from bench.api.sizes import Canaries, CanaryKind, SplitSizes
+from bench.metrics.limits import share_of_members
 from bench.registry import Registry, did_you_mean
 from bench.suite import layers
 from bench.suite.entries import Builder, Entry
@@ -43,6 +45,10 @@ class Conditions(Settings):
     """Also measure accuracy and oracles on the changed copies that attacks ask about."""
     frontier: bool = False
     """Add training and prediction cost, and the Pareto front, to the comparison."""
+    limit: Annotated[float | str, AfterValidator(partial(share_of_members, option="it"))] | None = None
+    """Rank each defense by its best setting within this TPR at 1% FPR, such as `5%`."""
+    paper_plots: bool = False
+    """Also draw the plots of MIAShield's paper: each cost against AUC, and a sweep along each grid."""
     seeds: tuple[Annotated[int, Field(ge=0, lt=2**63)], ...] = (0,)
 
     @field_validator("seeds")
@@ -74,6 +80,8 @@ class Experiment:
     """Pairs of defenses, by label."""
     confirm: Entry[Attack] | None = None
     """The attack that meets only the rows on which the recommendation depends."""
+    screening: Entry[Attack] | None = None
+    """With a `limit`, the attack that screens the settings."""
 
     def all_attacks(self) -> list[Entry[Attack]]:
         return [*self.attacks, self.confirm] if self.confirm else self.attacks
@@ -196,6 +204,11 @@ def _experiment(dataset: Entry[Dataset], flat: Layer, root: Node, registry: Regi
         attacks = builder.entries("attack", flat["attacks"])
         confirm = _confirm(flat.get("confirm"), attacks, builder)
     faults.raise_any()
+    screening = None
+    if conditions.limit is not None:
+        screening = _for_the_release("attacks", conditions, registry)
+        attacks = _with_references(attacks, conditions, registry)
+        confirm = _confirm(flat.get("confirm"), attacks, builder)
     if conditions.canaries and conditions.split.evaluate == "validation":
         raise given["canaries"].error(
             "canaries replace candidates, which split.evaluate: validation leaves alone"
@@ -208,8 +221,28 @@ def _experiment(dataset: Entry[Dataset], flat: Layer, root: Node, registry: Regi
     metric_place = flat["metric"].place if "metric" in flat else dataset.place
     compare = [_pair(node, defenses) for node in flat["compare"].items()] if "compare" in flat else []
     return Experiment(
-        dataset, model, conditions, defenses, attacks, split_place, metric_place, compare, confirm
+        dataset, model, conditions, defenses, attacks, split_place, metric_place, compare, confirm, screening
     )
+
+
+def _for_the_release(key: str, conditions: Conditions, registry: Registry) -> Entry[Attack]:
+    """The attack under that key of `_screening.yaml` which compares what is released with references."""
+    return next(
+        entry
+        for entry in Builder(registry, {}).entries("attack", layers.screening(key))
+        if "references" in entry.plugin.required()
+        and ("labels" in entry.plugin.required()) == (conditions.release == "labels")
+    )
+
+
+def _with_references(
+    attacks: list[Entry[Attack]], conditions: Conditions, registry: Registry
+) -> list[Entry[Attack]]:
+    if any("references" in entry.plugin.required() for entry in attacks):
+        return attacks
+    added = _for_the_release("for_a_ranking", conditions, registry)
+    is_taken = any(entry.label.lower() == added.label for entry in attacks)
+    return [*attacks, replace(added, label=f"{added.label} (limit)") if is_taken else added]
 
 
 def _confirm(node: Node | None, attacks: list[Entry[Attack]], builder: Builder) -> Entry[Attack] | None:

@@ -27,6 +27,7 @@ class Draft:
     """The grid's values here."""
     parameters: Node
     note: str
+    has_a_label: bool
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ def drafts(node: Node) -> list[Draft]:
     grid = given.get("grid", node.holding({}))
     for point in points(grid, node.holding(parameters), "grid", parameters):
         label = " ".join([series, *label_words(point.values)])
-        found.append(Draft(node, name, label, series, point.values, point.parameters, note))
+        found.append(Draft(node, name, label, series, point.values, point.parameters, note, "label" in given))
     return found
 
 

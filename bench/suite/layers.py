@@ -24,6 +24,8 @@ DATASET_KEYS = {
     "canaries",
     "measure_changed_queries",
     "frontier",
+    "limit",
+    "paper_plots",
 }
 PROFILE_KEYS = DATASET_KEYS | {
     "title",
@@ -42,6 +44,10 @@ Layer = dict[str, Node]
 
 def shipped_suites() -> dict[str, Path]:
     return {path.stem: path for path in sorted(_SHIPPED.glob("[!_]*.yaml"))}
+
+
+def screening(key: str) -> Node:
+    return read_yaml(_SHIPPED / "_screening.yaml").mapping("the file")[key]
 
 
 def locate(name: str, folder: Path = Path()) -> Path:

@@ -30,14 +30,16 @@ class Standardise(nn.Module):
         self.register_buffer("spread", torch.ones(columns))
         self.register_buffer("limit", torch.tensor([_NO_LIMIT]))
 
-    def measure(self, x: Array) -> None:
+    def measure(self, x: Array, *, centres_flags: bool = False) -> None:
         """Take the mean and standard deviation of each column of `x`, [rows, columns].
 
-        A column of 0 and 1 stays as it is. Scaled, a rare 1 would be a huge value to memorise.
+        A column of 0 and 1 keeps its scale. Scaled, a rare 1 would be a huge value to memorise.
         """
         is_binary = ((x == 0) | (x == 1)).all(axis=0)
         spread = x.std(axis=0, dtype=np.float64)
-        self.centre.copy_(torch.tensor(np.where(is_binary, 0, x.mean(axis=0, dtype=np.float64))))
+        self.centre.copy_(
+            torch.tensor(np.where(is_binary & (not centres_flags), 0, x.mean(axis=0, dtype=np.float64)))
+        )
         self.spread.copy_(torch.tensor(np.where(is_binary | (spread == 0), 1, spread)))
         self.limit.fill_(_MOST_DEVIATIONS)
 

@@ -4,10 +4,11 @@ import math
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
+from pydantic import ConfigDict
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -54,6 +55,8 @@ class Training:
     """For noise and sampling that must stay secret. torch's own generator keeps 32 bits of a seed."""
     facts: dict[str, float | str]
     """What the objective reports, such as the ε spent. It becomes the network's `facts`."""
+    kept: dict[str, Any]
+    """Whatever the objective keeps from one step to the next, since its own fields are frozen."""
 
     def __init__(
         self,
@@ -74,8 +77,9 @@ class Training:
         self.unit = None if rows.unit is None else rows.unit_numbers()
         self.count_steps(len(rows))
         self.epoch = 0
-        self.optimizer = _optimizer(module, recipe)
+        self.optimizer = self.new_optimizer(module)
         self.facts = {}
+        self.kept = {}
         self.teachers = []
         self.rng = np.random.default_rng(secret)
 
@@ -89,6 +93,41 @@ class Training:
         """
         self.steps_per_epoch = math.ceil(examples / self.recipe.batch_size)
         self.epochs = max(self.recipe.epochs, math.ceil(self.recipe.min_steps / self.steps_per_epoch))
+
+    def new_optimizer(self, module: nn.Module) -> torch.optim.Optimizer:
+        """Make the recipe's optimizer for a further network.
+
+        Parameters
+        ----------
+        module
+            Such as a copy of `module`. To train it, put the two in place of `module` and `optimizer`.
+
+        Returns
+        -------
+        Optimizer
+            With no momentum yet.
+        """
+        recipe = self.recipe
+        parameters = list(module.parameters())
+        if recipe.optimizer == "adam":
+            betas = (recipe.momentum, 0.999)
+            return torch.optim.AdamW(
+                parameters, recipe.lr, betas, weight_decay=recipe.weight_decay, fused=True
+            )
+        return torch.optim.SGD(
+            parameters, recipe.lr, recipe.momentum, weight_decay=recipe.weight_decay, fused=True
+        )
+
+    def follow_the_schedule(self, share_of_the_epoch: float) -> None:
+        """Give `optimizer` the learning rate that is due.
+
+        Parameters
+        ----------
+        share_of_the_epoch
+            How far the current epoch has come, from 0 to 1.
+        """
+        for group in self.optimizer.param_groups:
+            group["lr"] = learning_rate(self.recipe, (self.epoch + share_of_the_epoch) / self.epochs)
 
     def inputs(self, x: Tensor, *, augmented: bool = True) -> Tensor:
         """Make stored rows ready for the network.
@@ -141,10 +180,17 @@ class Training:
 
 
 class Objective(Settings):
-    """Plain cross-entropy training. A defense overrides the steps that it does differently."""
+    """Plain cross-entropy training. A defense overrides the steps that it does differently.
+
+    Its fields may be NumPy arrays, such as a weight for each row.
+    """
+
+    model_config = ConfigDict(arbitrary_types_allowed=True)
 
     group_norm: ClassVar[bool] = False
     """Replace BatchNorm, so that a record's gradient depends on no other record."""
+    centres_flags: ClassVar[bool] = False
+    """Centre a table's columns of 0 and 1 too. Their common part would use up a clipped gradient."""
     uses_spare: ClassVar[bool] = False
     """Fill `spare_x` and `spare_y`, which are otherwise empty."""
     libraries: ClassVar[tuple[str, ...]] = ()
@@ -157,6 +203,18 @@ class Objective(Settings):
         run
             The training in progress.
         """
+
+    def epoch(self, run: Training) -> None:
+        """Train for one whole epoch. By default that is a `step` for each of the `batches`.
+
+        Parameters
+        ----------
+        run
+            The training in progress.
+        """
+        for step, batch in enumerate(self.batches(run)):
+            run.follow_the_schedule((step + 0.5) / run.steps_per_epoch)
+            self.step(run, batch)
 
     def batches(self, run: Training) -> Iterable[Tensor]:
         """Choose one epoch's batches. Even sizes avoid a last batch too small for BatchNorm.
@@ -245,7 +303,7 @@ def train(
         replaces_batch_norm = objective.group_norm and has_batch_norm(model.build(trained_spec))
         module = assemble(model, trained_spec, objective.group_norm)
         if isinstance(module[0], Standardise) and scale_by is not None and not takes_tokens(module, scale_by):
-            module[0].measure(scale_by)
+            module[0].measure(scale_by, centres_flags=objective.centres_flags)
         secret = seed if secret is None else secret
         run = Training(to_device(module, hardware.device), rows, spare, recipe, hardware, secret)
         run.teachers = [teacher.frozen for teacher in teachers]
@@ -255,11 +313,7 @@ def train(
         for epoch in range(run.epochs):
             run.epoch = epoch
             run.module.train()
-            for step, batch in enumerate(objective.batches(run)):
-                progress = (run.epoch + (step + 0.5) / run.steps_per_epoch) / run.epochs
-                for group in run.optimizer.param_groups:
-                    group["lr"] = learning_rate(run.recipe, progress)
-                objective.step(run, batch)
+            objective.epoch(run)
             objective.end_epoch(run)
 
     weights = {name: value.cpu().contiguous() for name, value in module.state_dict().items()}
@@ -283,13 +337,3 @@ def _as_tensor(array: Array, device: str) -> Tensor:
     return torch.from_numpy(
         array.astype(np.float32 if array.dtype.kind == "f" else array.dtype, order="C")
     ).to(device)
-
-
-def _optimizer(module: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
-    parameters = list(module.parameters())
-    if recipe.optimizer == "adam":
-        betas = (recipe.momentum, 0.999)
-        return torch.optim.AdamW(parameters, recipe.lr, betas, weight_decay=recipe.weight_decay, fused=True)
-    return torch.optim.SGD(
-        parameters, recipe.lr, recipe.momentum, weight_decay=recipe.weight_decay, fused=True
-    )

@@ -15,10 +15,10 @@ import pandas as pd
 from scipy.special import stdtr, stdtrit
 
 from bench import metrics
-from bench.metrics.intervals import NORMAL_QUANTILE
+from bench.metrics.intervals import NORMAL_QUANTILE, Interval
 from bench.protocol.split import HALVES
 from bench.results.dataset import DatasetResults
-from bench.verdicts.evidence import highest_auc
+from bench.verdicts.evidence import highest_auc, over_seeds
 from bench.verdicts.judged import JudgedDataset
 from bench.verdicts.verdict import Verdict
 
@@ -27,8 +27,14 @@ BySeed = pd.DataFrame
 ACCURACY = "accuracy"
 TOP_AUC = "top AUC"
 TPR = "TPR at 1% FPR"
+TPR_AT_THE_LOWEST_RATE = "TPR at 0.1% FPR"
 
-_ENDS = {"auc": ["auc_low", "auc_high"], "tpr_at_1pct_fpr": ["tpr_low_1pct", "tpr_high_1pct"]}
+_AT_THE_LOWEST_RATE = "tpr_at_0.1pct_fpr"
+_ENDS = {
+    "auc": ["auc_low", "auc_high"],
+    "tpr_at_1pct_fpr": ["tpr_low_1pct", "tpr_high_1pct"],
+    _AT_THE_LOWEST_RATE: ["tpr_low_0.1pct", "tpr_high_0.1pct"],
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +45,7 @@ class SeedFigures:
     utility: BySeed
     auc: BySeed
     tpr: BySeed
+    tpr_at_the_lowest_rate: BySeed
 
     @classmethod
     def of(cls, dataset: DatasetResults, verdict: Verdict) -> "SeedFigures":
@@ -52,7 +59,23 @@ class SeedFigures:
             _by_seed(
                 dataset.cells(verdict.defense, strongest.attack if strongest else ""), "tpr_at_1pct_fpr"
             ),
+            _by_seed(best_at_the_lowest_rate(dataset, verdict), _AT_THE_LOWEST_RATE),
         )
+
+
+def best_at_the_lowest_rate(dataset: DatasetResults, verdict: Verdict) -> pd.DataFrame:
+    """The cells of the attack that finds the most at 0.1% FPR. None where the records are too few."""
+    by_attack = [dataset.cells(verdict.defense, attack) for attack in verdict.evidence]
+    complete = [cells for cells in by_attack if cells[_AT_THE_LOWEST_RATE].notna().all()]
+    return max(complete, key=lambda cells: cells[_AT_THE_LOWEST_RATE].mean(), default=dataset.results[:0])
+
+
+def tpr_at_the_lowest_rate(dataset: DatasetResults, verdict: Verdict) -> Interval:
+    cells = best_at_the_lowest_rate(dataset, verdict)
+    if cells.empty:
+        return Interval()
+    low, high = _ENDS[_AT_THE_LOWEST_RATE]
+    return over_seeds(cells, _AT_THE_LOWEST_RATE, low, high, dataset.sides_are_given)
 
 
 def mirrored_auc(cells: pd.DataFrame) -> BySeed:
@@ -125,9 +148,9 @@ class Comparison:
     first: str
     second: str
     tested: list[Difference]
-    """In accuracy, in each one's highest AUC, and in the TPR of each one's strongest attack."""
+    """In accuracy, in each one's highest AUC, and in the TPRs of each one's strongest attacks."""
     by_attack: list[Difference]
-    """In AUC. These only describe, since testing them all would leave the three tests little power."""
+    """In AUC. These only describe, since testing them all would leave the others little power."""
 
 
 def comparisons(dataset: JudgedDataset) -> list[Comparison]:
@@ -172,10 +195,15 @@ def _tested(dataset: JudgedDataset, first: str, second: str) -> Iterator[Differe
         yield from _of_aucs(
             dataset, TOP_AUC, _Cell(first, first_attack.attack), _Cell(second, second_attack.attack)
         )
-    if dataset.experiment.panel:
-        yield from _of_panels(TPR, one.tpr, other.tpr)
-    else:
-        yield from _of_shares(TPR, one.tpr, other.tpr, "members")
+    tprs = {
+        TPR: [one.tpr, other.tpr],
+        TPR_AT_THE_LOWEST_RATE: [one.tpr_at_the_lowest_rate, other.tpr_at_the_lowest_rate],
+    }
+    for figure, (of_the_first, of_the_second) in tprs.items():
+        if dataset.experiment.panel:
+            yield from _of_panels(figure, of_the_first, of_the_second)
+        else:
+            yield from _of_shares(figure, of_the_first, of_the_second, "members")
 
 
 def _by_attack(dataset: JudgedDataset, first: str, second: str) -> Iterator[Difference]:

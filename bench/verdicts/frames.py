@@ -10,6 +10,7 @@ import pandas as pd
 from bench.results.run import as_results
 from bench.verdicts.evidence import highest_auc
 from bench.verdicts.judged import JudgedDataset, JudgedRun
+from bench.verdicts.matched import rankings_of
 from bench.verdicts.verdict import Verdict
 
 _GROUP_COLUMNS = [
@@ -18,6 +19,7 @@ _GROUP_COLUMNS = [
 ]
 _RECORD_COLUMNS = ["dataset", "defense", "seed", "record", "id", "label", "attack", "score", "fpr", "risk"]
 _PANEL_COLUMNS = ["models", "auc", "tpr_at_1pct_fpr", "tpr_low", "tpr_high", "metric_value"]
+_RANKING_COLUMNS = ["dataset", "defense", "records", "setting", "metric_value", "tpr_at_1pct_fpr", "tpr_high"]
 _COLUMNS_WITH_WEIGHTS = ("verdict", "size", "attack", "auc", "tpr_at_1pct_fpr", "tpr_low", "tpr_high")
 
 
@@ -155,3 +157,22 @@ def panel_frame(judged: JudgedRun) -> pd.DataFrame:
         if verdict.panel and (figures := verdict.panel_figures)
     ]
     return pd.DataFrame(rows, columns=_PANEL_COLUMNS).astype({"metric_value": float})
+
+
+def ranking_frame(judged: JudgedRun) -> pd.DataFrame:
+    """No row without a `limit`. A defense's figures are empty if no setting is within it."""
+    rows = []
+    for ranking in (ranking for dataset in judged.datasets for ranking in rankings_of(dataset)):
+        for defense, choice in ranking.choices.items():
+            row: dict[str, Any] = {
+                "dataset": ranking.dataset.name,
+                "defense": defense,
+                "records": ranking.records,
+            }
+            if choice:
+                row["setting"] = choice.setting
+                row["metric_value"] = choice.verdict.utility.value
+                row["tpr_at_1pct_fpr"] = choice.verdict.tpr.value
+                row["tpr_high"] = choice.verdict.tpr.high
+            rows.append(row)
+    return pd.DataFrame(rows, columns=_RANKING_COLUMNS)

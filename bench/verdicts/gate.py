@@ -8,6 +8,7 @@ from typing import Literal
 
 from bench.api import InputError
 from bench.metrics.intervals import Interval
+from bench.metrics.limits import share_of_members
 from bench.registry import did_you_mean
 from bench.results.manifest import StoredLimit
 from bench.verdicts import cautions
@@ -61,7 +62,7 @@ class Limit:
 
     @classmethod
     def checked(cls, max_tpr: Rate, accept: str | Iterable[str] = (), option: str = "max_tpr") -> "Limit":
-        share = _share_of_members(max_tpr, option)
+        share = share_of_members(max_tpr, option)
         names = [str(name).strip().lower() for name in ([accept] if isinstance(accept, str) else accept)]
         for name in names:
             if name not in cautions.NAMES:
@@ -81,25 +82,6 @@ class Limit:
 
     def as_stored(self) -> StoredLimit:
         return StoredLimit(max_tpr=self.max_tpr, accepted=sorted(self.accepted))
-
-
-def _share_of_members(rate: Rate, option: str) -> float:
-    text = str(rate).strip()
-    is_percentage = text.endswith("%")
-    try:
-        number = float(text.removesuffix("%"))
-    except ValueError:
-        number = math.nan
-    # Whoever types a bare 1 means 1%, and as a share it would pass every model.
-    if number == 1 and not is_percentage:
-        raise InputError(
-            f"{option} is {rate!r}, which as a share would allow every member to be found. "
-            "Write a share below 1, such as 0.05, or a percentage with its sign, such as 5%"
-        )
-    share = number / 100 if is_percentage else number
-    if not 0 <= share <= 1:
-        raise InputError(f"{option} is {rate!r}; expected a share of the members, such as 0.05 or 5%")
-    return share
 
 
 @dataclass(frozen=True)

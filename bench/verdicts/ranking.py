@@ -31,6 +31,11 @@ def can_be_ranked(verdict: Verdict) -> bool:
     return is_measured and cautions.AT_BASELINE not in verdict.cautions
 
 
+def can_be_recommended(verdict: Verdict) -> bool:
+    """Whether its figures can be taken at their word, however much it leaks."""
+    return can_be_ranked(verdict) and not _BARS_A_RECOMMENDATION & verdict.cautions.keys()
+
+
 def pareto_front(points: Mapping[str, TradeOff]) -> list[str]:
     """The rows that no other beats in utility or leakage while matching it in the other."""
 
@@ -48,9 +53,7 @@ def contenders(verdicts: Iterable[Verdict]) -> list[Verdict]:
     eligible = [
         verdict
         for verdict in verdicts
-        if can_be_ranked(verdict)
-        and (verdict.kind == NO_LEAK_FOUND or verdict.size == SLIGHT)
-        and not _BARS_A_RECOMMENDATION & verdict.cautions.keys()
+        if can_be_recommended(verdict) and (verdict.kind == NO_LEAK_FOUND or verdict.size == SLIGHT)
     ]
     return sorted(eligible, key=lambda verdict: -verdict.utility.merit)
 

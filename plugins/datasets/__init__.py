@@ -14,6 +14,7 @@ def bench_datasets() -> dict[str, str]:
         "fashion-mnist": f"{__name__}.fashion_mnist:FashionMnist",
         "image-folder": f"{__name__}.image_folder:ImageFolder",
         "adult": f"{__name__}.public_tables:Adult",
+        "location30": f"{__name__}.public_tables:Location30",
         "banking77": f"{__name__}.public_tables:Banking77",
         "table": f"{__name__}.csv_table:CsvTable",
     }

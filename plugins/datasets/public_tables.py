@@ -2,11 +2,14 @@
 
 import gzip
 import hashlib
+import tarfile
 from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
 
-from bench.api import Data, Dataset, InputError
+import numpy as np
+
+from bench.api import Data, Dataset, InputError, Samples
 from bench.plugins.datasets._download import fetch
 from bench.plugins.datasets.csv_table import CsvTable
 from bench.tables import Notation, read_table
@@ -68,3 +71,23 @@ class Banking77(_PublicTable):
             path=self._checked(data_dir), label_column="category", text=("text",), encoder=self.encoder
         )
         return table.load(data_dir)
+
+
+class Location30(_PublicTable):
+    """Location-30: 446 flags for the kinds of place that each of 5,010 people visited, in 30 classes."""
+
+    paper = "Shokri et al., Membership Inference Attacks against Machine Learning Models, IEEE S&P 2017"
+    url = (
+        "https://raw.githubusercontent.com/privacytrustlab/datasets/"
+        "169de9de00de049dd2e571cf7279e64698ac046a/dataset_location.tgz"
+    )
+    file = "dataset_location.tgz"
+    sha256 = "927203f85a868f8ee17a0ded1dc61699efe602167beabe34fbf45b4b1de94b33"
+
+    def load(self, data_dir: Path) -> Data:
+        with tarfile.open(self._checked(data_dir)) as archive:
+            lines = archive.extractfile("bangkok")
+            assert lines  # the archive has passed its checksum
+            table = np.loadtxt(lines, dtype=np.int64, delimiter=",", quotechar='"')
+        labels, y = np.unique(table[:, 0], return_inverse=True)
+        return Data(Samples(table[:, 1:].astype(np.float32), y), classes=list(map(str, labels)))

@@ -15,6 +15,8 @@ def bench_defenses() -> dict[str, str]:
         "stacking": f"{__name__}.stacking:Stacking",
         "mmd-mixup": f"{__name__}.mmd_mixup:MmdMixup",
         "miashield-distilled": f"{__name__}.distilled:Distilled",
+        "miashield-noisy": f"{__name__}.noisy:Noisy",
+        "mist": f"{__name__}.mist:Mist",
         "selena": f"{__name__}.selena:Selena",
         "relaxloss": f"{__name__}.relaxloss:RelaxLoss",
         "hamp": f"{__name__}.hamp:Hamp",

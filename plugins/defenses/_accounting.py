@@ -41,14 +41,8 @@ def least_noise(
         orders += [2**power for power in range(7, 13)]
 
     def spent(noise: float, mechanism: str) -> Budget:
-        counter = create_accountant(mechanism)
-        counter.history = [(noise, rate, steps), *([(1 / earlier_mu, 1.0, 1)] if earlier_mu else [])]
-        if mechanism == "prv":
-            # PRV's grid has ε / eps_error points, and its bound includes that error.
-            bound = counter.get_epsilon(delta, eps_error=max(0.01, epsilon * _TOLERANCE / 4))
-        else:
-            bound = counter.get_epsilon(delta, alphas=orders)
-        return Budget(noise, float(bound), mechanism)
+        history = [(noise, rate, steps), *([(1 / earlier_mu, 1.0, 1)] if earlier_mu else [])]
+        return Budget(noise, _bound(history, delta, mechanism, epsilon, orders), mechanism)
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about noise levels that the search only passes through
@@ -64,7 +58,7 @@ def least_noise(
         if earlier_mu:  # Opacus's search knows of no history
             enough = _least_from(enough, lambda noise: spent(noise, "rdp").epsilon <= epsilon)
         best = spent(enough, "rdp")
-        if accountant == "rdp" or epsilon > _PRV_LIMIT or delta < steps * _PRV_LEAST_DELTA_PER_STEP:
+        if not _prv_applies(accountant, epsilon, delta, steps):
             return best
         # Search just below RDP's noise. Far less noise would need a grid of gigabytes.
         low = 0.7 * enough
@@ -82,6 +76,42 @@ def least_noise(
             else:
                 low = tried.noise_multiplier
         return best
+
+
+@cache
+def spent_by(noise: float, delta: float, rate: float, steps: int, accountant: str) -> Budget:
+    """The ε that this much noise gives, by whichever accountant certifies less."""
+    history = [(noise, rate, steps)]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # that other Rényi orders might certify less
+        by_rdp = Budget(noise, _bound(history, delta, "rdp", 0, RDPAccountant.DEFAULT_ALPHAS), "rdp")
+        if not _prv_applies(accountant, by_rdp.epsilon, delta, steps):
+            return by_rdp
+        try:
+            by_prv = _bound(history, delta, "prv", by_rdp.epsilon, [])
+        except (ValueError, RuntimeError):  # Opacus distrusts its own grid
+            return by_rdp
+    return Budget(noise, by_prv, "prv") if 0 <= by_prv < by_rdp.epsilon else by_rdp
+
+
+def _prv_applies(accountant: str, epsilon: float, delta: float, steps: int) -> bool:
+    return accountant == "prv" and epsilon <= _PRV_LIMIT and delta >= steps * _PRV_LEAST_DELTA_PER_STEP
+
+
+def _bound(
+    history: list[tuple[float, float, int]],
+    delta: float,
+    mechanism: str,
+    expected: float,
+    orders: list[float],
+) -> float:
+    """`history` has the noise, the sampling rate and the steps of each mechanism that read the rows."""
+    counter = create_accountant(mechanism)
+    counter.history = history
+    if mechanism == "rdp":
+        return float(counter.get_epsilon(delta, alphas=orders))
+    # PRV's grid has ε / eps_error points, and its bound includes that error.
+    return float(counter.get_epsilon(delta, eps_error=max(0.01, expected * _TOLERANCE / 4)))
 
 
 def _least_from(too_little: float, is_enough: Callable[[float], bool]) -> float:

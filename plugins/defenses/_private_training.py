@@ -8,57 +8,63 @@ import numpy as np
 import torch
 from opacus.optimizers import DPOptimizerFastGradientClipping
 from torch import Tensor
+from torch.nn import functional
 
-from bench.api import Preparation, RecipeChanges
-from bench.plugins.defenses._accounting import least_noise
+from bench.api import RecipeChanges
+from bench.plugins.defenses._accounting import least_noise, spent_by
 from bench.plugins.defenses._private_checks import check_unchanged, measured, untrained_state
-from bench.plugins.defenses._record_norms import quietly
+from bench.plugins.defenses._record_norms import embeddings, quietly
 from bench.training import Objective, Training
 
 _ROWS_AT_ONCE = 128
+_ROWS_OF_A_TABLE_AT_ONCE = 1024
+_LEAST_NOISE_FOR_A_RATE = 1  # below it, the noise no longer limits the rate
 _DRIFT = 0.37  # how far noise alone would carry a head's weight at the peak rate; best at every ε tried
 
 
-class PrivateTraining(Objective):
+class ClippedTraining(Objective):
     """Poisson batches, each record's gradient clipped to norm `clip`, and Gaussian noise on their sum."""
 
     group_norm = True
+    centres_flags = True
     libraries = ("opacus", "scipy")
 
-    epsilon: float
-    delta: float
     clip: float
-    accountant: str
+    noise_multiplier: float | None = None
+    """The noise's deviation, in units of `clip`. A subclass may work it out instead."""
+    views: int = 1
+    average: float = 0
     lr_from_noise: bool = False
 
-    def preparation(self) -> Preparation:
-        return Preparation()
+    def noise(self, run: Training) -> float:
+        assert self.noise_multiplier is not None
+        return self.noise_multiplier
 
     def start(self, run: Training) -> None:
         module = measured(run.module, run.inputs(run.x[:1], augmented=False).shape[1:])
         module.untrained = untrained_state(module)
+        module.disable_hooks()
         run.count_steps(_units(run))
-        rate = 1 / run.steps_per_epoch
-        steps = run.epochs * run.steps_per_epoch
-        earlier = self.preparation()
-        budget = least_noise(
-            self.epsilon, self.delta - earlier.delta, rate, steps, self.accountant, earlier.mu
-        )
-        run.facts |= budget._asdict() | {"delta": self.delta, "sample_rate": rate, "steps": steps}
-        run.facts["unit"] = "record" if run.unit is None else "person"
+        noise = self.noise(run)
+        batch_size = _units(run) / run.steps_per_epoch
         if self.lr_from_noise:
-            drift_per_unit_lr = budget.noise_multiplier * self.clip * math.sqrt(steps) / (rate * _units(run))
+            steps = run.epochs * run.steps_per_epoch
+            drift_per_unit_lr = (
+                max(noise, _LEAST_NOISE_FOR_A_RATE) * self.clip * math.sqrt(steps) / batch_size
+            )
             lr = _DRIFT * (1 - run.recipe.momentum) / drift_per_unit_lr
             run.facts["lr"] = lr
             run.recipe = run.recipe.changed(RecipeChanges(lr=lr))
         run.module = module
         run.optimizer = _NoisyOptimizer(
             run.optimizer,
-            noise_multiplier=budget.noise_multiplier,
+            noise_multiplier=noise,
             max_grad_norm=self.clip,
-            expected_batch_size=rate * _units(run),
+            expected_batch_size=batch_size,
             generator=run.rng,
         )
+        if self.average:
+            run.kept["average"] = _MovingAverage(module.trainable_parameters, self.average)
 
     def batches(self, run: Training) -> Iterator[Tensor]:
         """With persons, each that is sampled gives one random row (Charles et al. 2024)."""
@@ -78,9 +84,13 @@ class PrivateTraining(Objective):
         run.optimizer.zero_grad()
         for weights in module.trainable_parameters:
             weights.grad = torch.zeros_like(weights)  # an empty batch still takes its noisy step
-        chunks = batch.split(_ROWS_AT_ONCE) if len(batch) else ()
-        for rows in chunks:
-            self._add_clipped_gradients(module, run.inputs(run.x.index_select(0, rows)), run.y[rows])
+        if self.views > 1 and run.x.ndim == 4:
+            for row in batch:
+                copies = row.expand(self.views)
+                self._add_gradient_of_views(module, run.inputs(run.x.index_select(0, copies)), run.y[copies])
+        elif len(batch):
+            for rows in batch.split(_rows_at_once(run)):
+                self._add_clipped_gradients(module, run.inputs(run.x.index_select(0, rows)), run.y[rows])
         module.snapshot.check_unchanged()
         # Noise alone would move a padding row. Putting it back is post-processing, so it costs no privacy;
         # leaving out its noise would be safe only while no gradient reached it.
@@ -91,6 +101,21 @@ class PrivateTraining(Objective):
         module.snapshot.renew()
         for weights in module.trainable_parameters:
             weights.summed_grad = None
+        if self.average:
+            run.kept["average"].update()
+
+    def _add_gradient_of_views(self, module: Any, views: Tensor, y: Tensor) -> None:
+        """Of one record. Their mean is clipped once, so that more views spend no more privacy."""
+        trained = module.trainable_parameters
+        loss = functional.cross_entropy(module(views), y)
+        gradients = torch.autograd.grad(loss, trained, materialize_grads=True)
+        norm = torch.stack([gradient.norm() for gradient in gradients]).norm()
+        if norm.isfinite():
+            for weights, gradient in zip(trained, gradients, strict=True):
+                weights.grad += gradient * self._clip_factors(norm)
+
+    def _clip_factors(self, norms: Tensor) -> Tensor:
+        return (self.clip / (norms + 1e-6)).clamp(max=1)
 
     def _add_clipped_gradients(self, module: Any, inputs: Tensor, y: Tensor) -> None:
         # In float32: rounding to bfloat16 could carry a gradient past its clipping bound.
@@ -98,8 +123,7 @@ class PrivateTraining(Objective):
         norms = norms.norm(dim=0)
         is_finite = losses.isfinite() & norms.isfinite()
         if is_finite.all():
-            clip_factors = (self.clip / (norms + 1e-6)).clamp(max=1)
-            (losses * clip_factors).sum().backward(inputs=module.trainable_parameters)
+            (losses * self._clip_factors(norms)).sum().backward(inputs=module.trainable_parameters)
         elif is_finite.any():  # a record that overflows adds nothing, where it would spoil every weight
             self._add_clipped_gradients(module, inputs[is_finite], y[is_finite])
 
@@ -107,16 +131,60 @@ class PrivateTraining(Objective):
         module: Any = run.module
         module.snapshot.check_unchanged()
         check_unchanged(module.untrained, untrained_state(module))
+        if self.average and run.epoch == run.epochs - 1:
+            run.kept["average"].release()
 
 
-class PrivateTrainingAfterPreparation(PrivateTraining):
-    """The same, with a part of the budget already spent."""
+class PrivateTraining(ClippedTraining):
+    """With an account of its ε. Given `epsilon`, it takes the least noise that keeps within that."""
 
-    earlier_mu: float
-    earlier_delta: float
+    epsilon: float | None
+    delta: float
+    accountant: str
+    earlier_mu: float = 0
+    """This and `earlier_delta` are of the part of the budget that is already spent."""
+    earlier_delta: float = 0
 
-    def preparation(self) -> Preparation:
-        return Preparation(self.earlier_mu, self.earlier_delta)
+    def noise(self, run: Training) -> float:
+        rate = 1 / run.steps_per_epoch
+        steps = run.epochs * run.steps_per_epoch
+        if self.epsilon is not None:
+            delta = self.delta - self.earlier_delta
+            budget = least_noise(self.epsilon, delta, rate, steps, self.accountant, self.earlier_mu)
+        elif self.noise_multiplier:
+            budget = spent_by(self.noise_multiplier, self.delta, rate, steps, self.accountant)
+        else:
+            return 0
+        run.facts |= budget._asdict() | {"delta": self.delta, "sample_rate": rate, "steps": steps}
+        run.facts["unit"] = "record" if run.unit is None else "person"
+        return budget.noise_multiplier
+
+
+class _MovingAverage:
+    """Of the noisy weights, so it costs no privacy. The decay is low at first, to forget the start."""
+
+    def __init__(self, weights: list[Tensor], decay: float) -> None:
+        self._weights = weights
+        self._means = [each.detach().clone() for each in weights]
+        self._decay = decay
+        self._steps = 0
+
+    def update(self) -> None:
+        decay = min(self._decay, (1 + self._steps) / (10 + self._steps))
+        self._steps += 1
+        for mean, weights in zip(self._means, self._weights, strict=True):
+            mean.lerp_(weights.detach(), 1 - decay)
+
+    def release(self) -> None:
+        for mean, weights in zip(self._means, self._weights, strict=True):
+            weights.detach().copy_(mean)
+
+
+def _rows_at_once(run: Training) -> int:
+    """A dense layer needs no gradient for each record, so plain rows of a table take little memory."""
+    module: Any = run.module
+    is_light = run.x.ndim == 2 and not module.thorough and not embeddings(module)
+    return _ROWS_OF_A_TABLE_AT_ONCE if is_light else _ROWS_AT_ONCE
 
 
 def _units(run: Training) -> int:

@@ -1,15 +1,11 @@
-import numpy as np
 import torch
 from pydantic import Field
-from scipy.special import softmax
 from torch import Tensor
 from torch.nn import functional
 
-from bench.api import Augmentation, DefenseContext, NotApplicable, RecipeChanges, Samples, State
+from bench.api import Augmentation, DefenseContext, RecipeChanges, Samples, State
 from bench.plugins._papers import MIASHIELD, SELENA
-from bench.plugins._records import digests
-from bench.plugins.defenses._duplicates import near_duplicates
-from bench.plugins.defenses._shards import stratified_parts
+from bench.plugins.defenses._exclusion import Exclusion
 from bench.plugins.defenses.undefended import SingleNetwork
 from bench.training import Objective, Training
 
@@ -31,36 +27,14 @@ class Distilled(SingleNetwork):
     """Divides the teachers' logits. Near 0 their labels are hard, and tell less of what they saw."""
 
     def fit(self, ctx: DefenseContext) -> State:
-        _, first_copies, distinct_index = np.unique(
-            digests(ctx.rows.x), axis=0, return_index=True, return_inverse=True
-        )
-        distinct = ctx.rows[first_copies]
-        shard = stratified_parts(distinct, self.shards, ctx.rng("shards"))
-        # A record is withheld from its own shard's teacher, and from those of its near-duplicates.
-        withheld = shard[:, None] == np.arange(self.shards)
-        records, duplicates = near_duplicates(distinct.x)
-        withheld[records, shard[duplicates]] = True
-        seen = ~withheld[distinct_index.ravel()]
-        if ctx.rows.unit is not None:
-            # A row that two persons share has the shard of one, and must not reach the other's teacher.
-            person = ctx.rows.unit_numbers()
-            teachers_of_person = np.zeros((person.max() + 1, self.shards), dtype=bool)
-            teachers_of_person[person[first_copies], shard] = True
-            seen &= ~teachers_of_person[person]
-        if seen.sum(axis=0).min() < 2:
-            raise NotApplicable("the training rows are near-duplicates of one another, so none can teach")
-        teachers = ctx.train_each(
-            {f"all but shard {index}": ctx.rows[seen[:, index]] for index in range(self.shards)}
-        )
+        exclusion = Exclusion.of(ctx, self.shards)
+        teachers = ctx.train_each(exclusion.rows_of_teachers)
         if not ctx.has_gradients:  # a learner sees no augmented view, so its labels can be computed once
-            soft_labels = np.empty((len(distinct), ctx.spec.classes))
-            for index, teacher in enumerate(teachers):
-                logits = teacher.logits(distinct.x[shard == index])
-                soft_labels[shard == index] = softmax(logits / self.temperature, axis=1)
-            return {"network": ctx.train(Samples(distinct.x, soft_labels), name="student")}
+            labelled = Samples(exclusion.distinct.x, exclusion.soft_labels(teachers, self.temperature))
+            return {"network": ctx.train(labelled, name="student")}
         # The student gets each input once and no label, only the number of the teacher to ask.
         student = ctx.train(
-            Samples(distinct.x, shard),
+            Samples(exclusion.distinct.x, exclusion.shard),
             name="student",
             recipe=ctx.recipe.changed(self.student),
             objective=FollowTeachers(temperature=self.temperature),

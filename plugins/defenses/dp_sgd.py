@@ -1,9 +1,9 @@
 import math
-from typing import Literal
+from typing import Any, Literal, Self
 
-from pydantic import Field, PositiveFloat
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
-from bench.api import DefenseContext, PrivacyBudget, RecipeChanges, State
+from bench.api import Augmentation, DefenseContext, PrivacyBudget, RecipeChanges, State
 from bench.plugins.defenses.undefended import SingleNetwork
 
 
@@ -18,43 +18,66 @@ class DpSgd(SingleNetwork):
     training: RecipeChanges = RecipeChanges(optimizer="sgd", schedule="one-cycle")
     """Changes to the suite's recipe. Noise favours large batches; `batch_size` is the expected size."""
     network: RecipeChanges = RecipeChanges(epochs=15, batch_size=256, lr=2, momentum=0)
-    """What `training` leaves unset. A head on a frozen trunk gets values to suit its noise instead."""
-    epsilon: PositiveFloat = 8
+    """What `training` leaves unset. A head on frozen features gets values to suit its noise instead."""
+    epsilon: PositiveFloat | None = 8
     """The privacy budget; the noise is set to spend at most this."""
+    noise_multiplier: NonNegativeFloat | None = None
+    """In place of `epsilon`: the noise's deviation, in units of `clip`. The ε that results is reported."""
     delta: float = Field(default=1e-5, gt=0, lt=1)
     clip: PositiveFloat = 1
     """The largest norm of one record's gradient."""
     accountant: Literal["prv", "rdp"] = "prv"
     """`prv` is tighter. It gives way to `rdp` past ε = 100, for a tiny δ, or if that needs less noise."""
+    views: PositiveInt = 1
+    """Augmented copies of each image in a step. The mean of their gradients is clipped once."""
+    average: float = Field(default=0, ge=0, lt=1)
+    """The decay of a moving average of the weights, which is then released. 0 releases the last weights."""
 
-    def privacy_budget(self) -> PrivacyBudget:
-        return PrivacyBudget(self.epsilon, self.delta)
+    @model_validator(mode="before")
+    @classmethod
+    def _noise_takes_the_place_of_the_default_budget(cls, given: Any) -> Any:
+        has_noise = isinstance(given, dict) and given.get("noise_multiplier") is not None
+        return {"epsilon": None} | given if has_noise else given
+
+    @model_validator(mode="after")
+    def _has_a_budget_or_its_noise(self) -> Self:
+        if (self.epsilon is None) == (self.noise_multiplier is None):
+            raise ValueError("give either epsilon or noise_multiplier, and null for the other")
+        return self
+
+    def privacy_budget(self) -> PrivacyBudget | None:
+        return None if self.epsilon is None else PrivacyBudget(self.epsilon, self.delta)
 
     def fit(self, ctx: DefenseContext) -> State:
-        from bench.plugins.defenses._private_training import PrivateTraining, PrivateTrainingAfterPreparation
+        from bench.plugins.defenses._private_training import PrivateTraining
 
+        is_a_head = ctx.has_trunk or any(column.kind == "embedding" for column in ctx.spec.schema.columns)
+        defaults = self._for_a_head(int(ctx.rows.unit_numbers().max()) + 1) if is_a_head else self.network
+        recipe = ctx.recipe.changed(defaults).changed(self.training)
+        has_views = ctx.spec.is_image and not ctx.has_trunk and recipe.augment != Augmentation()
+        if self.views > 1 and not has_views:
+            ctx.note("views did nothing, since nothing is augmented")
         objective = PrivateTraining(
             epsilon=self.epsilon,
+            noise_multiplier=self.noise_multiplier,
             delta=self.delta,
             clip=self.clip,
             accountant=self.accountant,
-            lr_from_noise=self.training.lr is None and ctx.has_trunk and ctx.recipe.optimizer == "sgd",
+            views=self.views if has_views else 1,
+            average=self.average,
+            lr_from_noise=self.training.lr is None and is_a_head and ctx.recipe.optimizer == "sgd",
+            earlier_mu=ctx.preparation.mu,
+            earlier_delta=ctx.preparation.delta if ctx.preparation.mu else 0,
         )
-        if ctx.preparation.mu:
-            objective = PrivateTrainingAfterPreparation(
-                **dict(objective), earlier_mu=ctx.preparation.mu, earlier_delta=ctx.preparation.delta
-            )
-        defaults = self._for_a_head(int(ctx.rows.unit_numbers().max()) + 1) if ctx.has_trunk else self.network
-        recipe = ctx.recipe.changed(defaults).changed(self.training)
         network = ctx.train(ctx.rows, recipe=recipe, objective=objective)
         ctx.report(**network.facts)
-        accountant = str(network.facts["accountant"]).upper()
-        ctx.note(f"δ = {self.delta:g}, {accountant} accountant")
+        if "accountant" in network.facts:
+            ctx.note(f"δ = {self.delta:g}, {str(network.facts['accountant']).upper()} accountant")
         if "normalization" in network.facts:
             ctx.note(f"{network.facts['normalization']} in place of BatchNorm")
         return {"network": network}
 
     def _for_a_head(self, units: int) -> RecipeChanges:
         """Large batches make the most of a budget, and a larger budget pays for more passes."""
-        epochs = round(15 * math.sqrt(min(max(self.epsilon, 1), 16)))
+        epochs = round(15 * math.sqrt(min(max(self.epsilon or math.inf, 1), 16)))
         return RecipeChanges(epochs=epochs, batch_size=math.ceil(units / 4), momentum=0.9)

@@ -20,5 +20,7 @@ class SingleNetwork(Defense):
 class Undefended(SingleNetwork):
     """No defense: one network trained on every row."""
 
+    is_undefended = True
+
     def fit(self, ctx: DefenseContext) -> State:
         return {"network": ctx.train(ctx.rows)}

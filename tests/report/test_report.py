@@ -99,7 +99,7 @@ def test_report_names_what_is_wrong_with_a_folder(run, cli):
 
 
 @pytest.mark.plots
-def test_a_frontier_shows_the_costs_and_draws_the_front(run):
+def test_a_frontier_shows_the_costs_and_the_front(run):
     finished = run("""
         frontier: true
         defenses:
@@ -114,7 +114,7 @@ def test_a_frontier_shows_the_costs_and_draws_the_front(run):
     assert (good["front"], bad["front"]) == ("yes", "")
     assert bad["a query (µs)"] == f"{finished.results.prediction_microseconds[1]:,.0f}"
     assert bad["to fit (s)"] == f"{finished.results.training_seconds[1]:,.0f}"
-    assert Path("out/plots/1-frontier.png").exists()
+    assert Path("out/plots/1-trade-off.png").exists()
 
 
 LEAKY = """

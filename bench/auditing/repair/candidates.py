@@ -191,7 +191,7 @@ def of_the_usual_defenses(audited: TrainableModel) -> list[Candidate]:
     """On images, a defense would need a recipe of the user's own."""
     if not takes_defenses(audited) or audited.split.records.spec.is_image:
         return []
-    return list(_of_defenses(audited, shipped("repair").mapping("repair")["defenses"]))
+    return list(_of_defenses(audited, shipped("defenses_of_a_repair")))
 
 
 def _of_defenses(audited: TrainableModel, listed: Node) -> Iterator[Candidate]:

@@ -11,10 +11,10 @@ from bench.auditing.driver import our_own_sklearn_config
 from bench.auditing.panel import comparing_with_references, cross_validated, pooled_scores
 from bench.auditing.references import References, folds_of, reference_pool, train_references
 from bench.auditing.repair.candidates import Candidate
-from bench.auditing.request import shipped
 from bench.protocol.panel import Panel
 from bench.protocol.subject import TrainedReference
 from bench.results.manifest import PanelFigures
+from bench.suite import layers
 from bench.suite.entries import Builder
 from bench.verdicts import JudgedDataset
 from bench.verdicts.panels import panel_figures
@@ -64,7 +64,7 @@ class Screening:
         self._folds = folds_of(reference_pool(audited.split))
         self._metric = audited.subject.metric(audited.request.metric, audited.split.records)
         registry = audited.request.attacks.registry
-        listed = Builder(registry, {}).entries("attack", shipped("repair").mapping("repair")["screening"])
+        listed = Builder(registry, {}).entries("attack", layers.screening("attacks"))
         suitable = [entry for entry in listed if not audited.threat_model.unmet_need(entry.plugin, registry)]
         (verdict,) = original.verdicts.values()
         leaking = {each.attack for each in verdict.evidence.values() if each.leaks}

@@ -18,7 +18,11 @@ def refuse_if_misleading(parts: Sequence[Part]) -> None:
 
 
 def _check_terms(earlier: Part, later: Part) -> None:
-    if difference := _first_difference(_terms(earlier), _terms(later)):
+    terms = [_terms(earlier), _terms(later)]
+    if None not in (earlier.experiment.limit, later.experiment.limit):  # each chose its settings by its own
+        terms[0]["limit"] = earlier.experiment.limit
+        terms[1]["limit"] = later.experiment.limit
+    if difference := _first_difference(terms[0], terms[1]):
         raise InputError(
             f"cannot merge {earlier.source} and {later.source}: on {later.experiment.name} they differ in "
             f"{difference}, so their figures do not compare. To show them apart, give one dataset another "

@@ -79,6 +79,11 @@ def _joined(parts: Sequence[Part]) -> Part:
         "compare": [list(pair) for pair in pairs],
         "seeds": list(dict.fromkeys(seed for experiment in experiments for seed in experiment.seeds)),
         "frontier": any(experiment.frontier for experiment in experiments),
+        "paper_plots": any(experiment.paper_plots for experiment in experiments),
+        "limit": next((each.limit for each in experiments if each.limit is not None), None),
+        "screened": list(
+            {each.label: each for experiment in experiments for each in experiment.screened}.values()
+        ),
         "profile": " and ".join(dict.fromkeys(experiment.profile for experiment in experiments)),
     }
     # A run of an older format checked less, so the run that checked most describes the data.
