@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from torch import Tensor, nn
 
-from bench.api import Array, Defense, Model, NotApplicable, Recipe, Samples, Spec
+from bench.api import Array, Augmentation, Defense, Model, NotApplicable, Recipe, Samples, Spec
 from bench.claims.check import CLAIM_EXCEEDED, INCONCLUSIVE, Claim, Effort, Mechanism, check_claim
 from bench.claims.trials import Trials, made_up_rows
 from bench.engine.defender import DefenseTrainer
@@ -36,6 +36,8 @@ class _FromPixels(nn.Module):
 
 def check_reported_epsilon(defense: Defense, *, needs_images: bool, needs_spare: bool) -> str:
     """What the check showed. Raises `ContractError` if it refutes the claim, `NotApplicable` if it cannot."""
+    # A table is never augmented, so it would not show what the views of one record spend.
+    needs_images |= defense.training.augment not in (None, Augmentation())
     spec = _IMAGE_SPEC if needs_images else _SPEC
 
     def as_given(x: Array) -> Array:

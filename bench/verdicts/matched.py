@@ -44,7 +44,8 @@ class Ranking:
 
 def is_within(verdict: Verdict, limit: float) -> bool:
     """A ranking holds the TPR itself to the limit, where the gate holds its upper end."""
-    return can_be_recommended(verdict) and verdict.tpr.value <= limit
+    is_well_attacked = can_be_recommended(verdict) and not verdict.lacks_the_strongest_attacks
+    return is_well_attacked and verdict.tpr.value <= limit
 
 
 def rankings_of(dataset: JudgedDataset) -> list[Ranking]:

@@ -60,9 +60,7 @@ class PulledCopies(Objective):
                 self._pull(run, batch, [*learned[:number], *learned[number + 1 :]])
 
         states = [own.module.state_dict() for own in copies]
-        released.load_state_dict(
-            {name: torch.stack([state[name] for state in states]).float().mean(dim=0) for name in states[0]}
-        )
+        released.load_state_dict({name: _mean([state[name] for state in states]) for name in states[0]})
         run.module = released
 
     def _divided(self, run: Training) -> list[Tensor]:
@@ -93,3 +91,8 @@ def _one_pass(run: Training, own: _Copy, rows: Tensor) -> Iterator[Tensor]:
 
 def _confidence(logits: Tensor, y: Tensor) -> Tensor:
     return logits.softmax(dim=1).gather(1, y[:, None])[:, 0]
+
+
+def _mean(tensors: list[Tensor]) -> Tensor:
+    """Of the differences, so that a constant stays exactly what it is."""
+    return tensors[0] + (torch.stack(tensors) - tensors[0]).float().mean(dim=0)
