@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from bench.auditing.repair.result import Repair
 from bench.auditing.result import Audit
 from bench.claims.check import EpsilonCheck
 from bench.fitted import Fitted
@@ -17,7 +18,7 @@ from bench.report.wording import listed
 
 PAGE = Path(__file__).parents[1] / "docs/api.md"
 MODULES = ("bench", "bench.api", "bench.training", "bench.tables", "bench.testing", "bench.metrics")
-_RETURNED = {"bench": {"Audit": Audit, "EpsilonCheck": EpsilonCheck, "Fitted": Fitted}}
+_RETURNED = {"bench": {"Audit": Audit, "Repair": Repair, "EpsilonCheck": EpsilonCheck, "Fitted": Fitted}}
 _WIDTH = 120
 _SECTION = re.compile(r"\w+\n-{3,}\n")
 _OPENING = """<!-- Written by scripts/api_page.py from the code. -->

@@ -39,7 +39,7 @@ class Point:
 
 
 def curves_of(dataset: JudgedDataset) -> dict[str, list[Point]]:
-    """In the order of each grid. A row on which an attack failed has no point: it may be the strongest."""
+    """The least useful come first. A row has no point if an attack failed, which may be the strongest."""
     curves: dict[str, dict[str, Point | None]] = {}
     for each in dataset.experiment.screened:
         point = None
@@ -55,7 +55,10 @@ def curves_of(dataset: JudgedDataset) -> dict[str, list[Point]]:
             )
             point = Point(verdict.tpr, verdict.utility.value, between_seeds) if is_measured else None
             curves.setdefault(series, {})[entry.label] = point
-    drawn = {series: list(filter(None, points.values())) for series, points in curves.items()}
+    drawn = {
+        series: sorted(filter(None, points.values()), key=lambda each: each.metric_value)
+        for series, points in curves.items()
+    }
     return {series: points for series, points in drawn.items() if points}
 
 
@@ -80,7 +83,7 @@ def trade_off(dataset: JudgedDataset, curves: dict[str, list[Point]], width: flo
     if axes.get_legend_handles_labels()[0]:
         figure.legend(loc="outside upper center", frameon=False, ncols=2 if width > 5 else 1)
     ends = {
-        textwrap.fill(printable(series), int(6 * width)): max(point.position for point in points)
+        textwrap.fill(printable(series), int(6 * width)): points[-1].position
         for series, points in curves.items()
     }
     _name_points(figure, axes, ends)
@@ -117,7 +120,7 @@ def _name_points(figure: Figure, axes: Axes, points: dict[str, tuple[float, floa
 def _boxes_around(spot: Array, size: Array, room: Bbox) -> Iterator[tuple[Bbox, int]]:
     turns = sorted(
         np.arange(_DIRECTIONS_TRIED) * 2 * np.pi / _DIRECTIONS_TRIED,
-        key=lambda turn: round(abs(math.sin(turn)), 3),
+        key=lambda turn: -round(math.sin(turn), 3),  # above first, since error bars run across
     )
     for gap in range(_CLEARANCE, int(max(room.size)), _CLEARANCE + 2):
         for turn in turns:

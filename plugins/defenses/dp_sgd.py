@@ -1,7 +1,7 @@
 import math
 from typing import Any, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from bench.api import Augmentation, DefenseContext, PrivacyBudget, RecipeChanges, State
 from bench.plugins.defenses.undefended import SingleNetwork
@@ -32,6 +32,9 @@ class DpSgd(SingleNetwork):
     """Augmented copies of each image in a step. The mean of their gradients is clipped once."""
     average: float = Field(default=0, ge=0, lt=1)
     """The decay of a moving average of the weights, which is then released. 0 releases the last weights."""
+    axes: NonNegativeInt | None = None
+    """Train only along so many leading axes of the spare rows; 0 keeps all. By default, on a sentence encoder
+    alone, 48 at ε = 1 and up to 128 with more."""
 
     @model_validator(mode="before")
     @classmethod
@@ -50,6 +53,7 @@ class DpSgd(SingleNetwork):
 
     def fit(self, ctx: DefenseContext) -> State:
         from bench.plugins.defenses._private_training import PrivateTraining
+        from bench.plugins.defenses._public_axes import PrivateTrainingOnPublicAxes
 
         is_a_head = ctx.has_trunk or any(column.kind == "embedding" for column in ctx.spec.schema.columns)
         defaults = self._for_a_head(int(ctx.rows.unit_numbers().max()) + 1) if is_a_head else self.network
@@ -69,6 +73,11 @@ class DpSgd(SingleNetwork):
             earlier_mu=ctx.preparation.mu,
             earlier_delta=ctx.preparation.delta if ctx.preparation.mu else 0,
         )
+        axes = self._axes_of_an_encoder(ctx) if self.axes is None else self.axes
+        if 0 < 2 * axes <= len(ctx.spare):
+            objective = PrivateTrainingOnPublicAxes(**dict(objective), axes=axes)
+        elif self.axes:
+            ctx.note(f"axes did nothing, since it needs {2 * axes} spare rows")
         network = ctx.train(ctx.rows, recipe=recipe, objective=objective)
         ctx.report(**network.facts)
         if "accountant" in network.facts:
@@ -76,6 +85,12 @@ class DpSgd(SingleNetwork):
         if "normalization" in network.facts:
             ctx.note(f"{network.facts['normalization']} in place of BatchNorm")
         return {"network": network}
+
+    def _axes_of_an_encoder(self, ctx: DefenseContext) -> int:
+        """0 beside any other column, which the leading axes could well leave out."""
+        if {column.kind for column in ctx.spec.schema.columns} != {"embedding"}:
+            return 0
+        return round(48 * math.sqrt(min(max(self.epsilon or math.inf, 1), 7.1)))
 
     def _for_a_head(self, units: int) -> RecipeChanges:
         """Large batches make the most of a budget, and a larger budget pays for more passes."""

@@ -18,7 +18,7 @@ class Mist(SingleNetwork):
     """MIST: copies of the model learn disjoint parts, are pulled towards one another, and are averaged."""
 
     needs = {"gradients"}
-    paper = "Li, Li and Ribeiro, MIST, USENIX Security 2024"
+    paper = "Li, Li and Ribeiro, MIST, arXiv 2311.00919"
 
     parts: int = Field(default=2, ge=2, le=64)
     """How many copies there are. The rows are divided among them anew in each epoch."""

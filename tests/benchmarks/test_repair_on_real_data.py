@@ -3,18 +3,26 @@
 import time
 
 import numpy as np
+import pandas as pd
 import pytest
+import torch
 from lightgbm import LGBMClassifier
 from sklearn.base import clone
+from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score, roc_curve
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from torch import nn
 
 import bench
+from bench.plugins.datasets.fashion_sample import FashionSample
 from bench.plugins.datasets.public_tables import Adult
 from bench.store.folders import data_folder
+from helpers import visits
 
 DATA = data_folder(None)  # before the tests' fixtures hide it
 LEARNERS = {
@@ -127,3 +135,82 @@ def test_at_most_one_of_twenty_repairs_is_above_the_limit(adult, say):
         worst.append(max(independent_tprs(repair.model, members, others)))
     say(f"The worst class's TPR in 20 repairs: {', '.join(f'{tpr:.1%}' for tpr in sorted(worst))}")
     assert sum(tpr > 0.05 for tpr in worst) <= 1
+
+
+def a_pipeline_on_1000_rows():
+    table = pd.read_csv(DATA / "adult.data.gz", header=None).sample(1250, random_state=0).add_prefix("c")
+    x, y = table.drop(columns="c14"), table["c14"]
+    encoder = make_column_transformer(
+        (OneHotEncoder(handle_unknown="ignore"), list(x.select_dtypes(exclude="number"))),
+        remainder="passthrough",
+    )
+    model = make_pipeline(encoder, RandomForestClassifier(30, random_state=0)).fit(x[:1000], y[:1000])
+    return bench.audit(model, (x[:1000], y[:1000]), (x[1000:], y[1000:]), progress=False), None
+
+
+def a_regressor():
+    rows = Adult().load(DATA).train[:3000]
+    x, age = rows.x[:, 1:], rows.x[:, 0]
+    model = pytest.importorskip("catboost").CatBoostRegressor(300, verbose=0, allow_writing_files=False)
+    return bench.audit(
+        model.fit(x[:2000], age[:2000]), (x[:2000], age[:2000]), (x[2000:], age[2000:]), progress=False
+    ), None
+
+
+def a_table_with_persons():
+    table = visits(np.full(1500, 4))
+    is_member = table.person < 1000
+    model = LGBMClassifier(verbose=-1).fit(*table.side(is_member))
+    persons = (table.person[is_member], table.person[~is_member])
+    return bench.audit(
+        model, table.side(is_member), table.side(~is_member), persons=persons, progress=False
+    ), None
+
+
+def texts_with_reference_numbers():
+    table = pd.read_csv(DATA / "banking77-train.csv.gz").sample(2400, random_state=0)
+    numbers = np.random.default_rng(0).integers(10**7, 10**8, len(table))
+    x = [f"{text} Ref {number}" for text, number in zip(table["text"], numbers, strict=True)]
+    y = table["category"].str.contains("card").to_numpy()
+    model = make_pipeline(TfidfVectorizer(), LogisticRegression(C=10)).fit(x[:1200], y[:1200])
+    return bench.audit(model, (x[:1200], y[:1200]), (x[1200:], y[1200:]), progress=False), None
+
+
+def a_torch_image_model():
+    rows = FashionSample().load(DATA).train[:3000]
+    x, y = torch.from_numpy(rows.x).permute(0, 3, 1, 2) / 255, torch.from_numpy(rows.y).long()
+
+    def train(x, y, seed, epochs=40):
+        torch.manual_seed(seed)
+        network = nn.Sequential(nn.Conv2d(1, 16, 4, 4), nn.ReLU(), nn.Flatten(), nn.Linear(784, 10))
+        optimizer = torch.optim.Adam(network.parameters(), 0.005)
+        for _ in range(epochs):
+            for batch in torch.randperm(len(x)).split(64):
+                optimizer.zero_grad()
+                nn.functional.cross_entropy(network(x[batch]), y[batch]).backward()
+                optimizer.step()
+        return network
+
+    members = (x[:1500], y[:1500])
+    audit = bench.audit(train(*members, 0), members, (x[1500:], y[1500:]), train=train, progress=False)
+    return audit, {"epochs": [8, 4, 2, 1]}
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        a_pipeline_on_1000_rows,
+        a_regressor,
+        a_table_with_persons,
+        texts_with_reference_numbers,
+        a_torch_image_model,
+    ],
+)
+def test_other_kinds_are_repaired(case, adult, say):
+    audit, settings = case()
+    started = time.perf_counter()
+    repair = audit.repair("5%", settings)
+    say(f"{case.__name__}, in {time.perf_counter() - started:.0f} s:\n{repair}")
+    assert audit.gate("5%") != 0
+    assert repair.audit.gate("5%") == 0
+    assert "defense" not in repair.settings

@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
-from sklearn.tree import DecisionTreeClassifier
 
 import api_page
 import bench
@@ -114,9 +113,5 @@ def test_the_readmes_suite_and_audit_run(capsys):
     Path("mine.yaml").write_text(*blocks("README.md", "yaml"))
     brief = [*BRIEFLY, "settings.dp-sgd={accountant: rdp, training: {epochs: 1}}"]
     assert set(bench.run("mine.yaml", overrides=brief, progress=False).status) == {"ok"}
-    rows = np.random.default_rng(0).normal(size=(2, 150, 4))
-    labels = rows[..., 0] > 0
-    names = dict(zip(["x_train", "x_test", "y_train", "y_test"], [*rows, *labels], strict=True))
-    names["model"] = DecisionTreeClassifier(max_depth=1).fit(rows[0], labels[0])
-    exec(*blocks("README.md", "python"), names)
-    assert "verdict" in capsys.readouterr().out
+    exec(*blocks("README.md", "python"), names := {})
+    assert (names["audit"].verdict, "min_samples_leaf=" in capsys.readouterr().out) == ("leaks", True)

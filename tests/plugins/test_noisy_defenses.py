@@ -135,6 +135,24 @@ def test_the_released_weights_are_the_moving_average(on_a_table, monkeypatch):
     assert not torch.allclose(mean, path[-1])
 
 
+def test_on_public_axes_the_model_ignores_every_other_direction_and_learns_more(context):
+    rng = np.random.default_rng(0)
+    hidden = rng.normal(size=(1500, 4))
+    axes = np.linalg.qr(rng.normal(size=(300, 4)))[0].T
+    rows = Samples((hidden @ axes + 0.1 * rng.normal(size=(1500, 300))).astype("f4"), hidden.argmax(axis=1))
+
+    def fitted(count):
+        defense = DpSgd(epsilon=1, axes=count, accountant="rdp", training={"lr": 0.2})
+        ctx = context(defense, rows[:500], LINEAR)
+        ctx.spare = rows[500:1000]
+        return defense.fit(ctx)["network"]
+
+    on_axes, as_they_are = fitted(4), fitted(0)
+    assert torch.linalg.matrix_rank(next(on_axes.module().parameters()), rtol=1e-4) == 4
+    right = [(each.labels(rows.x[1000:]) == rows.y[1000:]).mean() for each in (on_axes, as_they_are)]
+    assert right[0] > right[1] + 0.05
+
+
 def trainings_of(defense, ctx):
     """The rows and the network of each, by name."""
     found = {}
