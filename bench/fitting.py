@@ -115,7 +115,8 @@ def fit(
     builder = Builder(registry, {})
     default_model = Node(None, "model").holding(model or _default_model(given))
     plugin, own_model = builder.defense_alone(Node(None, "defense").holding(defense), default_model)
-    plugin = _with_a_safe_delta(plugin, given.units)
+    if budget := plugin.privacy_budget():
+        plugin = _with_a_safe_delta(plugin, budget.delta, given.units)
     job = _Fit(
         plugin,
         own_model or builder.single("model", default_model),
@@ -128,19 +129,21 @@ def fit(
     if budget := plugin.privacy_budget():
         return job.privately(budget)
     fitted = job.plainly()
-    return _with_preparation_on_top(job, fitted) if "epsilon" in fitted.facts else fitted
+    if "epsilon" not in fitted.facts:
+        return fitted
+    safer = _with_a_safe_delta(plugin, float(fitted.facts.get("delta", 0)), given.units)
+    return _with_preparation_on_top(replace(job, defense=safer), fitted)
 
 
-def _with_a_safe_delta(defense: Defense, units: int) -> Defense:
+def _with_a_safe_delta(defense: Defense, delta: float, units: int) -> Defense:
     """With a δ of one over the number of records, a mechanism may publish one of them whole."""
-    budget = defense.privacy_budget()
-    if budget is None or budget.delta * units < 1:
+    if delta * units < 1:
         return defense
     safe = float(f"1e-{math.ceil(math.log10(units)) + 1}")
     if "delta" in type(defense).model_fields.keys() - defense.model_fields_set:
         return defense.model_copy(update={"delta": safe})
     raise InputError(
-        f"delta is {budget.delta:g}, which is not below one over the {units:,} records or persons, so it "
+        f"delta is {delta:g}, which is not below one over the {units:,} records or persons, so it "
         f"would allow some to be given away whole. Use {safe:g}"
     )
 

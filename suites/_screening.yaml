@@ -7,5 +7,5 @@ attacks:
   - token-excess
   - {use: token-excess, turns: prompts, label: token-excess-prompts}
 
-# Weaker attacks would rank a defense that leaks. So a suite with a `limit` and no attack with references gets one of these.
+# Weaker attacks would rank a defense that leaks. So a suite with a `limit` always has one of these.
 for_a_ranking: [calibrated, calibrated-labels]

@@ -112,7 +112,7 @@ class Attacking:
         models = [self.audited.subject, *(each.model for each in self.references.models)]
         suit_threads = all(model.answers_in_threads for model in models)
         together = [each for each in work if suit_threads and self.attacks.is_default(each.entry)]
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(record=True):
             warnings.resetwarnings()  # a forest installs every filter anew for each of its trees
             warnings.simplefilter("ignore")  # threads undo each other's filters
             yield from zip(together, side_by_side(run, together), strict=True)

@@ -18,6 +18,9 @@ from bench.protocol.split import Split
 from bench.protocol.subject import Subject
 from bench.results.manifest import AuditFacts
 
+FROM_TRAIN = "from train="
+CLONES = "clones of the model"
+
 
 class AuditedModel(ABC):
     """A fitted model with its records. Making one reads the records, and asks the model about them."""

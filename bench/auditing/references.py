@@ -254,7 +254,7 @@ def closest_references(
     folds_of(reference_pool(split), count)  # a number that it refuses is no trainer's failure
     attempts: list[References] = []
     failures: list[str] = []
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(record=True):
         warnings.simplefilter("ignore")  # about the convergence of models that the user never asked for
         for find_trainer in ways:
             trainer = None

@@ -134,8 +134,8 @@ class AuditRequest:
     max_length: int | None = None
     in_full: bool = False
     scheduler: str | None = None
-    description_of_train: str = "from train="
-    """What the report calls the references that `train` gives."""
+    train_a_clone: Train | None = None
+    """For a repaired estimator, whose clones must each find their own common categories."""
     progress: bool = True
 
 

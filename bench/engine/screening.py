@@ -108,9 +108,10 @@ def _next_to_test(
     limit: float, figures: Mapping[str, Screened], tested: Sequence[JudgedDataset]
 ) -> str | None:
     met = [label for label in figures if tested and label in tested[0].verdicts]
-    refuted = [label for label in met if not all(is_within(each.verdicts[label], limit) for each in tested)]
+    refuted = [label for label in met if not all(is_within(each, label, limit) for each in tested)]
     best = best_within(limit, figures, refuted)
-    if best is None and len(refuted) == len(met):
+    none_held = bool(met) and refuted == met
+    if best is None and none_held:
         # The screening may be blind to this defense's leak, and its order then says nothing.
         return best_within(limit, {label: each for label, each in figures.items() if label not in met})
     return best

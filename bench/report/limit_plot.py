@@ -16,6 +16,7 @@ _TICKS = [0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1]
 _LOOKS = {
     STANDINGS["over"]: {"color": "0.55", "marker": "o"},
     STANDINGS["holds-records"]: {"color": "0.55", "marker": "v"},
+    STANDINGS["passed-over"]: {"color": "#b7791f", "marker": "o"},
     STANDINGS["refuted"]: {"color": "#b7791f", "marker": "X"},
     STANDINGS["within"]: {"color": "#2166ac", "marker": "o"},
     AS_AUDITED: {"color": "#c0392b", "marker": "s", "ms": 7},

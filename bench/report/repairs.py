@@ -16,6 +16,7 @@ STANDINGS: dict[Standing, str] = {
     "within": "within the limit",
     "over": "not shown to be within",
     "refuted": "failed its audit",
+    "passed-over": "had no audit, since others failed theirs",
     "holds-records": "holds records",
     "failed": "could not be tried",
 }

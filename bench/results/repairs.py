@@ -4,8 +4,9 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-Standing = Literal["chosen", "within", "over", "refuted", "holds-records", "failed"]
-"""`within` and `over` are by the screening alone. A `refuted` candidate was within, and failed its audit."""
+Standing = Literal["chosen", "within", "over", "refuted", "passed-over", "holds-records", "failed"]
+"""`within` and `over` are by the screening alone. A `refuted` candidate was within, and failed its audit. One
+that is `passed-over` was within, and had no audit, since others like it had failed theirs."""
 
 
 class _Stored(BaseModel):

@@ -207,7 +207,7 @@ def _experiment(dataset: Entry[Dataset], flat: Layer, root: Node, registry: Regi
     screening = None
     if conditions.limit is not None:
         screening = _for_the_release("attacks", conditions, registry)
-        attacks = _with_references(attacks, conditions, registry)
+        attacks = _with_the_strongest(attacks, conditions, registry)
         confirm = _confirm(flat.get("confirm"), attacks, builder)
     if conditions.canaries and conditions.split.evaluate == "validation":
         raise given["canaries"].error(
@@ -235,12 +235,12 @@ def _for_the_release(key: str, conditions: Conditions, registry: Registry) -> En
     )
 
 
-def _with_references(
+def _with_the_strongest(
     attacks: list[Entry[Attack]], conditions: Conditions, registry: Registry
 ) -> list[Entry[Attack]]:
-    if any("references" in entry.plugin.required() for entry in attacks):
-        return attacks
     added = _for_the_release("for_a_ranking", conditions, registry)
+    if any(entry.name == added.name for entry in attacks):
+        return attacks
     is_taken = any(entry.label.lower() == added.label for entry in attacks)
     return [*attacks, replace(added, label=f"{added.label} (limit)") if is_taken else added]
 

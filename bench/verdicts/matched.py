@@ -42,10 +42,14 @@ class Ranking:
     """By defense, the best first. None where no setting is within the limit."""
 
 
-def is_within(verdict: Verdict, limit: float) -> bool:
+def is_within(dataset: JudgedDataset, label: str, limit: float) -> bool:
     """A ranking holds the TPR itself to the limit, where the gate holds its upper end."""
-    is_well_attacked = can_be_recommended(verdict) and not verdict.lacks_the_strongest_attacks
-    return is_well_attacked and verdict.tpr.value <= limit
+    verdict = dataset.verdicts.get(label)
+    if verdict is None or not can_be_recommended(verdict) or verdict.lacks_the_strongest_attacks:
+        return False
+    # The screening's attack may be stronger than any of the suite's own.
+    screened = [each.tpr for each in dataset.experiment.screened if each.label == label and each.tpr]
+    return verdict.tpr.value <= limit and all(tpr.low <= limit for tpr in screened)
 
 
 def rankings_of(dataset: JudgedDataset) -> list[Ranking]:
@@ -94,10 +98,7 @@ def _best(
             _is_at_an_edge(entry, populations[0]),
         )
         for entry in entries
-        if all(
-            entry.label in each.verdicts and is_within(each.verdicts[entry.label], limit)
-            for each in populations
-        )
+        if all(is_within(each, entry.label, limit) for each in populations)
     ]
     return best_within(
         limit, {each: Screened(each.verdict.utility.merit, each.verdict.tpr.value) for each in within}

@@ -12,6 +12,7 @@ from lightgbm import LGBMClassifier
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier, VotingClassifier
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV
@@ -23,6 +24,8 @@ from sklearn.utils import all_estimators
 
 import bench
 from bench.api import InputError
+from bench.auditing.driver import opened
+from bench.auditing.repair import candidates
 from bench.auditing.repair.common_categories import HeldBy, fitted_with
 from bench.auditing.repair.ladders import ladders_of, learner_to_repair
 from bench.verdicts.search import Screened, best_within
@@ -117,6 +120,16 @@ def test_a_model_that_passes_is_returned_as_it_is_unless_it_was_fitted_again_sin
     assert np.array_equal(model.predict_proba(OTHERS[0]), before.predict_proba(OTHERS[0]))
 
 
+def test_a_search_is_repaired_by_its_winner_and_a_repair_can_be_repaired_further():
+    search = GridSearchCV(tree(), {"min_samples_leaf": [1]}, cv=2).fit(*MEMBERS)
+    repair = audit_of(search).repair(LIMIT, settings={"min_samples_leaf": [50], "class_weight": [{0: 1.25}]})
+    assert repair.model.min_samples_leaf == 50
+    assert "1.25" not in str(repair)  # a list or a dict may hold the values of records
+    with pytest.raises(AssertionError) as raised:
+        repair.audit.assert_within("0.1%")
+    assert last_line(raised.value) == 'audit.repair("0.1%")'
+
+
 def test_weak_attacks_in_the_audit_do_not_weaken_the_repair():
     audit = audit_of(tree(), attacks=["threshold"], references=0)
     assert audit.gate(LIMIT, accept=["no-references"]) == 0
@@ -196,8 +209,6 @@ def test_if_nothing_passes_there_is_no_model_and_the_nearest_is_shown():
 
 
 def test_defenses_are_tried_unasked_if_no_setting_passes(monkeypatch):
-    from bench.auditing.repair import candidates
-
     quick = [{"use": "dp-sgd", "epsilon": 2, "training": {"epochs": 3}}]
     monkeypatch.setattr(
         candidates, "of_the_usual_defenses", lambda audited: candidates.of_the_users_defenses(audited, quick)
@@ -206,6 +217,17 @@ def test_defenses_are_tried_unasked_if_no_setting_passes(monkeypatch):
     assert repair.settings["defense"]["use"] == "dp-sgd"
     assert repair.model.facts["epsilon"] <= 2
     assert repair.audit.gate(LIMIT) == 0
+
+
+def test_a_defense_takes_a_plain_list_of_texts():
+    words = np.random.default_rng(0).choice(["good", "bad", *(f"word{n}" for n in range(8))], (300, 6))
+    texts = [f"{' '.join(row)} ref{number * 7919 % 1009}" for number, row in enumerate(words)]
+    y = (words == "good").any(axis=1)
+    members, others = (texts[:150], y[:150]), (texts[150:], y[150:])
+    model = make_pipeline(CountVectorizer(), LogisticRegression()).fit(*members)
+    audited = opened(audit_of(model, members, others, references=0, attacks=["threshold"])._request)
+    (candidate,) = candidates.of_the_users_defenses(audited, ["none"])
+    assert (candidate.fitted_on_the_members().predict(others[0]) == others[1]).mean() > 0.7
 
 
 def test_a_repair_answers_for_persons():

@@ -12,7 +12,7 @@ from torch.nn.functional import cross_entropy
 from torch.nn.utils import parameters_to_vector
 
 import bench
-from bench.api import Array, Recipe, Samples, Spec
+from bench.api import Array, InputError, Recipe, Samples, Spec
 from bench.plugins.defenses._private_training import ClippedTraining
 from bench.plugins.defenses.dp_sgd import DpSgd
 from bench.plugins.defenses.mist import Mist, PulledCopies
@@ -74,6 +74,8 @@ def test_a_fit_with_a_given_noise_is_saved_with_its_epsilon():
     fitted = bench.fit({"use": "dp-sgd", "noise_multiplier": 3, "accountant": "rdp"}, x, y, classes=range(4))
     fitted.save("saved")
     assert 0 < bench.load("saved").facts["epsilon"] == fitted.facts["epsilon"] < 20
+    with pytest.raises(InputError, match="delta"):
+        bench.fit({"use": "dp-sgd", "noise_multiplier": 3, "accountant": "rdp", "delta": 0.05}, x, y)
 
 
 def test_the_mean_of_a_records_views_is_clipped_once(fashion):

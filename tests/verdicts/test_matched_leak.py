@@ -123,6 +123,7 @@ canaries: {kind: mislabelled, count: 200}
         ("ordinary", "share=0"),
         ("canaries", "share=0"),
     ]
+    assert "calibrated" in set(finished.results.attack)  # beside a weaker attack with references
     verdicts = finished.table("verdicts").query("dataset == 'rows'").set_index("defense")
     assert verdicts.tpr_at_1pct_fpr.filter(like="share=0.8").item() > 0.5
 

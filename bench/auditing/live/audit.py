@@ -8,7 +8,7 @@ from typing import Any
 import sklearn
 
 from bench.api import Array, InputError
-from bench.auditing.audited import FunctionTrainer, TrainableModel, libraries_of
+from bench.auditing.audited import CLONES, FROM_TRAIN, FunctionTrainer, TrainableModel, libraries_of
 from bench.auditing.live.classifier import LiveClassifier
 from bench.auditing.live.losses import LiveLoss
 from bench.auditing.live.model import Conventions, LiveModel, live_model
@@ -88,8 +88,8 @@ class LiveAudit(TrainableModel):
         progress = self.request.progress
         if count == 0:
             return _NONE_ASKED_FOR
-        if self.request.train:
-            trainer = FunctionTrainer(self, self.request.train, self.request.description_of_train)
+        if function := self.request.train or self.request.train_a_clone:
+            trainer = FunctionTrainer(self, function, FROM_TRAIN if self.request.train else CLONES)
             return checked_references(trainer, self.subject, self.split, count, shift, progress=progress)
         ways = [lambda: self.model.own_trainer(self), lambda: find_stand_ins(self)]
         return closest_references(ways, self.subject, self.split, count, shift, progress=progress)

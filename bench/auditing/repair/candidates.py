@@ -3,15 +3,16 @@
 import inspect
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from bench.api import Array, InputError
-from bench.auditing.audited import FunctionTrainer, TrainableModel
+from bench.auditing.audited import CLONES, FROM_TRAIN, FunctionTrainer, TrainableModel
 from bench.auditing.kinds.estimator.clones import in_place_of_early_stopping, parts_by_prefix
 from bench.auditing.live.model import as_released, learner_behind
 from bench.auditing.repair.common_categories import HeldBy, fitted_with
@@ -20,10 +21,13 @@ from bench.auditing.request import AuditRequest, Train, shipped
 from bench.auditing.trainers import Training
 from bench.process import seeded
 from bench.protocol.split import Split
+from bench.records import Records
+from bench.records.tables import as_frame
 from bench.registry import did_you_mean
 from bench.suite import layers
 from bench.suite.entries import Builder
 from bench.suite.nodes import Node, read_yaml
+from bench.tables.frames import named
 
 MOST_CANDIDATES = 200
 _LONGEST_VALUE_SHOWN = 60
@@ -53,8 +57,7 @@ class Candidate(FunctionTrainer):
             return self.training(in_order, self.seed_of_the_model)()
 
     def request_about(self, model: Any) -> AuditRequest:
-        request = self.audited.request_about(model)
-        return replace(request, train=self.function, description_of_train=self.description)
+        return replace(self.audited.request_about(model), train=self.function)
 
     def settings_of(self, model: Any) -> dict[str, Any]:
         """Those that give this model again."""
@@ -67,8 +70,11 @@ class EstimatorCandidate(Candidate):
 
     def __init__(self, audited: TrainableModel, estimator: Any, settings: Settings) -> None:
         function = as_released(partial(fitted_with, estimator, settings), audited.request.model)
-        super().__init__(audited, function, settings, "clones of the model")
+        super().__init__(audited, function, settings, CLONES)
         self._estimator = estimator
+
+    def request_about(self, model: Any) -> AuditRequest:
+        return replace(self.audited.request_about(model), train_a_clone=self.function)
 
     def settings_of(self, model: Any) -> dict[str, Any]:
         fitted = learner_behind(model).get_params()
@@ -81,10 +87,9 @@ class DefenseCandidate(Candidate):
     """A secret one, since whoever knows it could take away a private defense's noise."""
 
     def __init__(self, audited: TrainableModel, defense: "_Defense") -> None:
-        columns = audited.split.records.spec.schema.columns
         options = {
             "model": defense.model,
-            "text": [column.name for column in columns if column.kind == "text"],
+            "text": _text_columns(audited.split.records),
             "plugins": audited.request.attacks.registry.files,
         }
         settings = {"defense": defense.entry} | ({"model": defense.model} if defense.model else {})
@@ -103,7 +108,19 @@ class DefenseCandidate(Candidate):
 
     def request_about(self, model: Any) -> AuditRequest:
         """A fitted defense knows its classes, and how to make its references."""
-        return replace(self.audited.request_about(model), train=None, classes=None, tokenizer=None)
+        return replace(
+            self.audited.request_about(model), train=None, train_a_clone=None, classes=None, tokenizer=None
+        )
+
+
+def _text_columns(records: Records) -> list[str]:
+    """As `bench.fit` names them. A plain list of texts is its column 0."""
+    texts = [column.name for column in records.spec.schema.columns if column.kind == "text"]
+    if not texts:
+        return []
+    row = records.given_rows(np.arange(1))
+    names = dict(zip(map(str, as_frame(row).columns), named(row, None, "x").columns, strict=True))
+    return [names[name] for name in texts]
 
 
 def _fitted_defense(
@@ -114,8 +131,13 @@ def _fitted_defense(
     return fit(entry, x, y, seed=seed, persons=persons, **options)
 
 
-def _shown(value: object) -> str:
-    """A function's own text holds an address, which differs from run to run."""
+def _shown(value: Any) -> str:
+    """A list may hold the values of records, and a function's own text holds an address."""
+    is_a_list = isinstance(value, Collection) and not isinstance(value, str) and not hasattr(value, "fit")
+    if is_a_list and not (isinstance(value, tuple) and all(isinstance(item, Real) for item in value)):
+        return f"(a {type(value).__name__} of {len(value)})"
+    if hasattr(value, "get_params"):
+        return f"(a {type(value).__name__})"
     text = getattr(value, "__name__", None) or " ".join(repr(value).split())
     return text if len(text) <= _LONGEST_VALUE_SHOWN else f"{text[:_LONGEST_VALUE_SHOWN]}..."
 
@@ -135,7 +157,7 @@ def of_the_users_settings(audited: TrainableModel, estimator: Any, settings: obj
             f"settings go to train, which cannot take them ({error}). "
             f"Write it as def train(x, y, seed, {', '.join(f'{name}=...' for name in names)})"
         ) from error
-    return [Candidate(audited, partial(train, **each), each, "from train=") for each in combinations]
+    return [Candidate(audited, partial(train, **each), each, FROM_TRAIN) for each in combinations]
 
 
 def _combinations(settings: object) -> list[Settings]:

@@ -8,7 +8,6 @@ from typing import Any, NoReturn
 from bench.api import InputError
 from bench.auditing.audited import TrainableModel
 from bench.auditing.driver import judge, opened
-from bench.auditing.live.model import learner_behind
 from bench.auditing.references import References
 from bench.auditing.repair import candidates
 from bench.auditing.repair.calls import WITH_A_TRAIN_FUNCTION, call_for
@@ -78,9 +77,9 @@ def _refuse_faults_of_the_records(dataset: JudgedDataset, holding: set[str]) -> 
 def _asked_for(audited: TrainableModel, settings: Any, defenses: Any, limit: Limit) -> list[Candidate]:
     asked_for = []
     if settings is not None:
-        if audited.request.train is None and learner_to_repair(audited.request.model) is None:
+        estimator = learner_to_repair(audited.request.model)
+        if audited.request.train is None and estimator is None:
             _ask_for_settings(audited, limit)
-        estimator = learner_behind(audited.request.model)
         asked_for += candidates.of_the_users_settings(audited, estimator, settings)
     if defenses:
         asked_for += candidates.of_the_users_defenses(audited, defenses)

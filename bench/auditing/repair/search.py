@@ -66,7 +66,7 @@ class Search:
     def among(self, candidates: Sequence[Candidate]) -> Winner | None:
         trials = [Trial(candidate) for candidate in candidates]
         self.trials += trials
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(record=True):
             warnings.simplefilter("ignore")  # a model that is stopped early warns that it did not converge
             for trial in tracked(trials, "Screening candidates", len(trials), show=self.progress):
                 self._screen(trial)
@@ -77,7 +77,7 @@ class Search:
         )
         for trial in trials:
             if trial.standing == "within" and self._merit(trial) > least_merit:
-                trial.standing = "over"
+                trial.standing = "passed-over"
         return winner
 
     def _audit_the_best(self, trials: Sequence[Trial]) -> Winner | None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from bench.auditing.audited import FunctionTrainer
+from bench.auditing.audited import CLONES, FunctionTrainer
 from bench.auditing.kinds.estimator.clones import adjusted_clone, fitted_clone, is_estimator, parts_of
 from bench.auditing.kinds.estimator.stored_records import stored_records
 from bench.auditing.live.model import Conventions, LiveModel, as_released, learner_behind
@@ -49,9 +49,7 @@ class Estimator(LiveModel):
         return stored_records(self.learner, split)
 
     def own_trainer(self, audit: "LiveAudit") -> ReferenceTrainer:
-        return FunctionTrainer(
-            audit, as_released(partial(fitted_clone, self.learner), self.model), "clones of the model"
-        )
+        return FunctionTrainer(audit, as_released(partial(fitted_clone, self.learner), self.model), CLONES)
 
     def own_family(self) -> "Family":
         from bench.auditing.live.families import Family

@@ -12,7 +12,7 @@ import pandas as pd
 from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
 
 from bench.api import Array, Column, InputError, Schema
-from bench.auditing.audited import FunctionTrainer, TrainableModel, libraries_of
+from bench.auditing.audited import FROM_TRAIN, FunctionTrainer, TrainableModel, libraries_of
 from bench.auditing.kinds.language import can_generate
 from bench.auditing.kinds.language.examples import KEYS, Chat, Example, as_example, rows_of
 from bench.auditing.kinds.language.lineage import problem_of_the_base
@@ -110,7 +110,7 @@ class LanguageAudit(TrainableModel):
     def references(self, count: int | None, shift: BlindCheck | None) -> References:
         if not self.request.train or count == 0:
             return References(unavailable_because=self.lacks_references_because)
-        trainer = FunctionTrainer(self, self.request.train, self.request.description_of_train)
+        trainer = FunctionTrainer(self, self.request.train, FROM_TRAIN)
         references = checked_references(
             trainer, self.subject, self.split, count, shift, progress=self.request.progress
         )
