@@ -11,6 +11,8 @@ defenses:
   - ensemble
   - miashield
   - miashield-distilled
+  - miashield-noisy
+  - mist
   - selena
   - relaxloss
   - hamp
@@ -30,6 +32,8 @@ settings:
   mmd-mixup: *rates
   memguard: *rates
   stacking: *rates
+  mist: *rates
+  miashield-noisy: {tune: {training.lr: [2, 5, 12]}}
   hamp: {tune: {training.lr: [0.05, 0.2, 0.6]}}  # its flat labels give small gradients
   miashield-distilled: &students {tune: {student.lr: [0.02, 0.05, 0.12]}}
   # A fifth of the authors' 25 models and 10 withheld: each model sees the same share of the rows.
@@ -53,6 +57,7 @@ profiles:
       mmd-mixup: *augmented
       memguard: *augmented
       stacking: *augmented
+      mist: *augmented
       stop-early: {training: {epochs: 15}}
       stop-earlier: {training: {epochs: 8}}
       dp-sgd-8: {model: scatter, tune: {training.epochs: [20, 40, 60]}}
@@ -95,6 +100,8 @@ profiles:
       - miashield
       - {use: miashield, label: miashield-ese}
       - miashield-distilled
+      - miashield-noisy
+      - mist
       - selena
       - relaxloss
       - hamp

@@ -80,6 +80,8 @@ SMALL_DEFENSES = {
         "stacking": {"trees": 3},
         "mmd-mixup": {},
         "miashield-distilled": {"student": {"epochs": 2}},
+        "miashield-noisy": {"shards": 2},
+        "mist": {},
         "selena": {"models": 3, "withheld": 1},
         "relaxloss": {},
         "hamp": {},

@@ -118,7 +118,7 @@ def run_on(
     backlog = Backlog(jobs)
     # A scheduler that outlives a run would otherwise answer with that run's failures.
     run = uuid.uuid4().hex
-    running = as_completed()
+    running = as_completed(loop=client.loop)
     outcomes: dict[int, Outcome] = {}
     tries = Counter[int]()
 

@@ -34,7 +34,7 @@ def screening_of(suite: Suite) -> Suite:
                     experiment,
                     conditions=experiment.conditions.model_copy(update=cheaper),
                     defenses=in_grids,
-                    attacks=[experiment.screening],
+                    attacks=list(experiment.screening),
                     compare=[],
                     confirm=None,
                 )

@@ -80,8 +80,8 @@ class Experiment:
     """Pairs of defenses, by label."""
     confirm: Entry[Attack] | None = None
     """The attack that meets only the rows on which the recommendation depends."""
-    screening: Entry[Attack] | None = None
-    """With a `limit`, the attack that screens the settings."""
+    screening: Sequence[Entry[Attack]] = ()
+    """With a `limit`, the attacks that screen the settings."""
 
     def all_attacks(self) -> list[Entry[Attack]]:
         return [*self.attacks, self.confirm] if self.confirm else self.attacks
@@ -204,7 +204,7 @@ def _experiment(dataset: Entry[Dataset], flat: Layer, root: Node, registry: Regi
         attacks = builder.entries("attack", flat["attacks"])
         confirm = _confirm(flat.get("confirm"), attacks, builder)
     faults.raise_any()
-    screening = None
+    screening = []
     if conditions.limit is not None:
         screening = _for_the_release("attacks", conditions, registry)
         attacks = _with_the_strongest(attacks, conditions, registry)
@@ -225,9 +225,9 @@ def _experiment(dataset: Entry[Dataset], flat: Layer, root: Node, registry: Regi
     )
 
 
-def _for_the_release(key: str, conditions: Conditions, registry: Registry) -> Entry[Attack]:
-    """The attack under that key of `_screening.yaml` which compares what is released with references."""
-    return next(
+def _for_the_release(key: str, conditions: Conditions, registry: Registry) -> list[Entry[Attack]]:
+    """The attacks under that key of `_screening.yaml` which compare what is released with references."""
+    return list(
         entry
         for entry in Builder(registry, {}).entries("attack", layers.screening(key))
         if "references" in entry.plugin.required()
@@ -238,7 +238,7 @@ def _for_the_release(key: str, conditions: Conditions, registry: Registry) -> En
 def _with_the_strongest(
     attacks: list[Entry[Attack]], conditions: Conditions, registry: Registry
 ) -> list[Entry[Attack]]:
-    added = _for_the_release("for_a_ranking", conditions, registry)
+    (added,) = _for_the_release("for_a_ranking", conditions, registry)
     if any(entry.name == added.name for entry in attacks):
         return attacks
     is_taken = any(entry.label.lower() == added.label for entry in attacks)

@@ -56,7 +56,11 @@ class DpSgd(SingleNetwork):
         from bench.plugins.defenses._public_axes import PrivateTrainingOnPublicAxes
 
         is_a_head = ctx.has_trunk or any(column.kind == "embedding" for column in ctx.spec.schema.columns)
-        defaults = self._for_a_head(int(ctx.rows.unit_numbers().max()) + 1) if is_a_head else self.network
+        defaults = (
+            self._for_a_head(int(ctx.rows.unit_numbers().max()) + 1)
+            if is_a_head
+            else self._for_a_network(ctx)
+        )
         recipe = ctx.recipe.changed(defaults).changed(self.training)
         has_views = ctx.spec.is_image and not ctx.has_trunk and recipe.augment != Augmentation()
         if self.views > 1 and not has_views:
@@ -85,6 +89,13 @@ class DpSgd(SingleNetwork):
         if "normalization" in network.facts:
             ctx.note(f"{network.facts['normalization']} in place of BatchNorm")
         return {"network": network}
+
+    def _for_a_network(self, ctx: DefenseContext) -> RecipeChanges:
+        """On a table, the noise of a small budget would outrun the usual rate."""
+        rate = self.network.lr
+        if ctx.spec.is_image or rate is None or rate != DpSgd.model_fields["network"].default.lr:
+            return self.network
+        return self.network.model_copy(update={"lr": rate * math.sqrt(min(self.epsilon or 8, 8) / 8)})
 
     def _axes_of_an_encoder(self, ctx: DefenseContext) -> int:
         """0 beside any other column, which the leading axes could well leave out."""

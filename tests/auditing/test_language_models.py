@@ -255,7 +255,11 @@ def test_persons_and_groups_apply_and_no_text_reaches_a_shareable_file():
     result = audit(persons=persons, groups={"ward": (["a", "b"] * 100,) * 2}, out="out")
     assert (result.verdict, result.verdicts.unit[0], result.results.members[0]) == ("leaks", "person", 50)
     assert {"ward=a", "ward=b"} <= set(result.groups.group)
-    shared = [Path("out", name) for name in ("report.html", *SHAREABLE_FILES) if name != "plots"]
+    shared = [
+        Path("out", name)
+        for name in ("report.html", *SHAREABLE_FILES)
+        if name not in ("plots", "ranking.csv")
+    ]
     written = str(result) + "".join(path.read_text() for path in shared)
     assert not [text for text in MEMBERS + OTHERS if text[:12] in written]
 

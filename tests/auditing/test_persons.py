@@ -104,8 +104,8 @@ def test_the_example_finds_patients_and_merges_with_a_run_on_them(cli):
     audit = names["audit"]
     assert (audit.verdict, audit.cautions, audit.gate(0.05)) == ("leaks", [], 3)
     audit.save("out")
-    names["visits"].to_csv("visits.csv", index=False)
-    table = {"use": "table", "path": "visits.csv", "person": "patient", "target": names["visits"].columns[-1]}
+    names["visits"].assign(label=names["admitted"]).to_csv("visits.csv", index=False)
+    table = {"use": "table", "path": "visits.csv", "person": "patient"}
     Path("suite.yaml").write_text(yaml.safe_dump({"datasets": [table], "attacks": ["threshold"]}))
     bench.run("suite.yaml", overrides=["defenses=[none]"], out="run", progress=False)
     assert pd.read_csv("run/verdicts.csv").unit[0] == "person"

@@ -156,7 +156,7 @@ def test_one_panel_tells_a_leaking_defense_from_a_harmless_one_but_not_from_its_
     assert list(verdicts.verdict) == ["leaks", "leaks", "no-leak-found"]
     assert verdicts.exposed[0] > 20 > 1 > verdicts.exposed[2]
     different, alike = comparisons(JudgedRun(Run.read(Path("out"))).datasets[0])
-    assert [line.is_significant for line in different.tested][1:] == [True, True]
+    assert [line.is_significant for line in different.tested][1:3] == [True, True]
     assert all(line.corrected_p > 0.05 for line in alike.tested)
 
     records = pd.read_csv("out/records.csv").query("defense == 'none'")

@@ -171,7 +171,7 @@ def test_a_gradient_that_the_hooks_would_mismeasure_is_caught():
 
 
 def test_swin_gets_a_reason_and_no_step(context, fashion, monkeypatch):
-    monkeypatch.delattr(PrivateTraining, "step")
+    monkeypatch.setattr(PrivateTraining, "step", None)
     options = {"img_size": 16, "embed_dim": 8, "depths": [1], "num_heads": [1], "window_size": 2}
     model = Timm(architecture="swin_tiny_patch4_window7_224", options=options)
     with pytest.raises(NotApplicable, match="cannot measure each record's gradient"):

@@ -15,13 +15,12 @@ import pytest
 import yaml
 from PIL import Image
 
+from bench.metrics.intervals import Interval
 from bench.plugins.datasets.fashion_sample import CLASSES
 from bench.report.files import write_run
 from bench.report.plots import plots
-from bench.report.trade_off import trade_off
+from bench.report.trade_off import Point, trade_off
 from bench.verdicts import JudgedRun
-from bench.verdicts.ranking import TradeOff
-from bench.verdicts.utility import Utility
 from helpers import blobs, made_up_run
 
 AWKWARD = r"=<script>50% \input{x} & $a_b$ [é漢]"
@@ -31,6 +30,7 @@ defenses:
   - {{use: none, label: '{AWKWARD}'}}
   - {{use: miashield, label: ase, shards: 2, training: {{epochs: 1}}, grid: {{oracle.radius: [2, 8]}}}}
 attacks: [threshold, {{use: retouch, grid: {{levels: [1, 9]}}}}]
+paper_plots: true
 """
 
 
@@ -190,19 +190,19 @@ def test_the_table_for_a_paper_has_a_caption_a_label_and_the_best_in_bold(run):
     table = Path("out/table.tex").read_text()
     assert all(word in table for word in (r"\caption{", r"\label{tab:suite-1}"))
     assert r"\begin{document}" not in table
-    assert [rf"\textbf{{{auc:.3f}}}" in table for auc in verdicts.auc] == [True, False]
+    assert [rf"\textbf{{{auc:.3f} (" in table for auc in verdicts.auc] == [True, False]
 
 
 @pytest.mark.parametrize("width", [3.6, 8])
 def test_crowded_points_get_names_that_neither_overlap_nor_leave_the_plot(width):
     rng = np.random.default_rng(0)
-    points = {
-        f"defense epsilon={n}": TradeOff(0.5 + rng.random() ** 6 / 2, rng.normal(0.7, 0.05))
-        for n in range(36)
+    tprs = 0.01 + rng.random(36) ** 6 / 2
+    curves = {
+        f"defense epsilon={n}": [Point(Interval(tpr, tpr, tpr), rng.normal(0.7, 0.05))]
+        for n, tpr in enumerate(tprs)
     }
-    (axes,) = trade_off(
-        points, Utility("accuracy", 0.7, 0.1, "test_accuracy"), dict.fromkeys(points, "leaks"), [], width, {}
-    ).axes
+    (dataset,) = JudgedRun(made_up_run({"any": rng.normal(size=400)}, np.arange(400) % 2 == 0)).datasets
+    (axes,) = trade_off(dataset, curves, width).axes
     boxes = [text.get_window_extent() for text in axes.texts]
     assert len(boxes) == 36
     assert not any(one.overlaps(other) for one, other in itertools.combinations(boxes, 2))
@@ -210,7 +210,7 @@ def test_crowded_points_get_names_that_neither_overlap_nor_leave_the_plot(width)
 
 
 @pytest.mark.plots
-def test_the_table_the_plot_and_the_latex_give_a_row_its_highest_auc():
+def test_the_tables_give_a_row_its_highest_auc_and_the_plot_its_highest_tpr():
     member, noise = np.arange(3000) % 2 == 0, np.random.default_rng(0).normal(size=(3, 3000))
     scores = {"broad": noise[0] + member, "sharp": noise[1] + 9 * (member & (noise[2] > 0.5))}
     judged = JudgedRun(made_up_run(scores, member))
@@ -219,8 +219,8 @@ def test_the_table_the_plot_and_the_latex_give_a_row_its_highest_auc():
     (row,) = pd.read_csv("out/verdicts.csv").itertuples()
     assert (row.attack, row.auc_attack, row.auc) == ("sharp", "broad", pytest.approx(highest))
     assert f"{highest:.3f}" in Path("out/table.tex").read_text()
-    (point,) = plots(judged.datasets[0], 1)[0].figure.axes[0].lines
-    assert point.get_xdata()[0] == pytest.approx(highest)
+    point = plots(judged.datasets[0], 1)[0].figure.axes[0].lines[0]
+    assert point.get_xdata()[0] == pytest.approx(judged.run.results.tpr_at_1pct_fpr.max())
 
 
 def suggested_attacks(finished):

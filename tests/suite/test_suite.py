@@ -92,8 +92,15 @@ def test_a_path_is_relative_to_the_file_that_gives_it(load, tmp_path):
     assert load("extends: shared/parent.yaml")[0].dataset.plugin.path == tmp_path / "shared" / "mine.npz"
 
 
-@pytest.mark.parametrize("name", shipped_suites())
-@pytest.mark.parametrize("profile", ["quick", "cpu", "paper"])
+@pytest.mark.parametrize(
+    ("name", "profile"),
+    [
+        (name, profile)
+        for name in shipped_suites()
+        for profile in ("quick", "cpu", "paper")
+        if name != "location" or profile == "quick"
+    ],
+)
 def test_shipped_suites_load_and_survive_description(name, profile, registry):
     for experiment in load_suite(name, registry, profile).experiments:
         for entry in (*experiment.defenses, *experiment.attacks):

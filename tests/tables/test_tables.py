@@ -3,6 +3,7 @@
 import gzip
 import hashlib
 import sys
+import tarfile
 import tracemalloc
 import zipfile
 from pathlib import Path
@@ -15,7 +16,7 @@ import pytest
 import bench
 from bench.api import InputError
 from bench.plugins.datasets.csv_table import CsvTable
-from bench.plugins.datasets.public_tables import Adult, Banking77
+from bench.plugins.datasets.public_tables import Adult, Banking77, Location30
 from bench.tables.text import text_features
 
 CLEAN = "height,weight,label\n1.5,60,cat\n2.25,70,big dog\n3,80.5,cat\n4,90,big dog\n"
@@ -303,3 +304,17 @@ def test_a_saved_defense_encodes_new_rows_alike_and_keeps_no_members_category():
     assert np.array_equal(*unseen)
     with pytest.raises(InputError, match="column 'size', at position 0, holds 'big'"):
         loaded.predict(new.assign(size="big"))
+
+
+def test_location30_has_its_label_first_and_is_checked_against_its_digest(monkeypatch):
+    Path("bangkok").write_text('"13",0,1,0\n"2",1,1,0\n"13",0,0,1\n')
+    with tarfile.open("dataset_location.tgz", "w:gz") as archive:
+        archive.add("bangkok")
+    with pytest.raises(InputError, match="checksum"):
+        Location30().load(Path())
+    monkeypatch.setattr(
+        Location30, "sha256", hashlib.sha256(Path("dataset_location.tgz").read_bytes()).hexdigest()
+    )
+    data = Location30().load(Path())
+    assert data.train.x.tolist() == [[0, 1, 0], [1, 1, 0], [0, 0, 1]]
+    assert [data.classes[label] for label in data.train.y] == ["13", "2", "13"]

@@ -41,7 +41,7 @@ def write_data():
 
 @pytest.mark.parametrize(("kind", "name"), BUILT_IN)
 def test_every_built_in_plugin_keeps_its_contract(kind, name, registry):
-    if name in ("adult", "banking77"):
+    if name in ("adult", "banking77", "location30"):
         pytest.skip("its checksum admits only the real file; test_tables.py serves a stand-in")
     write_data()
     entry = Node(None, name).holding({"use": name} | SMALL.get(name, {}))

@@ -70,5 +70,5 @@ def test_several_seeds_give_the_latex_and_the_plot_their_standard_deviations():
     for column in ("test_accuracy", "tpr_at_1pct_fpr"):
         assert rf"$\pm$ {100 * strongest[column].std():.1f}\%" in table
     across, upright = plots(judged.datasets[0], 1)[0].figure.axes[0].containers[0].lines[2]
-    assert np.ptp(across.get_segments()[0][:, 0]) == pytest.approx(2 * auc.std())
+    assert np.ptp(across.get_segments()[0][:, 0]) == pytest.approx(row.tpr_high - row.tpr_low)
     assert np.ptp(upright.get_segments()[0][:, 1]) == pytest.approx(2 * strongest.test_accuracy.std())
