@@ -227,12 +227,12 @@ def _experiment(dataset: Entry[Dataset], flat: Layer, root: Node, registry: Regi
 
 def _for_the_release(key: str, conditions: Conditions, registry: Registry) -> list[Entry[Attack]]:
     """The attacks under that key of `_screening.yaml` which compare what is released with references."""
-    return list(
+    return [
         entry
         for entry in Builder(registry, {}).entries("attack", layers.screening(key))
         if "references" in entry.plugin.required()
         and ("labels" in entry.plugin.required()) == (conditions.release == "labels")
-    )
+    ]
 
 
 def _with_the_strongest(
