@@ -53,7 +53,9 @@ def test_every_shipped_defense_answers_alike_in_another_process(fashion, registr
         assert np.array_equal(answers["labels"], one.predict(queries)), name
 
 
-@pytest.mark.parametrize("name", SMALL_DEFENSES)
+@pytest.mark.parametrize(
+    "name", sorted(file.parent.name for file in ROOT.glob("tests/stored/defense-format-1/*/defense.json"))
+)
 def test_a_stored_defense_of_format_1_gives_its_answers(name, fashion):
     stored = ROOT / "tests/stored/defense-format-1"
     found = bench.load(stored / name).predict_proba(fashion.x[110:130, 8:20, 8:20])
