@@ -36,7 +36,7 @@ def test_each_defense_works_on_a_forest_or_says_that_it_needs_gradients():
     entries["pate"] = {"use": "pate", "teachers": 8, "epsilon": None}
     listed = [entry | {"label": name} for name, entry in entries.items()]
     results = bench.run(suite(defenses=listed), progress=False).set_index("defense")
-    skipped = results.loc[["dp-sgd", "mmd-mixup", "relaxloss", "hamp"]]
+    skipped = results.loc[["dp-sgd", "mmd-mixup", "relaxloss", "hamp", "miashield-noisy", "mist"]]
     assert skipped.reason.str.contains("needs gradients").all()
     assert (results.drop(skipped.index).test_accuracy > 0.6).all()
     assert results.auc["none"] > 0.7 > 0.58 > results.auc["ese"]
