@@ -221,6 +221,8 @@ def test_two_writers_whose_lock_does_not_hold_leave_one_whole_entry(tmp_path, mo
 class CrashingCluster:
     """One worker with every job queued on it. Like Dask, it blames its deaths on them all."""
 
+    loop = None
+
     def __init__(self, folder):
         self.folder, self.queue, self.killed = folder, [], []
 
@@ -245,7 +247,7 @@ class CrashingCluster:
 def test_a_job_that_kills_its_workers_does_not_fail_those_queued_behind_it(registry, tmp_path, monkeypatch):
     (cache := Cache(tmp_path)).prepare()
     client = CrashingCluster(cache.folder)
-    monkeypatch.setattr("distributed.as_completed", lambda: client)
+    monkeypatch.setattr("distributed.as_completed", lambda loop: client)
     jobs = [FitJob("", 0, None, {}, {}, {}, key=key) for key in ("crashes", "one", "other")]
     outcomes = {
         job.key: outcome.status for job, outcome in run_on(client, jobs, Worker(registry, cache, Hardware()))
