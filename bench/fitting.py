@@ -26,7 +26,7 @@ from bench.registry import Registry
 from bench.seeds import stream
 from bench.suite import layers
 from bench.suite.entries import Builder
-from bench.suite.nodes import Node, read_yaml
+from bench.suite.nodes import Node
 from bench.suite.validation import validated
 from bench.tables import Encoding
 from bench.tables.frames import column_names, named
@@ -113,7 +113,7 @@ def fit(
     given = GivenRows.of(x, y, persons=persons, spare=spare, classes=classes, texts=texts)
     registry = Registry.discover(plugins)
     builder = Builder(registry, {})
-    default_model = Node(None, "model").holding(model or _default_model(given))
+    default_model = Node(None, "model").holding(model or layers.default_model(for_a_table=given.is_table))
     plugin, own_model = builder.defense_alone(Node(None, "defense").holding(defense), default_model)
     if budget := plugin.privacy_budget():
         plugin = _with_a_safe_delta(plugin, budget.delta, given.units)
@@ -146,12 +146,6 @@ def _with_a_safe_delta(defense: Defense, delta: float, units: int) -> Defense:
         f"delta is {delta:g}, which is not below one over the {units:,} records or persons, so it "
         f"would allow some to be given away whole. Use {safe:g}"
     )
-
-
-def _default_model(given: GivenRows) -> Any:
-    """The one that a suite gives to a table, or to images."""
-    defaults = read_yaml(layers.DEFAULTS).plain()
-    return defaults["per_dataset"]["table"]["model"] if given.is_table else defaults["model"]
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,6 @@
 """Fitting a defense: its trainer, and the host's `DefenseContext`, which trains through the cache."""
 
+import itertools
 import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
@@ -207,13 +208,14 @@ def _overrides(given: Recipe, used: Sequence[Recipe], defense: Defense) -> list[
         for name, value in changes
         if value != getattr(type(defense).model_fields[group].default, name, None)
     ]
-    overrides = (
-        f"{name} {value:.3g} for {theirs:.3g}" if isinstance(value, float) else f"{name} {value} for {theirs}"
-        for recipe in used
-        for name, value in recipe
-        if (theirs := getattr(given, name)) not in (value, getattr(Recipe(), name))
-        and (name, value) not in asked_of_it
-    )
+    usual = Recipe()
+    overrides = []
+    for name, value in itertools.chain(*used):
+        theirs = getattr(given, name)
+        was_set = theirs != getattr(usual, name)
+        if was_set and value != theirs and (name, value) not in asked_of_it:
+            style = ".3g" if isinstance(value, float) else ""
+            overrides.append(f"{name} {value:{style}} for {theirs:{style}}")
     return list(dict.fromkeys(overrides))
 
 

@@ -77,7 +77,7 @@ def _write_report(judged: JudgedRun, folder: Path, limit: Limit | None, pictures
         parts[dataset.name] = html.Part(dataset, all_tables(dataset), drawn)
 
     name = judged.run.manifest.suite.name
-    ranked = [table for dataset in judged.datasets for table in rankings.tables(dataset)]
+    ranked = rankings.tables(judged)
     if ranked:
         write_csv(frames.ranking_frame(judged), folder / RANKING_FILE)
     every_table = [*ranked, *releases.tables(judged)]

@@ -78,10 +78,7 @@ def render(judged: JudgedRun, parts: Sequence[Part], limit: gate.Limit | None, *
         manifest=judged.run.manifest,
         parts=parts,
         answers=list(answers(judged, limit)),
-        opening_tables=[
-            *(table for each in judged.datasets for table in rankings.tables(each)),
-            *releases.tables(judged),
-        ],
+        opening_tables=[*rankings.tables(judged), *releases.tables(judged)],
         side_by_side=side_by_side(judged),
         advice=advice.next_step(judged, limit=limit),
         repairs=[repair for dataset in judged.datasets for repair in repairs_in(dataset)],

@@ -12,7 +12,7 @@ from bench.report.wording import (
     metric_with_value,
     rate_with_interval,
 )
-from bench.verdicts import JudgedDataset
+from bench.verdicts import JudgedDataset, JudgedRun
 from bench.verdicts.comparisons import (
     TPR,
     TPR_AT_THE_LOWEST_RATE,
@@ -32,8 +32,8 @@ _RECORDS = {"ordinary": "ordinary records", "canaries": "canaries"}
 _AT_AN_EDGE = "†"
 
 
-def tables(dataset: JudgedDataset) -> list[Table]:
-    return list(map(_table, rankings_of(dataset)))
+def tables(judged: JudgedRun) -> list[Table]:
+    return [_table(ranking) for dataset in judged.datasets for ranking in rankings_of(dataset)]
 
 
 def _table(ranking: Ranking) -> Table:

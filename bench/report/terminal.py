@@ -46,8 +46,7 @@ def show_answer(judged: JudgedRun, console: Console) -> None:
         for dataset in datasets:
             for sentence in presentation_of(dataset).summary():
                 console.print(wrapped(sentence, console))
-    ranked = [table for dataset in judged.datasets for table in rankings.tables(dataset)]
-    for table in [*ranked, *releases.tables(judged)]:
+    for table in [*rankings.tables(judged), *releases.tables(judged)]:
         _show(table, console)
 
 

@@ -4,13 +4,14 @@ from dataclasses import astuple
 from typing import Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from bench.checks.blind import SHIFTED_ABOVE_Z, BlindCheck
 from bench.checks.splits import SplitChecks
 from bench.metrics.intervals import Interval
 from bench.protocol.needs import ANSWERS, ThreatModel
 from bench.results.repairs import RepairCall, RepairFacts
+from bench.results.stored import Stored
 
 FORMAT = 4
 DEFAULT_PRIOR = 0.1
@@ -18,11 +19,7 @@ DEFAULT_PRIOR = 0.1
 Purpose = Literal["audit", "comparison"]
 
 
-class _Stored(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
-
-class PluginEntry(_Stored):
+class PluginEntry(Stored):
     """One entry of a suite, with every parameter filled in."""
 
     label: str
@@ -50,7 +47,7 @@ class AttackEntry(PluginEntry):
     """In an audit, the records a side of the pilot after which it stopped."""
 
 
-class AuditedReferences(_Stored):
+class AuditedReferences(Stored):
     """The reference models of an audit."""
 
     source: str
@@ -61,7 +58,7 @@ class AuditedReferences(_Stored):
     """Why they cannot be trusted. Empty if they can."""
 
 
-class PanelFigures(_Stored):
+class PanelFigures(Stored):
     """What one attack finds in an audit's panel."""
 
     attack: str
@@ -79,7 +76,7 @@ class PanelFigures(_Stored):
     """Whether the attack found clearly more in the audited model, over all records or in any group."""
 
 
-class AuditedPanel(_Stored):
+class AuditedPanel(Stored):
     """An audit's references, each attacked in turn."""
 
     models: int
@@ -90,7 +87,7 @@ class AuditedPanel(_Stored):
     figures: list[PanelFigures]
 
 
-class ModelIdentity(_Stored):
+class ModelIdentity(Stored):
     """What tells an audited model from any other."""
 
     kind: str
@@ -100,14 +97,14 @@ class ModelIdentity(_Stored):
     """Such as "its answers on these records"."""
 
 
-class BaseModelFacts(_Stored):
+class BaseModelFacts(Stored):
     """The model that an audited language model was fine-tuned from."""
 
     problem: str = ""
     """Why a comparison with it cannot clear the model. Empty if it can."""
 
 
-class AuditFacts(_Stored):
+class AuditFacts(Stored):
     """What is known of an audited model besides its figures."""
 
     identity: ModelIdentity | None = None
@@ -155,7 +152,7 @@ class DefenseEntry(PluginEntry):
     audit: AuditFacts | None = None
 
 
-class ScreenedSetting(_Stored):
+class ScreenedSetting(Stored):
     """What a small panel found for one point of a defense's grid."""
 
     label: str
@@ -166,18 +163,18 @@ class ScreenedSetting(_Stored):
     """At 1% FPR. None if it was not measured, or if the model learned nothing."""
 
 
-class SplitRule(_Stored):
+class SplitRule(Stored):
     boundary: str = "pooled"
     """`pooled`, `official`, or for an audit `given`."""
     evaluate: str = "candidates"
 
 
-class CanaryRule(_Stored):
+class CanaryRule(Stored):
     kinds: list[str]
     count: int | None = None
 
 
-class ExperimentEntry(_Stored):
+class ExperimentEntry(Stored):
     """All that ran on one dataset. A dataset's canaries count as a dataset of their own."""
 
     name: str
@@ -212,7 +209,7 @@ class ExperimentEntry(_Stored):
         return "audit" if self.split.boundary == "given" else "comparison"
 
 
-class Sizes(_Stored):
+class Sizes(Stored):
     """The rows of each part. `known` and `candidates` count the members, beside as many non-members."""
 
     train: int
@@ -225,7 +222,7 @@ class Sizes(_Stored):
     """Of an audit, whose sides may be unequal."""
 
 
-class DataDescription(_Stored):
+class DataDescription(Stored):
     digest: str
     classes: int
     sizes: Sizes
@@ -272,7 +269,7 @@ class DataDescription(_Stored):
         )
 
 
-class SuiteDescription(_Stored):
+class SuiteDescription(Stored):
     name: str
     title: str
     profile: str
@@ -281,12 +278,12 @@ class SuiteDescription(_Stored):
     """What `bench run` takes to run it again."""
 
 
-class PluginOrigin(_Stored):
+class PluginOrigin(Stored):
     package: str
     version: str
 
 
-class JobLog(_Stored):
+class JobLog(Stored):
     job: str
     status: str
     reason: str = ""
@@ -296,7 +293,7 @@ class JobLog(_Stored):
     """It may quote a record, so it goes to a private file."""
 
 
-class MergedRun(_Stored):
+class MergedRun(Stored):
     """One of the runs behind a merged one."""
 
     suite: str
@@ -307,14 +304,14 @@ class MergedRun(_Stored):
     revision: str | None = None
 
 
-class StoredLimit(_Stored):
+class StoredLimit(Stored):
     """The gate's limit, if one was set when the run was written."""
 
     max_tpr: float
     accepted: list[str] = []
 
 
-class Manifest(_Stored):
+class Manifest(Stored):
     """A new field needs a value for merged runs too, in `merging/runs.py`."""
 
     format: int = FORMAT

@@ -2,18 +2,14 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
+from bench.results.stored import Stored
 
 Standing = Literal["chosen", "within", "over", "refuted", "passed-over", "holds-records", "failed"]
 """`within` and `over` are by the screening alone. A `refuted` candidate was within, and failed its audit. One
 that is `passed-over` was within, and had no audit, since others like it had failed theirs."""
 
 
-class _Stored(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
-
-class RepairCall(_Stored):
+class RepairCall(Stored):
     """The Python that repairs an audited model. The defaults suit one whose answers came in a file."""
 
     audit: str = "bench.audit(model, members, non_members)"
@@ -25,7 +21,7 @@ class RepairCall(_Stored):
         return f"{self.audit}.repair({', '.join(arguments)})"
 
 
-class LeakAndUtility(_Stored):
+class LeakAndUtility(Stored):
     """A model's figures before or after a repair. None stands for one that could not be measured."""
 
     metric_value: float | None
@@ -36,7 +32,7 @@ class LeakAndUtility(_Stored):
     tpr_in_the_worst_group: float | None = None
 
 
-class TriedCandidate(_Stored):
+class TriedCandidate(Stored):
     change: str
     """Its settings in words. Empty for the audited model's own."""
     standing: Standing
@@ -50,7 +46,7 @@ class TriedCandidate(_Stored):
     """Why it was refuted, or why it failed."""
 
 
-class RepairFacts(_Stored):
+class RepairFacts(Stored):
     max_tpr: float
     before: LeakAndUtility
     after: LeakAndUtility | None

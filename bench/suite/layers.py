@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from importlib import resources
 from pathlib import Path
+from typing import Any
 
 from bench.api import InputError
 from bench.registry import did_you_mean
@@ -44,6 +45,12 @@ Layer = dict[str, Node]
 
 def shipped_suites() -> dict[str, Path]:
     return {path.stem: path for path in sorted(_SHIPPED.glob("[!_]*.yaml"))}
+
+
+def default_model(*, for_a_table: bool) -> Any:
+    """The entry that a suite gets for a table, or else for images."""
+    defaults = read_yaml(DEFAULTS).plain()
+    return defaults["per_dataset"]["table"]["model"] if for_a_table else defaults["model"]
 
 
 def screening(key: str) -> Node:

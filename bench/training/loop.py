@@ -204,7 +204,7 @@ class Objective(Settings):
             The training in progress.
         """
 
-    def epoch(self, run: Training) -> None:
+    def train_epoch(self, run: Training) -> None:
         """Train for one whole epoch. By default that is a `step` for each of the `batches`.
 
         Parameters
@@ -313,7 +313,7 @@ def train(
         for epoch in range(run.epochs):
             run.epoch = epoch
             run.module.train()
-            objective.epoch(run)
+            objective.train_epoch(run)
             objective.end_epoch(run)
 
     weights = {name: value.cpu().contiguous() for name, value in module.state_dict().items()}

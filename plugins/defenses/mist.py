@@ -44,7 +44,7 @@ class PulledCopies(Objective):
         modules = [copy.deepcopy(run.module) for _ in range(self.parts)]
         run.kept["copies"] = [_Copy(module, run.new_optimizer(module)) for module in modules]
 
-    def epoch(self, run: Training) -> None:
+    def train_epoch(self, run: Training) -> None:
         released = run.module
         copies: list[_Copy] = run.kept["copies"]
         parts = self._divided(run)

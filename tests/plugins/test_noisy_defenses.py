@@ -217,7 +217,7 @@ def test_without_its_pull_one_epoch_of_mist_is_a_step_on_the_mean_gradient(on_a_
     expected = parameters_to_vector(module.parameters()) - 0.3 * parameters_to_vector(gradients)
     objective = PulledCopies(parts=3, weight=0)
     objective.start(run)
-    objective.epoch(run)
+    objective.train_epoch(run)
     torch.testing.assert_close(parameters_to_vector(module.parameters()), expected)
 
 

@@ -26,7 +26,7 @@ from bench.records.tables import as_frame
 from bench.registry import did_you_mean
 from bench.suite import layers
 from bench.suite.entries import Builder
-from bench.suite.nodes import Node, read_yaml
+from bench.suite.nodes import Node
 from bench.tables.frames import named
 
 MOST_CANDIDATES = 200
@@ -218,9 +218,7 @@ def of_the_usual_defenses(audited: TrainableModel) -> list[Candidate]:
 
 def _of_defenses(audited: TrainableModel, listed: Node) -> Iterator[Candidate]:
     registry = audited.request.attacks.registry
-    defaults = read_yaml(layers.DEFAULTS).plain()
-    is_image = audited.split.records.spec.is_image
-    model = defaults["model"] if is_image else defaults["per_dataset"]["table"]["model"]
+    model = layers.default_model(for_a_table=not audited.split.records.spec.is_image)
     for entry in Builder(registry, {}).entries("defense", listed, Node(None, "model").holding(model)):
         if entry.trials:
             raise InputError(f"defenses: {entry.label} has `tune`; give its values as a `grid`")

@@ -57,9 +57,10 @@ def _ladder_for(part: Any, registry: Registry) -> Sequence[Settings]:
 
 def _as_settings(rung: Settings, part: Any, prefix: str) -> Settings:
     current = part.get_params(deep=False)
+    names = names_of_settings(part)
     settings = {}
     for spellings, given in rung.items():
-        known = [name for name in spellings.split("|") if name in names_of_settings(part)]
+        known = [name for name in spellings.split("|") if name in names]
         if not known:
             continue
         # LightGBM always has the first spelling, which any other overrules.

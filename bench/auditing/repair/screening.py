@@ -12,7 +12,6 @@ from bench.auditing.panel import comparing_with_references, cross_validated, poo
 from bench.auditing.references import References, folds_of, reference_pool, train_references
 from bench.auditing.repair.candidates import Candidate
 from bench.protocol.panel import Panel
-from bench.protocol.subject import TrainedReference
 from bench.results.manifest import PanelFigures
 from bench.suite import layers
 from bench.suite.entries import Builder
@@ -78,32 +77,29 @@ class Screening:
 
     def measure(self, candidate: Candidate) -> Measured:
         """Every candidate has the same folds, so their metrics differ by their settings alone."""
-        return self._with_a_panel(candidate, _ROUNDS_AT_FIRST)
+        return self._measure(candidate, _ROUNDS_AT_FIRST)
 
     def measure_again(self, candidate: Candidate, earlier: Measured) -> Measured:
         """With a larger panel. The first one's models were not kept, since those of all would fill memory."""
         rounds = max(2 * _ROUNDS_AT_FIRST, _MODELS_NEAR_THE_LIMIT // self._folds.count)
-        return replace(
-            self._with_a_panel(candidate, rounds), metric_value=earlier.metric_value, can_grow=False
-        )
-
-    def _with_a_panel(self, candidate: Candidate, rounds: int) -> Measured:
-        with our_own_sklearn_config():
-            return self._measure(candidate, rounds)
+        return replace(self._measure(candidate, rounds), metric_value=earlier.metric_value, can_grow=False)
 
     def _measure(self, candidate: Candidate, rounds: int) -> Measured:
         split = self._audited.split
         size = self._folds.count
         numbers = range(_FIRST_ROUND * size, (_FIRST_ROUND + rounds) * size)
-        panel = Panel(train_references(candidate, split, self._folds, numbers), split)
-        figures = self._figures(panel)
-        if not figures:
-            raise NotApplicable("no attack could score its panel")
-        metric_value = cross_validated(self._metric, panel)
+        with our_own_sklearn_config():
+            panel = Panel(train_references(candidate, split, self._folds, numbers), split)
+            figures = self._figures(panel)
+            if not figures:
+                raise NotApplicable("no attack could score its panel")
+            metric_value = cross_validated(self._metric, panel)
+            first = panel.models[0]
+            holds_records = bool(first.model.stored_records(panel.split_of(first)))
         return Measured(
             math.nan if metric_value is None else metric_value,
             figures,
-            holds_records=_holds_records(panel.models[0], panel),
+            holds_records,
             can_grow=True,
         )
 
@@ -119,7 +115,3 @@ class Screening:
             if scores
             for figures in panel_figures(self._original, label, scores)
         ]
-
-
-def _holds_records(reference: TrainedReference, panel: Panel) -> bool:
-    return bool(reference.model.stored_records(panel.split_of(reference)))
