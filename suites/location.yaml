@@ -16,3 +16,14 @@ defenses:
   - {use: miashield-noisy, grid: {noise_multiplier: [0.5, 1, 1.5, 2, 3]}}
   - {use: mist, grid: {weight: [2, 8, 32]}}
 attacks: [threshold, lira, rmia, calibrated]
+
+profiles:
+  # How well do the two best rows protect outliers, and what do other kinds of attack find?
+  canaries:
+    limit: null
+    seeds: [0]
+    canaries: {kind: [mislabelled, duplicate], count: 200}
+    defenses:
+      - {use: dp-sgd, label: clip-and-noise, noise_multiplier: 5, training: {epochs: 30, batch_size: 4096, momentum: 0.9, lr: 5}}
+      - {use: miashield-noisy, noise_multiplier: 1.5}
+    attacks: [rmia, calibrated, {use: calibrated-labels, table_views: 8}, gradient-norm, nudge]
