@@ -74,7 +74,8 @@ profiles:
       dp-sgd: {network: {lr: 0.15, epochs: 30, batch_size: 1024, momentum: 0.9}}
       pate: {teachers: 100, queries: 250, training: {epochs: 1, min_steps: 800, momentum: 0.9}, student: {min_steps: 1500}}
       mmd-mixup: {weight: 3}
-      noise: {copies: 250}
+      noise: {copies: 250, subset: 500}
+      cbe: {confidences: full-model, components: 4}  # as the paper describes it
       edge-walk: {subset: 1000}
       boundary: {subset: 500}
     per_dataset:

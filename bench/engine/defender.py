@@ -42,6 +42,28 @@ UNSCALED = "the features are not scaled, for want of spare rows"
 
 
 @dataclass(eq=False)
+class _CachedCheckpoint:
+    """The latest epoch of one training, with the time that it has taken over all its attempts."""
+
+    cache: Cache
+    key: str
+    started: float
+
+    @property
+    def seconds(self) -> float:
+        return clock_without_imports() - self.started
+
+    def read(self) -> State | None:
+        state = self.cache.read(self.key)
+        if state is not None:
+            self.started -= state["seconds"]
+        return state
+
+    def write(self, state: State) -> None:
+        self.cache.write(self.key, state | {"seconds": self.seconds})
+
+
+@dataclass(eq=False)
 class Defender:
     spec: Spec
     rows: Samples
@@ -176,16 +198,19 @@ class Defender:
         )
 
         def compute() -> State:
-            started = clock_without_imports()
+            checkpoint = _CachedCheckpoint(self._cache, digest("checkpoint", key), clock_without_imports())
             network: Network
             if isinstance(self._model, Learner):
                 network = learn(self._model, self.spec, rows, self._hardware.device, seed)
             else:
                 given = self._model, self.spec, rows, spare, recipe, objective, self._hardware, seed, teachers
-                noise = cryptographic_stream(secret) if is_secret(*self._seed) else secret
-                network = loop.train(*given, scale_by=scale_by, secret=noise)
+                if is_secret(*self._seed):  # the state of its noise must never reach a disk
+                    network = loop.train(*given, scale_by=scale_by, secret=cryptographic_stream(secret))
+                else:
+                    network = loop.train(*given, scale_by=scale_by, secret=secret, checkpoint=checkpoint)
+            self._cache.discard(checkpoint.key)
             self.trained += 1
-            return {"network": network, "seconds": clock_without_imports() - started}
+            return {"network": network, "seconds": checkpoint.seconds}
 
         def restore(parts: State) -> Network:
             return restored(parts, self._model, self.spec, self._hardware.device)

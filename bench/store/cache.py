@@ -86,7 +86,7 @@ class Cache:
             raise self._unwritable(error) from error
         try:
             if not self.has(key):
-                self._write(key, compute())
+                self.write(key, compute())
         finally:
             lock.release()
         # Always read back, so that a first run and a cached one see the very same values.
@@ -103,7 +103,7 @@ class Cache:
         payload = stored[_CHECKSUM_BYTES:]
         return payload if stored[:_CHECKSUM_BYTES] == _checksum(key, payload) else None
 
-    def _write(self, key: str, state: State) -> None:
+    def write(self, key: str, state: State) -> None:
         tree, arrays = encode(state)
         arrays["tree"] = np.frombuffer(json.dumps(tree).encode(), np.uint8)
         payload = safetensors.numpy.save(arrays)

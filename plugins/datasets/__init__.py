@@ -8,6 +8,7 @@ def bench_datasets() -> dict[str, str]:
     return {
         "fashion-sample": f"{__name__}.fashion_sample:FashionSample",
         "cifar10": f"{__name__}.cifar:Cifar10",
+        "cifar10-resnet": f"{__name__}.cifar_features:Cifar10Features",
         "npz": f"{__name__}.npz:Npz",
         "cifar100": f"{__name__}.cifar:Cifar100",
         "ch-mnist": f"{__name__}.ch_mnist:ChMnist",

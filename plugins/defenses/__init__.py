@@ -7,6 +7,7 @@ from bench import hookimpl
 def bench_defenses() -> dict[str, str]:
     return {
         "none": f"{__name__}.undefended:Undefended",
+        "subsample": f"{__name__}.subsample:Subsample",
         "ensemble": f"{__name__}.ensemble:Ensemble",
         "miashield": f"{__name__}.miashield:MiaShield",
         "dp-sgd": f"{__name__}.dp_sgd:DpSgd",

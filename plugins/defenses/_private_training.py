@@ -66,6 +66,14 @@ class ClippedTraining(Objective):
         if self.average:
             run.kept["average"] = _MovingAverage(module.trainable_parameters, self.average)
 
+    def resumable_state(self, run: Training) -> list[Any]:
+        return [run.kept["average"]] if self.average else []
+
+    def train_epoch(self, run: Training) -> None:
+        module: Any = run.module
+        module.snapshot.renew()  # a checkpoint may have been loaded since `end_epoch` checked the weights
+        super().train_epoch(run)
+
     def batches(self, run: Training) -> Iterator[Tensor]:
         """With persons, each that is sampled gives one random row (Charles et al. 2024)."""
         unit = np.arange(len(run.y)) if run.unit is None else run.unit
@@ -174,6 +182,14 @@ class _MovingAverage:
         self._steps += 1
         for mean, weights in zip(self._means, self._weights, strict=True):
             mean.lerp_(weights.detach(), 1 - decay)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"means": self._means, "steps": self._steps}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for mean, saved in zip(self._means, state["means"], strict=True):
+            mean.copy_(saved)
+        self._steps = state["steps"]
 
     def release(self) -> None:
         for mean, weights in zip(self._means, self._weights, strict=True):

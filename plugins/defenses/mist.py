@@ -2,6 +2,7 @@ import copy
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -44,8 +45,12 @@ class PulledCopies(Objective):
         modules = [copy.deepcopy(run.module) for _ in range(self.parts)]
         run.kept["copies"] = [_Copy(module, run.new_optimizer(module)) for module in modules]
 
+    def resumable_state(self, run: Training) -> list[Any]:
+        return [own.optimizer for own in run.kept["copies"]]
+
     def train_epoch(self, run: Training) -> None:
         released = run.module
+        its_optimizer = run.optimizer
         copies: list[_Copy] = run.kept["copies"]
         parts = self._divided(run)
         for own, rows in zip(copies, parts, strict=True):
@@ -62,6 +67,7 @@ class PulledCopies(Objective):
         states = [own.module.state_dict() for own in copies]
         released.load_state_dict({name: _mean([state[name] for state in states]) for name in states[0]})
         run.module = released
+        run.optimizer = its_optimizer
 
     def _divided(self, run: Training) -> list[Tensor]:
         """The positions of each part's rows. A person's stay together."""

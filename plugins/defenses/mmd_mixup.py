@@ -1,4 +1,5 @@
 from collections.abc import Set
+from typing import Any
 
 import torch
 from pydantic import Field, NonNegativeFloat
@@ -43,6 +44,9 @@ class MixupThenMmd(_Parameters, Objective):
 
     def start(self, run: Training) -> None:
         run.facts["mmd_passes"] = 0
+
+    def resumable_state(self, run: Training) -> list[Any]:
+        return []
 
     def loss(self, run: Training, inputs: Tensor, y: Tensor) -> Tensor:
         if not self.alpha:

@@ -15,7 +15,8 @@ from bench.plugins.models.alexnet import AlexNet
 from bench.plugins.models.small_cnn import SmallCnn
 from bench.training import Objective
 from bench.training.hardware import Hardware
-from bench.training.loop import learning_rate, train
+from bench.training.loop import train
+from bench.training.objective import learning_rate
 
 SPEC = Spec((32, 32, 3), 10)
 
