@@ -1,154 +1,124 @@
-# Every shipped defense against one set of attacks. Each tries three values of the setting that most
-# affects its accuracy, and only the best on validation rows is attacked.
-# Parameters stand under `settings`, so that `--set defenses=[NAME]` runs a row alone, unchanged.
-extends: base
-title: Leaderboard
-references: 4
+# Protocol 1 of the leaderboard. Each profile is a track. A change to a track's rows, recipe or attacks makes a new
+# protocol, whose number goes in the titles, and every row of that track then runs again.
+title: Leaderboard, protocol 1
+panel: 8
+limit: 5%
+canaries: {kind: [mislabelled, duplicate]}
+attacks:
+  - calibrated
+  - lira
+  - rmia
+  - calibrated-labels
+  - nudge
+  - mirror
+  - edge-walk
+
+# The recipe on images. Every row gets it, so the defenses that bring epochs or augmentation of their own are reset.
+model: {use: small-cnn, width: 16}
+training: &on-images {epochs: 40, augment: {flip: true, shift: 0.1, rotation: 0, zoom: 0}}
+settings:
+  miashield: {training: *on-images}
+  miashield-distilled: {training: *on-images}
+  # A clipped gradient needs a step of its own. The two defenses that clip get the same one.
+  dp-sgd: &clipped-images {training: {epochs: 40, batch_size: 256, lr: 2, momentum: 0}}
+  miashield-noisy: *clipped-images
+  edge-walk: {subset: 250, queries: 121}
+
+# A network that reads images is too slow to try several strengths, so every defense has one.
 defenses:
   - none
-  - {use: none, label: stop-early}
-  - {use: none, label: stop-earlier}
-  - ensemble
-  - miashield
-  - miashield-distilled
-  - miashield-noisy
-  - mist
-  - selena
-  - relaxloss
-  - hamp
-  - mmd-mixup
-  - memguard
-  - stacking
-  - {use: dp-sgd, label: dp-sgd-8}
-  - {use: dp-sgd, label: dp-sgd-1}
-  - {use: pate, label: pate-8}
-attacks: [calibrated, calibrated-labels, quantile, threshold, nudge, mirror, edge-walk]
-
-settings:
-  none: &rates {tune: {training.lr: [0.02, 0.05, 0.12]}}
-  ensemble: *rates
-  miashield: *rates
-  relaxloss: *rates
-  mmd-mixup: *rates
-  memguard: *rates
-  stacking: *rates
-  mist: *rates
-  miashield-noisy: {tune: {training.lr: [2, 5, 12]}}
-  hamp: {tune: {training.lr: [0.05, 0.2, 0.6]}}  # its flat labels give small gradients
-  miashield-distilled: &students {tune: {student.lr: [0.02, 0.05, 0.12]}}
-  # A fifth of the authors' 25 models and 10 withheld: each model sees the same share of the rows.
-  selena: {<<: *students, models: 5, withheld: 2}
-  dp-sgd-1: {epsilon: 1}
-  pate: {tune: {teachers: [25, 50, 100]}}
-  stop-early: {training: {epochs: 6}}
-  stop-earlier: {training: {epochs: 2}}
+  - {use: none, label: stop-early, training: {epochs: 10}}
+  - {use: subsample, label: subsample, share: 0.2}
+  - {use: dp-sgd, label: clip-and-noise, noise_multiplier: 1}
+  - {use: miashield, label: miashield, shards: 5}
+  - {use: miashield-distilled, label: miashield-distilled, temperature: 1, student: {epochs: 15}}
+  - {use: miashield-noisy, label: miashield-noisy, noise_multiplier: 0.5}
+  - {use: selena, label: selena, models: 5, withheld: 2, student: {epochs: 15}}
+  - {use: relaxloss, label: relaxloss, alpha: 1.3}
+  - {use: mist, label: mist, weight: 8}
+  - {use: hamp, label: hamp, gamma: 0.95}
+  - {use: mmd-mixup, label: mmd-mixup, weight: 30}
+  - {use: memguard, label: memguard, budget: 1}
+  - {use: stacking, label: stacking, inverse_penalty: 1}
+  - {use: pate, label: pate, teachers: 25}
 
 profiles:
-  quick:
-    settings:
-      dp-sgd: {tune: {training.lr: [0.5, 1.4, 4]}}
-
   cpu:
-    title: Leaderboard on CIFAR-10, with no outside data
+    title: CIFAR-10 with no outside data, protocol 1
     datasets: [{use: cifar10, order: content, label: cifar10}]
-    split: {validation: 3000}
-    settings:
-      none: &augmented {training: {epochs: 40, augment: paper}}
-      mmd-mixup: *augmented
-      memguard: *augmented
-      stacking: *augmented
-      mist: *augmented
-      stop-early: {training: {epochs: 15}}
-      stop-earlier: {training: {epochs: 8}}
-      dp-sgd-8: {model: scatter, tune: {training.epochs: [20, 40, 60]}}
-      dp-sgd-1: {model: scatter, tune: {training.epochs: [8, 15, 30]}}
-      pate: {model: scatter}
-      edge-walk: {subset: 250, queries: 121}
+    split: {train: 3000, candidates: 1500, known: 300, spare: 1500, calibration: 500, validation: 0}
+
+  location:
+    title: Location-30, protocol 1
+    datasets: [location30]
+    model: &linear {use: mlp, hidden: []}
+    split: {train: 2200, candidates: 1200, known: 300, spare: 1000, calibration: 500, validation: 0}
+    training: {epochs: 30, batch_size: 256, lr: 0.1, augment: none}
+    settings: &on-features
+      miashield: &as-the-track {training: {epochs: 30, augment: none}}
+      miashield-distilled: {<<: *as-the-track, temperature: 1}
+      dp-sgd: &clipped-features {training: {epochs: 30, batch_size: 8192, lr: 8, momentum: 0.9}}
+      miashield-noisy: *clipped-features
+      pate: {queries: 300}
+      edge-walk: {subset: 250, queries: 55}
+    defenses:
+      - none
+      - {use: none, label: stop-early, grid: {training.epochs: [1, 2, 3, 4, 6]}}
+      - {use: subsample, grid: {share: [0.01, 0.025, 0.06, 0.15, 0.3]}}
+      - {use: dp-sgd, label: clip-and-noise, grid: {noise_multiplier: [2, 3, 4.5, 7, 12]}}
+      - &miashield {use: miashield, grid: {shards: [3, 5, 10, 20, 40]}}
+      - {use: miashield-distilled, grid: {student.epochs: [1, 2, 3, 5, 10]}}
+      - {use: miashield-noisy, grid: {noise_multiplier: [0.3, 1, 2, 4, 8]}}
+      - {use: selena, grid: {student.epochs: [1, 2, 3, 5, 10]}}
+      - {use: relaxloss, grid: {alpha: [1.5, 2, 2.3, 2.6, 3.2]}}
+      - {use: mist, grid: {weight: [8, 14, 20, 30, 45]}}
+      - &hamp {use: hamp, grid: {gamma: [0.5, 0.9, 0.99, 0.999, 0.9999]}}
+      - {use: mmd-mixup, grid: {weight: [60, 100, 160, 250, 500]}}
+      - &memguard {use: memguard, grid: {budget: [0.1, 0.3, 0.6, 1, 2]}}
+      - &stacking {use: stacking, grid: {inverse_penalty: [0.01, 0.1, 1, 10, 100]}}
+      - &pate {use: pate, grid: {teachers: [10, 20, 40, 80, 160]}}
 
   resnet:
-    title: Leaderboard on CIFAR-10, on frozen ResNet-18
-    datasets: [{use: cifar10, order: content, label: cifar10-resnet}]
-    model: {use: timm, architecture: resnet18.a1_in1k, pretrained: true, frozen: true, size: 128}
-    split: {train: 10000, calibration: 2500, spare: 3000, validation: 3000, known: 1000, candidates: 2500}
-    settings:
-      none: &head-rates {tune: {training.lr: [0.01, 0.05, 0.2]}}
-      ensemble: &shard-rates {tune: {training.lr: [0.05, 0.2, 0.6]}}
-      miashield: *shard-rates
-      mmd-mixup: *head-rates
-      memguard: *head-rates
-      stacking: *head-rates
-      relaxloss: {<<: *head-rates, alpha: 0.45}
-      hamp: *head-rates
-      miashield-distilled: &head-students {tune: {student.lr: [0.05, 0.2, 0.6]}}
-      selena: *head-students
-      dp-sgd-8: {tune: {training.epochs: [20, 40, 60]}}
-      dp-sgd-1: {tune: {training.epochs: [8, 15, 30]}}
-      edge-walk: {subset: 100, queries: 46}  # each query is a pass of the ResNet
-
-  adult:
-    title: Leaderboard on Adult
-    datasets: [adult]
-    model: mlp
-    training: {batch_size: 256}
-    seeds: [0, 1, 2]
-    defenses: &table-defenses
+    title: CIFAR-10 on a frozen ResNet-18, protocol 1
+    datasets: [cifar10-resnet]
+    model: *linear
+    split: &larger {train: 4500, candidates: 1500, known: 300, spare: 2500, calibration: 1000, validation: 0}
+    training: {epochs: 30, batch_size: 256, lr: 0.01, augment: none}
+    settings: *on-features
+    defenses:
       - none
-      - {use: none, label: stop-early}
-      - {use: none, label: stop-earlier}
-      - {use: none, label: linear}
-      - ensemble
-      - miashield
-      - {use: miashield, label: miashield-ese}
-      - miashield-distilled
-      - miashield-noisy
-      - mist
-      - selena
-      - relaxloss
-      - hamp
-      - mmd-mixup
-      - memguard
-      - stacking
-      - {use: dp-sgd, label: dp-sgd-8}
-      - {use: dp-sgd, label: dp-sgd-1}
-      - {use: pate, label: pate-8}
-    settings:
-      none: &table-rates {tune: {training.lr: [0.01, 0.05, 0.25]}}
-      ensemble: *table-rates
-      linear: &linear  # plain logistic regression, with scikit-learn's own penalty
-        model: {use: sklearn, estimator: LogisticRegression, options: {max_iter: 1000}}
-        tune: null
-      miashield: *table-rates
-      miashield-ese: {oracle: ese}
-      mmd-mixup: *table-rates
-      memguard: *table-rates
-      stacking: *table-rates
-      relaxloss: {<<: *table-rates, alpha: 0.3}
-      miashield-distilled: &table-students {tune: {student.lr: [0.01, 0.05, 0.25]}}
-      selena: *table-students
-      edge-walk: &table-walk {subset: 500, queries: 55}
-      dp-sgd: &private-linear  # noise drowns a wider model
-        model: {hidden: []}
-        training: {epochs: 30, batch_size: 1024, momentum: 0.9}
-        tune: {training.lr: [0.05, 0.15, 0.5]}
+      - &stop-early {use: none, label: stop-early, grid: {training.epochs: [1, 2, 4, 6, 12]}}
+      - &subsample {use: subsample, grid: {share: [0.02, 0.06, 0.15, 0.35, 0.7]}}
+      - &clip-and-noise {use: dp-sgd, label: clip-and-noise, grid: {noise_multiplier: [0.3, 1, 2.5, 6, 15]}}
+      - *miashield
+      - &distilled {use: miashield-distilled, grid: {student.epochs: [1, 3, 10, 30, 90]}}
+      - &noisy {use: miashield-noisy, grid: {noise_multiplier: [0, 0.3, 1, 3, 9]}}
+      - &selena {use: selena, grid: {student.epochs: [1, 3, 7, 18, 50]}}
+      - &relaxloss {use: relaxloss, grid: {alpha: [0.3, 0.55, 0.8, 1.2, 2]}}
+      - &mist {use: mist, grid: {weight: [3, 7, 12, 20, 40]}}
+      - *hamp
+      - &mmd-mixup {use: mmd-mixup, grid: {weight: [60, 120, 200, 350, 700]}}
+      - *memguard
+      - *stacking
+      - {use: pate, grid: {teachers: [20, 40, 80, 160, 320]}}
 
   banking77:
-    title: Leaderboard on banking77
-    datasets: [banking77]
-    model: mlp
-    seeds: [0, 1, 2]
-    defenses: *table-defenses
-    settings:
-      none: *table-rates
-      ensemble: *table-rates
-      linear: *linear
-      miashield: *table-rates
-      miashield-ese: {oracle: ese}
-      mmd-mixup: &text-rates {tune: {training.lr: [0.002, 0.01, 0.05]}}
-      memguard: *table-rates
-      stacking: *table-rates
-      relaxloss: {<<: *text-rates, alpha: 0.9}
-      hamp: {tune: {training.lr: [0.2, 0.6, 1.5]}}
-      miashield-distilled: &text-students {tune: {student.lr: [0.002, 0.01, 0.05]}}
-      selena: *text-students
-      edge-walk: *table-walk
-      dp-sgd: *private-linear
+    title: banking77 on a frozen MiniLM, protocol 1
+    datasets: [{use: banking77, encoder: sentence-transformers/all-MiniLM-L6-v2, label: banking77}]
+    model: *linear
+    split: *larger
+    training: {epochs: 30, batch_size: 256, lr: 0.03, augment: none}
+    settings: *on-features
+    defenses: &of-banking77
+      [none, *stop-early, *subsample, *clip-and-noise, *miashield, *distilled, *noisy, *selena, *relaxloss, *mist, *hamp,
+       *mmd-mixup, *memguard, *stacking, *pate]
+
+  # No track: a linear model of Adult is within the limit without any defense, so ROC AUC cannot separate the rows.
+  adult:
+    title: Adult, with the recipe of protocol 1
+    datasets: [adult]
+    model: *linear
+    split: *larger
+    training: {epochs: 30, batch_size: 256, lr: 0.03, augment: none}
+    settings: *on-features
+    defenses: *of-banking77
