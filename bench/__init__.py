@@ -10,7 +10,9 @@ from typing import Any
 import pluggy
 
 from bench._imports import watch_imports
+from bench.installation import saying_what_to_install
 
+__version__ = "1.0.0"
 __all__ = ["audit", "audit_epsilon", "fit", "hookimpl", "load", "run"]
 
 hookimpl = pluggy.HookimplMarker("memberbench")
@@ -31,4 +33,5 @@ def __getattr__(name: str) -> Any:
     """These import torch or pandas, which a plugin's hooks and `bench list` must not wait for."""
     if name not in _ON_FIRST_USE:
         raise AttributeError(f"module 'bench' has no attribute {name!r}")
-    return pkgutil.resolve_name(_ON_FIRST_USE[name])
+    with saying_what_to_install(f"bench.{name}"):
+        return pkgutil.resolve_name(_ON_FIRST_USE[name])

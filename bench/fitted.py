@@ -6,7 +6,6 @@ import tempfile
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ import numpy as np
 import safetensors.numpy
 from numpy.typing import ArrayLike
 
+from bench import __version__
 from bench.api import Array, Defense, InputError, Learner, Model, Preparation, Recipe, Spec, State, as_inputs
 from bench.calibration.probabilities import Recalibration
 from bench.protocol.target import Deployed
@@ -163,7 +163,7 @@ class Fitted:
         registry = Registry.discover(self.plugins)
         return DefenseManifest(
             warning=_ORACLE_WARNING if self.deployed.homes is not None else "",
-            memberbench=version("memberbench"),
+            memberbench=__version__,
             libraries=library_versions(),
             defense=registry.describe(self.defense),
             model=registry.describe(self.model),

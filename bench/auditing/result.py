@@ -69,7 +69,7 @@ class Audit:
         max_tpr
             The highest TPR at 1% FPR that is allowed: a share such as 0.05, or a text such as "5%".
         accept
-            The cautions to waive, by name.
+            The cautions to waive, by name. A dict gives each one's reason, which a saved report shows.
 
         Returns
         -------
@@ -147,16 +147,29 @@ class Audit:
         limit = None if max_tpr is None else Limit.checked(max_tpr, accept)
         write_run(self.judged, Path(folder).expanduser(), limit=limit)
 
-    def _summary(self, limit: Limit | None) -> str:
+    def summary(self, *, full: bool = False) -> str:
+        """Give the text that printing the audit shows.
+
+        Parameters
+        ----------
+        full
+            Whether to add the table of all attacks, and all that is known of the references.
+        """
+        return self._summary(None, full)
+
+    def _summary(self, limit: Limit | None, full: bool = False) -> str:
         def show(console: Console) -> None:
-            terminal.show_tables(self.judged, console)
-            terminal.show_answer(self.judged, console)
+            if full:
+                terminal.show_tables(self.judged, console)
+                terminal.show_answer(self.judged, console)
+            else:
+                terminal.show_audit_in_brief(self.judged, console)
             terminal.show_next_step(self.judged, console, limit)
 
         return terminal.as_text(show)
 
     def __str__(self) -> str:
-        return self._summary(None)
+        return self.summary()
 
     __repr__ = __str__
 

@@ -21,7 +21,7 @@ MaxTpr = Annotated[
 Accept = Annotated[
     list[str] | None,
     typer.Option(
-        metavar="CAUTION", help="Let the gate pass in spite of this caution, such as no-references."
+        metavar="CAUTION[=REASON]", help="Let the gate pass in spite of this caution, such as no-references."
     ),
 ]
 Full = Annotated[bool, typer.Option("--full", help="Print every table.")]
@@ -37,7 +37,8 @@ def limit_of(max_tpr: str | None, accept: Sequence[str] | None) -> "Limit | None
         if accept:
             raise InputError("--accept waives a caution for the gate, so it needs --max-tpr")
         return None
-    return Limit.checked(max_tpr, accept or (), "--max-tpr")
+    waivers = [waiver.partition("=") for waiver in accept or ()]
+    return Limit.checked(max_tpr, {name: reason for name, _, reason in waivers}, "--max-tpr")
 
 
 def answer(
@@ -53,10 +54,14 @@ def answer(
         console.width = terminal.WIDTH
     elif not full:
         console.width = min(console.width, terminal.WIDTH)
-    terminal.show_tables(judged, console, full=full)
     hint = "" if full else " (--full prints it all)"
-    console.print(printable(f"\n{headline}{hint}"), soft_wrap=True)
-    terminal.show_answer(judged, console)
+    if terminal.is_one_audit(judged) and not full:
+        console.print(printable(f"{headline}{hint}"), soft_wrap=True)
+        terminal.show_audit_in_brief(judged, console)
+    else:
+        terminal.show_tables(judged, console, full=full)
+        console.print(printable(f"\n{headline}{hint}"), soft_wrap=True)
+        terminal.show_answer(judged, console, limit)
     status = gate.CELL_FAILED if judged.run.failed else 0
     if limit:
         result = gate.apply_gate(judged, limit)

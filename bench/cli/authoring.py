@@ -34,7 +34,7 @@ def new(
         f"pip install -e ./{folder}",
         f"bench check {folder}",
         f"bench run {folder / 'suite.yaml'}",
-        f"pip install pytest && pytest {folder}",
+        f"pip install pytest pytest-benchmark && pytest {folder}",
     ]
     out.print("\n  ".join([f"Wrote {folder}/. Next:", *steps]), soft_wrap=True)
 

@@ -11,6 +11,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from bench.installation import saying_what_to_install
+
 if TYPE_CHECKING:
     from bench.registry import Registry
 
@@ -38,7 +40,8 @@ def clear_errors(*, resumable: bool = False) -> Iterator[None]:
 
     advice = [_RESUME] if resumable else []
     try:
-        yield
+        with saying_what_to_install("this command"):
+            yield
     except InputError as error:
         err.print(printable(f"error: {error}"), soft_wrap=True)
         raise typer.Exit(2) from error

@@ -10,7 +10,7 @@ from typing import Any
 
 import pandas as pd
 
-from bench import metrics
+from bench import __version__, metrics
 from bench.api import Plugin
 from bench.engine.outcome import Outcome
 from bench.protocol.attack import Scores
@@ -22,7 +22,7 @@ from bench.results.manifest import DataDescription, JobLog, Manifest, PluginOrig
 from bench.results.run import Run, as_results, named_rows, no_risks, no_rows, no_scores
 from bench.store.identity import library_version
 
-_LIBRARIES_OF_THE_HOST = ("memberbench", "numpy", "pandas", "scikit-learn", "scipy")
+_LIBRARIES_OF_THE_HOST = ("numpy", "pandas", "scikit-learn", "scipy")
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,6 +92,7 @@ def assemble_run(
     """An `earlier` run of the same cells lends its tables of them."""
     names = {*_LIBRARIES_OF_THE_HOST, *(name for plugin in measurements.plugins for name in plugin.libraries)}
     versions = {name: library_version(name) for name in names} | dict(provenance.libraries)
+    versions["memberbench"] = __version__
     provenance = replace(
         provenance, libraries={"python": platform.python_version()} | dict(sorted(versions.items()))
     )

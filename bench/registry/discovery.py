@@ -15,6 +15,7 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from bench.api import Attack, Dataset, Defense, InputError, Model, Oracle, Plugin
+from bench.installation import saying_what_to_install
 from bench.registry import hookspecs
 from bench.registry.files import import_file
 
@@ -164,7 +165,10 @@ class Registry:
         offer = self.offer(kind, name)
         what = f"the {kind} {name!r} from {offer.package}"
         try:
-            found = pkgutil.resolve_name(offer.target) if isinstance(offer.target, str) else offer.target
+            with saying_what_to_install(f"the {kind} {name!r}"):
+                found = pkgutil.resolve_name(offer.target) if isinstance(offer.target, str) else offer.target
+        except InputError:
+            raise
         except (Exception, SystemExit) as error:
             raise InputError(f"{what} failed to load: {type(error).__name__}: {error}") from error
         if not (isinstance(found, type) and issubclass(found, KINDS[kind])):

@@ -7,6 +7,7 @@ from importlib import resources
 
 import yaml
 
+from bench.installation import DISTRIBUTIONS
 from bench.registry import Registry
 from bench.report import notes
 from bench.results.manifest import AttackEntry, SuiteDescription
@@ -120,7 +121,7 @@ def _attacks_to_keep(judged: JudgedRun) -> Iterator[str]:
             kept |= {evidence.attack for evidence in best if evidence}
         for entry in dataset.attacks.values():
             origin = origins.get(entry.plugin["use"])
-            is_the_users = origin is not None and origin.package != "memberbench"
+            is_the_users = origin is not None and origin.package not in DISTRIBUTIONS
             if (entry.label in kept or is_the_users) and not entry.confirms:
                 yield _as_written(entry)
 

@@ -76,6 +76,7 @@ def _write_report(judged: JudgedRun, folder: Path, limit: Limit | None, pictures
             (folder / "plots" / f"{plot.name}.pdf").write_bytes(image(plot.figure, "pdf"))
         parts[dataset.name] = html.Part(dataset, all_tables(dataset), drawn)
 
+    limit = limit or Limit.from_stored(judged.run.manifest.limit)
     name = judged.run.manifest.suite.name
     ranked = rankings.tables(judged)
     if ranked:
@@ -84,13 +85,12 @@ def _write_report(judged: JudgedRun, folder: Path, limit: Limit | None, pictures
     for_a_paper = {f"{name}-ranking-{number}": table for number, table in enumerate(ranked, 1)}
     for number, datasets in enumerate(side_by_side(judged), 1):
         summary = [sentence for dataset in datasets for sentence in presentation_of(dataset).summary()]
-        verdicts = replace(verdict_table(datasets), notes=summary)
+        verdicts = replace(verdict_table(datasets, limit), notes=summary)
         every_table += [verdicts, *(table for dataset in datasets for table in parts[dataset.name].tables)]
         for_a_paper[f"{name}-{number}"] = table_for_a_paper(datasets)
     (folder / "tables.md").write_text(markdown.render(every_table), encoding="utf-8")
     (folder / "tables.tex").write_text(latex.render(every_table), encoding="utf-8")
     (folder / "table.tex").write_text(latex.floats(for_a_paper), encoding="utf-8")
-    limit = limit or Limit.from_stored(judged.run.manifest.limit)
     report = html.render(judged, list(parts.values()), limit, in_a_folder=True)
     (folder / "report.html").write_text(report, encoding="utf-8")
     private(folder / "records.html").write_text(records.render(judged, pictures=pictures), encoding="utf-8")

@@ -200,7 +200,7 @@ def _of_what_is_needed(needed: Needed | None) -> str:
     return "; it lies too near the limit for more records or models to settle, so lower the leak"
 
 
-def of_the_utility(verdict: Verdict) -> str:
+def of_the_utility(verdict: Verdict, *, in_brief: bool = False) -> str:
     """Empty for a model without classes, unless it was given a metric."""
     utility = verdict.utility
     if utility.is_error or math.isnan(utility.value):
@@ -215,7 +215,7 @@ def of_the_utility(verdict: Verdict) -> str:
     }
     others.pop(wording.metric_name(utility), None)
     known = [f"{name} {value}" for name, value in others.items() if value != wording.MISSING]
-    return f"{text} ({', '.join(known)})." if known else f"{text}."
+    return f"{text} ({', '.join(known)})." if known and not in_brief else f"{text}."
 
 
 def of_the_panel(verdict: Verdict) -> str:

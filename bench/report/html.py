@@ -11,6 +11,7 @@ from bench.checks.columns import FEWEST_RECORDS_NAMED
 from bench.report import advice, findings, notes, rankings, releases, scope
 from bench.report.curves import LEAST_RATE, curve
 from bench.report.layout import Table, grouped
+from bench.report.overview import Overview
 from bench.report.plots import Plot, image
 from bench.report.presentation import presentation_of
 from bench.report.repairs import repairs_in
@@ -19,6 +20,7 @@ from bench.report.verdict_table import side_by_side, verdict_table
 from bench.results.folder import SHAREABLE_FILES
 from bench.verdicts import JudgedDataset, JudgedRun, Verdict, gate
 from bench.verdicts.groups import Group, most_exposed_first
+from bench.verdicts.releases import audit_order
 
 _COLOURS = {
     gate.PASSED: "met",
@@ -56,7 +58,7 @@ class Part:
 
 @dataclass(frozen=True)
 class Answer:
-    """What the report opens with, for one audited model or one dataset of a comparison."""
+    """In the field's own terms, for one audited model or one dataset of a comparison."""
 
     finding: str
     limit: str = "No limit was set, so this report gives neither a pass nor a fail."
@@ -73,10 +75,24 @@ def answers(judged: JudgedRun, limit: gate.Limit | None) -> Iterator[Answer]:
                 yield Answer(headline.text, findings.of_the_gate(result), _COLOURS[result.status])
 
 
+def overview_of(judged: JudgedRun, limit: gate.Limit | None) -> Overview | None:
+    """Of the newest audit, which is the one that is gated. A comparison of defenses has none."""
+    if judged.with_purpose("comparison"):
+        return None
+    newest = (audit_order(judged) or list(judged.datasets[-1].defenses))[-1]
+    dataset = next(each for each in judged.datasets if newest in each.defenses)
+    result = gate.gate_of_dataset(dataset, limit, only=newest) if limit else None
+    return Overview(dataset, dataset.verdicts[newest], result)
+
+
 def render(judged: JudgedRun, parts: Sequence[Part], limit: gate.Limit | None, *, in_a_folder: bool) -> str:
     return template("report.html.jinja").render(
         manifest=judged.run.manifest,
         parts=parts,
+        overview=overview_of(judged, limit),
+        colours=_COLOURS,
+        limit=limit,
+        rows_within=gate.rows_within,
         answers=list(answers(judged, limit)),
         opening_tables=[*rankings.tables(judged), *releases.tables(judged)],
         side_by_side=side_by_side(judged),

@@ -1,6 +1,6 @@
 """What a reader must know beside a comparison. Each function gives no note where none is due."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from bench import metrics
 from bench.report.wording import counted, listed
@@ -214,9 +214,15 @@ def of_attacks(dataset: DatasetResults) -> Iterator[str]:
             yield f"{', '.join(cells['attack'].unique())}: {note}."
 
 
-def cells_without_figures(dataset: DatasetResults) -> Iterator[str]:
+def failed_cells(dataset: DatasetResults) -> Iterator[str]:
+    return cells_without_figures(dataset, statuses=["failed"])
+
+
+def cells_without_figures(
+    dataset: DatasetResults, statuses: Sequence[str] = ("failed", "n/a")
+) -> Iterator[str]:
     results = dataset.results
-    unscored = results[results["status"] != "ok"]
+    unscored = results[results["status"].isin(statuses)]
     for (status, reason), cells in unscored.groupby(["status", "reason"], sort=False):
         # Where a reason holds for all of several attacks, or of several defenses, they go unnamed.
         named = [

@@ -8,7 +8,7 @@ from typing import ClassVar
 from bench.report import findings, notes, rankings
 from bench.report.findings import explanation, finding
 from bench.report.layout import Column, Table
-from bench.report.wording import VERDICT_WORDS, listed, metric_name, metric_with_value
+from bench.report.wording import VERDICT_WORDS, counted, listed, metric_name, metric_with_value
 from bench.results.dataset import DatasetResults
 from bench.results.manifest import DataDescription
 from bench.verdicts import INCONCLUSIVE, LEAKS, LEARNED_NOTHING, JudgedDataset, Verdict, cautions, ranking
@@ -63,8 +63,12 @@ class Presentation(ABC):
 
     def details(self) -> Iterator[str]:
         """The summary after its headlines."""
-        dataset = self.dataset
         yield from self.of_the_rows()
+        yield from self._of_the_threat_model()
+        yield from self._cautions()
+
+    def _of_the_threat_model(self) -> Iterator[str]:
+        dataset = self.dataset
         if dataset.data.unit == "person":
             yield "Members are persons here: all of a person's rows were scored together."
         if leaking := [name for name, verdict in dataset.with_weights.items() if verdict.kind == LEAKS]:
@@ -78,7 +82,6 @@ class Presentation(ABC):
         if any(each.measured_epsilon < each.epsilon / 2 for each in unrefuted):
             tool = self.tool_for_epsilon
             yield f"Attacks on real records seldom refute a false ε. To test one, use {tool}."
-        yield from self._cautions()
 
     def _cautions(self) -> Iterator[str]:
         rows_by_caution: dict[tuple[str, str], list[str]] = {}
@@ -95,17 +98,21 @@ class Presentation(ABC):
         return len(self.dataset.verdicts)
 
 
-class _OfAudits(Presentation):
+class OfAudits(Presentation):
     row_heading = "model"
     heading_of_the_rows = "In detail"
     source_of_given_sides = "given by the model's owner"
     tool_for_epsilon = "bench.audit_epsilon"
 
     def caption(self) -> str:
-        data = self.dataset.data
-        sides = f"{data.sizes.candidates:,} members and {data.sizes.non_members:,} non-members"
-        unit = "counted in persons" if data.unit == "person" else ""
-        return ", ".join(filter(None, [sides, unit, "as given", notes.units_of_epsilon(self.dataset)]))
+        unit = "counted in persons" if self.dataset.data.unit == "person" else ""
+        return ", ".join(
+            filter(None, [self._sides(), unit, "as given", notes.units_of_epsilon(self.dataset)])
+        )
+
+    def _sides(self) -> str:
+        sizes = self.dataset.data.sizes
+        return f"{sizes.candidates:,} members and {sizes.non_members:,} non-members"
 
     def place(self) -> str:
         return f"in the {self.dataset.name}"
@@ -113,6 +120,24 @@ class _OfAudits(Presentation):
     def headlines(self) -> Iterator[Headline]:
         for name, verdict in self.dataset.verdicts.items():
             yield Headline(finding(verdict, f"the model “{name}”"), name)
+
+    def in_brief(self) -> Iterator[str]:
+        """Of one model: what was found, and all that could make that wrong."""
+        dataset = self.dataset
+        (verdict,) = dataset.verdicts.values()
+        yield from (headline.text for headline in self.headlines())
+        yield from filter(
+            None, [_of_single_records(verdict), findings.of_the_utility(verdict, in_brief=True)]
+        )
+        facts = dataset.defenses[verdict.defense].audit
+        ran = f"The audit ran {counted(len(verdict.evidence), 'attack')} on {self._sides()}"
+        if facts and (references := facts.references):
+            ran += f". Its {references.count} references are {references.source}"
+        yield f"{ran}."
+        for source in (notes.remarks, notes.missing_files, notes.of_the_data, notes.failed_cells):
+            yield from source(dataset)
+        yield from self._of_the_threat_model()
+        yield from self._cautions()
 
     def of_the_rows(self) -> Iterator[str]:
         for name, verdict in self.dataset.verdicts.items():
@@ -129,9 +154,7 @@ class _OfAudits(Presentation):
                 yield whose + of_the_utility
             if of_the_panel := findings.of_the_panel(verdict):
                 yield whose + of_the_panel
-            if of_records := " ".join(
-                filter(None, [findings.of_the_exposed(verdict), findings.of_the_precision(verdict)])
-            ):
+            if of_records := _of_single_records(verdict):
                 yield whose + of_records
             groups = {
                 group.name for each in verdict.usable_evidence for group in each.groups if group.is_shown
@@ -231,7 +254,11 @@ class _OfAComparison(Presentation):
 
 
 def presentation_of(dataset: JudgedDataset) -> Presentation:
-    return _OfAudits(dataset) if dataset.experiment.purpose == "audit" else _OfAComparison(dataset)
+    return OfAudits(dataset) if dataset.experiment.purpose == "audit" else _OfAComparison(dataset)
+
+
+def _of_single_records(verdict: Verdict) -> str:
+    return " ".join(filter(None, [findings.of_the_exposed(verdict), findings.of_the_precision(verdict)]))
 
 
 def _recommendation(verdicts: list[Verdict]) -> str:

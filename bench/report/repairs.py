@@ -33,18 +33,22 @@ class ShownRepair:
     def limit(self) -> str:
         return f"the limit of {self.facts.max_tpr * 100:g}%"
 
+    @property
+    def chosen_change(self) -> str:
+        """Empty if nothing passed, or if the model passed as it was."""
+        return next((each.change for each in self.facts.candidates if each.standing == "chosen"), "")
+
     def summary(self) -> list[str]:
         facts = self.facts
         if facts.after is None:
             return list(self._of_no_model())
-        chosen = next(each for each in facts.candidates if each.standing == "chosen")
-        if not chosen.change:
+        if not self.chosen_change:
             return [f"The model already meets {self.limit}, so nothing was changed."]
         tried = counted(len(facts.candidates) - 1, "candidate")
-        metrics = [self._metric(each.metric_value) for each in (facts.before, facts.after)]
+        metrics = [self.metric(each.metric_value) for each in (facts.before, facts.after)]
         return [
             f"Repaired: the best of {tried} meets {self.limit} in a fresh audit.",
-            f"Change: {chosen.change}",
+            f"Change: {self.chosen_change}",
             f"{capitalised(wording.metric_name(self.utility))} on the non-members: "
             f"{metrics[0]} before, {metrics[1]} after.",
             f"Members found at 1% FPR: {_found(facts.before)} before, {_found(facts.after)} after.",
@@ -65,13 +69,13 @@ class ShownRepair:
         if nearest.standing != "over":
             yield f"It {STANDINGS[nearest.standing]}{': ' + nearest.reason if nearest.reason else ''}."
         yield (
-            f"{capitalised(wording.metric_name(self.utility))}: {self._metric(original.metric_value)} now, "
-            f"and {self._metric(nearest.metric_value)} with it."
+            f"{capitalised(wording.metric_name(self.utility))}: {self.metric(original.metric_value)} now, "
+            f"and {self.metric(nearest.metric_value)} with it."
         )
 
     def table(self) -> Table:
         tried = self.facts.candidates
-        metrics = [self._metric(each.metric_value) for each in tried]
+        metrics = [self.metric(each.metric_value) for each in tried]
         columns = [
             Column("", wording.metric_name(self.utility), metrics),
             Column("", "TPR", [_rate(each.tpr) for each in tried]),
@@ -85,7 +89,7 @@ class ShownRepair:
         rows = [each.change or AS_AUDITED for each in tried]
         return Table("The repair's candidates", caption, rows, columns, row_heading="settings")
 
-    def _metric(self, value: float | None) -> str:
+    def metric(self, value: float | None) -> str:
         utility = replace(self.utility, value=math.nan if value is None else value)
         return wording.figure(utility.value, wording.metric_style(utility))
 

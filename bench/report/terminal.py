@@ -12,7 +12,7 @@ from rich.text import Text
 
 from bench.report import advice, contents, rankings, releases, tables
 from bench.report.layout import LEAK, Column, Table, grouped, length, printable, widths
-from bench.report.presentation import presentation_of
+from bench.report.presentation import OfAudits, presentation_of
 from bench.report.repairs import repairs_in
 from bench.report.verdict_table import side_by_side, verdict_table
 from bench.verdicts import JudgedRun
@@ -32,16 +32,26 @@ def show_tables(judged: JudgedRun, console: Console, *, full: bool = False) -> N
             _show(table, console)
 
 
-def show_answer(judged: JudgedRun, console: Console) -> None:
+def is_one_audit(judged: JudgedRun) -> bool:
+    return not judged.with_purpose("comparison") and sum(len(each.defenses) for each in judged.datasets) == 1
+
+
+def show_audit_in_brief(judged: JudgedRun, console: Console) -> None:
+    (dataset,) = judged.datasets
+    for sentence in OfAudits(dataset).in_brief():
+        console.print(wrapped(sentence, console))
+
+
+def show_answer(judged: JudgedRun, console: Console, limit: Limit | None = None) -> None:
     """The verdicts, and their summary."""
     groups = side_by_side(judged)
     for datasets in groups:
         console.print()
         if len(groups) > 1:
             console.print(Text(printable(", ".join(dataset.name for dataset in datasets)), style="bold"))
-        table = _as_printed(verdict_table(datasets, shows_spread=False), console)
+        table = _as_printed(verdict_table(datasets, limit, shows_spread=False), console)
         if _unwrapped_width(table) > console.width:
-            table = _as_printed(verdict_table(datasets, is_narrow=True, shows_spread=False), console)
+            table = _as_printed(verdict_table(datasets, limit, is_narrow=True, shows_spread=False), console)
         _show_verdicts(table, console)
         for dataset in datasets:
             for sentence in presentation_of(dataset).summary():

@@ -29,6 +29,7 @@ from bench.verdicts.comparisons import (
     tpr_at_the_lowest_rate,
 )
 from bench.verdicts.evidence import highest_auc
+from bench.verdicts.gate import Limit, rows_within
 from bench.verdicts.ranking import can_be_ranked
 
 
@@ -40,16 +41,28 @@ def side_by_side(judged: JudgedRun) -> list[list[JudgedDataset]]:
 
 
 def verdict_table(
-    datasets: Sequence[JudgedDataset], *, is_narrow: bool = False, shows_spread: bool = True
+    datasets: Sequence[JudgedDataset],
+    limit: Limit | None = None,
+    *,
+    is_narrow: bool = False,
+    shows_spread: bool = True,
 ) -> Table:
     """A narrow table says whether each row met references, and leaves other cautions to the summary."""
     rows = [(dataset, verdict) for dataset in datasets for verdict in dataset.verdicts.values()]
     verdicts = [verdict for _, verdict in rows]
     first = datasets[0]
     dependent = [mean_of(dataset.cells(each.defense), "epsilon_data_dependent") for dataset, each in rows]
-    shades = [shade(verdict.auc) if verdict.kind == LEAKS else 0 for verdict in verdicts]
+    within = {dataset.name: rows_within(dataset, limit) for dataset in datasets}
+    passes = [verdict.defense in within[dataset.name] for dataset, verdict in rows]
+    shades = [
+        shade(verdict.auc) if verdict.kind == LEAKS and not is_within else 0
+        for verdict, is_within in zip(verdicts, passes, strict=True)
+    ]
     with_weights = [_with_weights(dataset.with_weights.get(each.defense)) for dataset, each in rows]
-    words = [verdict_words(verdict, is_short=is_narrow) for verdict in verdicts]
+    words = [
+        verdict_words(verdict, is_short=is_narrow, is_within=is_within)
+        for verdict, is_within in zip(verdicts, passes, strict=True)
+    ]
     figures = _FigureColumns(datasets, shows_spread)
     columns = [
         Column(

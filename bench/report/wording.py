@@ -20,8 +20,10 @@ MISSING = "–"
 _NAMED_AT_MOST = 4
 
 
-def verdict_words(verdict: Verdict, *, is_short: bool = False) -> str:
-    """With the size of a leak."""
+def verdict_words(verdict: Verdict, *, is_short: bool = False, is_within: bool = False) -> str:
+    """With the size of a leak, unless the row is within a limit. That is no cause for alarm."""
+    if is_within and verdict.kind == LEAKS:
+        return "leaks, within the limit"
     words = VERDICT_WORDS[verdict.kind]
     if not verdict.size:
         return words

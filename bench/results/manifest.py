@@ -309,6 +309,8 @@ class StoredLimit(Stored):
 
     max_tpr: float
     accepted: list[str] = []
+    reasons: dict[str, str] = {}
+    """For each of those, if the user gave one."""
 
 
 class Manifest(Stored):

@@ -6,6 +6,8 @@ import subprocess
 from importlib import metadata
 from pathlib import Path
 
+from bench.installation import DISTRIBUTIONS
+
 _ROOT = Path(__file__).parents[2]
 _DIGITS = 10
 
@@ -18,8 +20,9 @@ def revision(root: Path = _ROOT) -> str | None:
         if not commit:
             return None
         return f"{commit}+changes" if changed else commit
-    for installed in metadata.distributions(name="memberbench", path=[str(root)]):
-        if source := json.loads(installed.read_text("direct_url.json") or "{}").get("vcs_info"):
+    for installed in metadata.distributions(path=[str(root)]):
+        origin = json.loads(installed.read_text("direct_url.json") or "{}")
+        if (source := origin.get("vcs_info")) and installed.name in DISTRIBUTIONS:
             return str(source["commit_id"])[:_DIGITS]
     return None
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import jinja2
 
 from bench.api import InputError
+from bench.installation import LIGHT, WHOLE, has_torch
 from bench.registry import Registry, did_you_mean
 
 _KINDS = ("attack", "defense", "oracle", "model", "dataset")
@@ -42,6 +43,8 @@ def write_package(kind: str, name: str, parent: Path, registry: Registry) -> Pat
     folder.mkdir()
     for file, template in templates.items():
         source = resources.files(__name__).joinpath(f"{template}.jinja").read_text(encoding="utf-8")
-        text = environment.from_string(source).render(kind=kind, name=name, module=module, cls=class_name)
+        text = environment.from_string(source).render(
+            kind=kind, name=name, module=module, cls=class_name, host=WHOLE if has_torch() else LIGHT
+        )
         (folder / file).write_text(text, encoding="utf-8")
     return folder

@@ -20,6 +20,10 @@ from bench.verdicts.groups import Group, GroupExposure, positions_by_group, row_
 from bench.verdicts.permutation_tests import FALSE_ALARM_RATES, ChanceTest, permutation_tests
 from bench.verdicts.sign_flips import sign_flip_tests
 
+BEATS_CHANCE = "beats_chance"
+"""The column that keeps the outcome of the tests, so that a run has the same verdict without its scores."""
+_NOWHERE = "nowhere"
+
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
@@ -48,6 +52,15 @@ class Evidence:
     @property
     def leaks_in_auc(self) -> bool:
         return self.leaks and any(test.kind == "auc" for test in self.significant)
+
+    @property
+    def stored_test(self) -> str:
+        """For `results.csv`: `auc`, `top`, `bottom`, `group` or `nowhere`."""
+        if not self.significant:
+            return _NOWHERE
+        if any(test.kind == "auc" for test in self.significant):
+            return "auc"
+        return "group" if self.surest_test.kind == "group" else self.surest_test.where
 
     @property
     def surest_test(self) -> ChanceTest:
@@ -95,9 +108,11 @@ def _one_stage(
         rate_fraction /= 2
     tested = _test_scores(dataset, scores, rate_fraction) if scores else _Tested([], [])
     for attack in without_scores:
-        tested.tests.extend(
-            _test_figures(attack, cells[attack], rate_fraction / len(cells), dataset.sides_are_given)
+        stored = _stored_test(attack, cells[attack])
+        from_figures = _test_figures(
+            attack, cells[attack], rate_fraction / len(cells), dataset.sides_are_given
         )
+        tested.tests.extend([stored] if stored else from_figures)
 
     evidence = {}
     for attack, own in cells.items():
@@ -175,6 +190,19 @@ def _test_scores(
     shareable = {name.private: name.shareable for name in positions}
     tests = [replace(test, where=shareable[test.where]) if test.kind == "group" else test for test in tests]
     return _Tested(tests, groups)
+
+
+def _stored_test(attack: str, cells: pd.DataFrame) -> ChanceTest | None:
+    """None for an older run, and for seeds of several runs that disagree."""
+    outcomes = cells.reindex(columns=[BEATS_CHANCE])[BEATS_CHANCE]
+    if outcomes.isna().any() or outcomes.nunique() > 1:
+        return None
+    outcome = outcomes.iloc[0]
+    if outcome == "group":
+        return ChanceTest(attack, "group", "a group", 0, beats_chance=True)
+    if outcome in ("top", "bottom"):
+        return ChanceTest(attack, "tail", outcome, 0, beats_chance=True)
+    return ChanceTest(attack, "auc", "", 0, beats_chance=outcome != _NOWHERE)
 
 
 def _test_figures(

@@ -24,22 +24,24 @@ _COLUMNS_WITH_WEIGHTS = ("verdict", "size", "attack", "auc", "tpr_at_1pct_fpr", 
 
 
 def results_frame(judged: JudgedRun) -> pd.DataFrame:
-    """The run's results, with what the gate needs of each attack's groups, and the count of the exposed."""
-    exposures = {
-        (dataset.name, defense, attack): evidence.group_exposure
+    """The run's results, with all that the verdict and the gate would otherwise need the scores for."""
+    evidence_by_cell = {
+        (dataset.name, defense, attack): evidence
         for dataset in judged.datasets
         for defense in dataset.defenses
         for attack, evidence in dataset.evidence(defense).items()
     }
     results = judged.run.results
-    of_cells = [exposures.get(cell) for cell in results[["dataset", "defense", "attack"]].itertuples(False)]
+    cells = results[["dataset", "defense", "attack"]].itertuples(False)
+    of_cells = [evidence_by_cell.get(cell) for cell in cells]
     verdicts = {dataset.name: dataset.verdicts for dataset in judged.datasets}
     rows = results[["dataset", "defense"]].itertuples(False)
     return as_results(
         results.assign(
             exposed=[verdicts[dataset][defense].exposed for dataset, defense in rows],
-            group_tpr=[exposure.tpr if exposure else math.nan for exposure in of_cells],
-            group_tpr_low=[exposure.tpr_low if exposure else math.nan for exposure in of_cells],
+            group_tpr=[each.group_exposure.tpr if each else math.nan for each in of_cells],
+            group_tpr_low=[each.group_exposure.tpr_low if each else math.nan for each in of_cells],
+            beats_chance=np.array([each.stored_test if each else None for each in of_cells], dtype=object),
         )
     )
 

@@ -1,7 +1,7 @@
 """The gate: a limit on the TPR at 1% FPR. It passes only on evidence, and never on the lack of it."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Literal
@@ -59,12 +59,16 @@ class Limit:
     max_tpr: float
     accepted: frozenset[str] = frozenset()
     """The cautions that the user has waived."""
+    reasons: Mapping[str, str] = field(default_factory=dict)
+    """Why, for each of those whose reason was given."""
 
     @classmethod
     def checked(cls, max_tpr: Rate, accept: str | Iterable[str] = (), option: str = "max_tpr") -> "Limit":
         share = share_of_members(max_tpr, option)
-        names = [str(name).strip().lower() for name in ([accept] if isinstance(accept, str) else accept)]
-        for name in names:
+        listed = [accept] if isinstance(accept, str) else accept
+        given = listed.items() if isinstance(listed, Mapping) else [(name, "") for name in listed]
+        waivers = {str(name).strip().lower(): str(reason or "").strip() for name, reason in given}
+        for name in waivers:
             if name not in cautions.NAMES:
                 raise InputError(
                     f"accept: {name!r} is no caution. {did_you_mean(name, cautions.WHY_IT_HOLDS)}"
@@ -74,14 +78,14 @@ class Limit:
                     f"accept: a waiver of {name!r} would change nothing, so leave it out. "
                     f"These can be waived: {', '.join(cautions.WHY_IT_HOLDS)}"
                 )
-        return cls(share, frozenset(names))
+        return cls(share, frozenset(waivers), {name: reason for name, reason in waivers.items() if reason})
 
     @classmethod
     def from_stored(cls, stored: StoredLimit | None) -> "Limit | None":
-        return cls(stored.max_tpr, frozenset(stored.accepted)) if stored else None
+        return cls(stored.max_tpr, frozenset(stored.accepted), stored.reasons) if stored else None
 
     def as_stored(self) -> StoredLimit:
-        return StoredLimit(max_tpr=self.max_tpr, accepted=sorted(self.accepted))
+        return StoredLimit(max_tpr=self.max_tpr, accepted=sorted(self.accepted), reasons=dict(self.reasons))
 
 
 @dataclass(frozen=True)
@@ -129,6 +133,13 @@ def apply_gate(judged: JudgedRun, limit: Limit) -> GateResult:
         if dataset.experiment.purpose != "audit" or verdict.defense not in earlier_releases
     ]
     return replace(_gate_of_rows(rows, limit), earlier_releases=earlier_releases)
+
+
+def rows_within(dataset: JudgedDataset, limit: Limit | None) -> set[str]:
+    """The rows that pass by themselves. Without a limit, none does."""
+    if limit is None:
+        return set()
+    return {row for row in dataset.verdicts if gate_of_dataset(dataset, limit, row).status == PASSED}
 
 
 def gate_of_dataset(dataset: JudgedDataset, limit: Limit, only: str | None = None) -> GateResult:
