@@ -7,11 +7,27 @@ from importlib.util import find_spec
 WHOLE = "memberbench"
 LIGHT = "memberbench-light"
 DISTRIBUTIONS = (WHOLE, LIGHT)
-_MODULES_OF_THE_WHOLE = {"torch", "torchvision", "timm", "opacus", "huggingface_hub", "imagehash"}
+_MODULES_OF_THE_WHOLE = {
+    "torch",
+    "torchvision",
+    "timm",
+    "opacus",
+    "huggingface_hub",
+    "imagehash",
+    "PIL",
+    "pooch",
+    "randomgen",
+    "skops",
+}
 
 
 def has_torch() -> bool:
     return find_spec("torch") is not None
+
+
+def require_torch(what: str) -> None:
+    if not has_torch():
+        raise _needs(what, "torch")
 
 
 @contextmanager
@@ -22,9 +38,13 @@ def saying_what_to_install(what: str) -> Iterator[None]:
     except ModuleNotFoundError as error:
         if error.name not in _MODULES_OF_THE_WHOLE:
             raise
-        from bench.api import InputError  # NumPy is slow to import, and `import bench` needs none
+        raise _needs(what, error.name) from error
 
-        raise InputError(
-            f"{what} needs {error.name}, which {LIGHT} leaves out. Install the whole of MemberBench in its "
-            f"place: pip uninstall {LIGHT}, and then pip install the wheel of {WHOLE}, or . in a checkout"
-        ) from error
+
+def _needs(what: str, module: str) -> Exception:
+    from bench.api import InputError  # NumPy is slow to import, and `import bench` needs none
+
+    return InputError(
+        f"{what} needs {module}, which {LIGHT} leaves out. Put the whole of MemberBench in its place: "
+        f"run pip uninstall {LIGHT}, and then install the wheel of {WHOLE}, or pip install . in a checkout"
+    )

@@ -50,7 +50,7 @@ def same_draws_in_every_test_run(monkeypatch):
 def plots_only_where_marked(request, monkeypatch):
     """Drawing takes longer than a small run."""
     if not request.node.get_closest_marker("plots"):
-        monkeypatch.setattr("bench.report.files.plots", lambda dataset, number: [])
+        monkeypatch.setattr("bench.report.plots.plots", lambda dataset, number: [])
 
 
 @pytest.fixture(scope="session")

@@ -18,6 +18,7 @@ from bench.cli.common import (
     lasting_imports,
     print_pairs,
 )
+from bench.installation import require_torch
 
 SuiteArgument = Annotated[str, typer.Argument(help="A YAML file, or the name of a shipped suite.")]
 Profile = Annotated[str | None, typer.Option(metavar="NAME", help="The suite's profile; quick by default.")]
@@ -58,6 +59,7 @@ def run(
             from bench.suite import load_suite
 
             limit = limit_of(max_tpr, accept)
+            require_torch("bench run")
             registry = discover(plugins)
             loaded = load_suite(suite, registry, profile, overrides or ())
             folder = folder or Path("runs") / f"{loaded.name}-{loaded.profile}".replace("/", "-")
@@ -105,6 +107,7 @@ def plan(
     with clear_errors():
         from bench.suite import load_suite
 
+        require_torch("bench plan")
         registry = discover(plugins)
         loaded = load_suite(suite, registry, profile, overrides or ())
         from bench import runner

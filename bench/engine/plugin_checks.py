@@ -4,6 +4,7 @@ import math
 from numbers import Real
 
 from bench.api import Attack, Defense, InputError, Learner, Model, Plugin, Spec
+from bench.installation import saying_what_to_install
 from bench.protocol.needs import NEEDS, OPTIONAL_NEEDS
 from bench.registry import Registry, did_you_mean, kind_of, with_inner
 from bench.registry.blame import blamed_on
@@ -23,7 +24,7 @@ def check_needs(plugin: Plugin, name: str) -> None:
 
 def check_plugin(plugin: Plugin, registry: Registry, what: str) -> None:
     """Ask it everything that planning will, so that a fault of its own is named as such."""
-    with blamed_on(what):
+    with blamed_on(what), saying_what_to_install(what):
         for part in with_inner(plugin):
             check_needs(part, f"{what}: {registry.name_of(part)}" if part is not plugin else what)
             if isinstance(part.libraries, str):

@@ -1,13 +1,12 @@
 """Filling a run's folder."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from html import escape
 from pathlib import Path
 
 from bench.report import html, latex, markdown, rankings, records, releases
 from bench.report.contents import all_tables
-from bench.report.plots import Plot, image, plots, plots_of_repairs
+from bench.report.drawn import drawn_plots
 from bench.report.presentation import presentation_of
 from bench.report.verdict_table import side_by_side, table_for_a_paper, verdict_table
 from bench.results.folder import FILES_OF_AN_OLDER_AUDIT, RANKING_FILE, make_private, private, replacing
@@ -51,15 +50,11 @@ def rewrite_report(
 def page_in_a_frame(judged: JudgedRun, limit: Limit | None = None) -> str:
     """The report for a notebook, without the plots that only its folder needs."""
     parts = [
-        html.Part(dataset, all_tables(dataset), _drawn(plots_of_repairs(dataset, number)))
+        html.Part(dataset, all_tables(dataset), drawn_plots(dataset, number, for_a_folder=False))
         for number, dataset in enumerate(judged.datasets, 1)
     ]
     page = html.render(judged, parts, limit, in_a_folder=False)
     return f'<iframe srcdoc="{escape(page)}" style="width: 100%; height: 50rem; border: 0"></iframe>'
-
-
-def _drawn(undrawn: Sequence[Plot]) -> list[html.DrawnPlot]:
-    return [html.DrawnPlot(plot, image(plot.figure, "png")) for plot in undrawn]
 
 
 def _write_report(judged: JudgedRun, folder: Path, limit: Limit | None, pictures: bool) -> None:
@@ -70,10 +65,10 @@ def _write_report(judged: JudgedRun, folder: Path, limit: Limit | None, pictures
     (folder / "plots").mkdir()
     parts = {}
     for number, dataset in enumerate(judged.datasets, 1):
-        drawn = _drawn(plots(dataset, number))
-        for plot, png in drawn:
-            (folder / "plots" / f"{plot.name}.png").write_bytes(png)
-            (folder / "plots" / f"{plot.name}.pdf").write_bytes(image(plot.figure, "pdf"))
+        drawn = drawn_plots(dataset, number, for_a_folder=True)
+        for plot in drawn:
+            (folder / "plots" / f"{plot.name}.png").write_bytes(plot.png)
+            (folder / "plots" / f"{plot.name}.pdf").write_bytes(plot.pdf or b"")
         parts[dataset.name] = html.Part(dataset, all_tables(dataset), drawn)
 
     limit = limit or Limit.from_stored(judged.run.manifest.limit)

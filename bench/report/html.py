@@ -3,16 +3,15 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from bench.checks.columns import FEWEST_RECORDS_NAMED
 from bench.report import advice, findings, notes, rankings, releases, scope
 from bench.report.curves import LEAST_RATE, curve
+from bench.report.drawn import DrawnPlot, can_draw
 from bench.report.layout import Table, grouped
 from bench.report.overview import Overview
-from bench.report.plots import Plot, image
 from bench.report.presentation import presentation_of
 from bench.report.repairs import repairs_in
 from bench.report.templates import template
@@ -40,11 +39,6 @@ _NOTES_UNDER_THE_VERDICTS = (
     notes.of_attacks,
     notes.tuning,
 )
-
-
-class DrawnPlot(NamedTuple):
-    plot: Plot
-    png: bytes
 
 
 @dataclass(frozen=True)
@@ -110,7 +104,7 @@ def render(judged: JudgedRun, parts: Sequence[Part], limit: gate.Limit | None, *
         scope_comes_first=not judged.with_purpose("comparison"),
         verdict_table=verdict_table,
         grouped=grouped,
-        image=image,
+        can_draw=can_draw(),
         worst_groups=_worst_groups,
         curves=_curves,
     )

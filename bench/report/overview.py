@@ -150,7 +150,7 @@ class Overview:
     def _of_an_objection(self, objection: gate.Objection) -> str:
         return _IN_PLAIN_WORDS[objection.cause].format(
             share="" if math.isnan(objection.share) else percent(objection.share),
-            whom=f"those in {objection.group}" if objection.group else "them",
+            whom=f"those in one group ({objection.group})" if objection.group else "them",
             why=_WHY_IT_HOLDS.get(objection.caution),
         )
 
@@ -184,7 +184,7 @@ class Overview:
             return "No group was tested by itself."
         if not group.beats_chance:
             return "No leak showed in any one of the groups that were tested."
-        return f"{group.name}, of which an attack picks out {percent(group.tpr.value)}."
+        return f"Those with {group.name}. An attack picks out {percent(group.tpr.value)} of them."
 
     def _of_the_precision(self) -> str:
         verdict = self.verdict

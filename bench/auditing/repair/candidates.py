@@ -1,6 +1,5 @@
 """What a repair could try: the user's estimator or function with other settings, or a defense."""
 
-import importlib
 import inspect
 import itertools
 import math
@@ -20,7 +19,7 @@ from bench.auditing.repair.common_categories import HeldBy, fitted_with
 from bench.auditing.repair.ladders import Settings, names_of_settings
 from bench.auditing.request import AuditRequest, Train, shipped
 from bench.auditing.trainers import Training
-from bench.installation import has_torch, saying_what_to_install
+from bench.installation import has_torch, require_torch
 from bench.process import seeded
 from bench.protocol.split import Split
 from bench.records import Records
@@ -207,8 +206,7 @@ def takes_defenses(audited: TrainableModel) -> bool:
 def of_the_users_defenses(audited: TrainableModel, defenses: object) -> list[Candidate]:
     if not takes_defenses(audited):
         raise InputError("defenses are for a classifier that is audited without loss=; give settings instead")
-    with saying_what_to_install("a repair with defenses"):
-        importlib.import_module("bench.fitting")
+    require_torch("a repair with defenses")
     listed = [defenses] if isinstance(defenses, str | Mapping) else defenses
     return list(_of_defenses(audited, Node(None, "defenses").holding(listed)))
 

@@ -7,6 +7,7 @@ from bench.auditing.audited import AuditedModel
 from bench.auditing.kinds import Kind
 from bench.auditing.kinds.torch_module import is_pipeline, is_torch_module
 from bench.auditing.request import AuditRequest
+from bench.installation import saying_what_to_install
 
 
 class CausalLanguageModel(Kind):
@@ -18,7 +19,8 @@ class CausalLanguageModel(Kind):
 
     @classmethod
     def open(cls, request: AuditRequest) -> AuditedModel:
-        from bench.auditing.kinds.language.audit import LanguageAudit  # it imports torch
+        with saying_what_to_install("the audit of a language model"):
+            from bench.auditing.kinds.language.audit import LanguageAudit
 
         return LanguageAudit(request)
 
