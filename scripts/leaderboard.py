@@ -1,129 +1,146 @@
-"""The leaderboard's rows, from the published runs."""
+"""The leaderboard's rows, from the published runs. Each track is one run, and so has one revision."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
-from scipy.stats import ttest_1samp
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+from scipy.stats import norm, t
 
-from bench.results.merging import merge
+from bench.metrics.intervals import Interval
+from bench.results.dataset import mean_of
 from bench.results.run import Run
-from bench.verdicts import LEAKS, JudgedDataset
-from bench.verdicts.verdict import SLIGHT
-from claims import ACCURACY_TOLERANCE
+from bench.verdicts import JudgedDataset, JudgedRun, Verdict
+from bench.verdicts.matched import Choice, Population, by_series, rankings_of
 
-EARLY_STOPPING = ("stop-early", "stop-earlier")
-AUC_TOLERANCE = 0.02
-LEVEL = 0.05
-
-WORSE = "worse"
-NO_CLEAR_DIFFERENCE = "no clear difference"
-BETTER = "better"
-TRADE_OFF = "a trade-off"
+CONTROLS = ("stop-early", "subsample", "clip-and-noise")
+UNDEFENDED = "none"
 
 
-@dataclass(frozen=True, eq=False)
-class Row:
-    defense: str
-    verdict: str
-    size: str
-    attack: str
-    tpr: float
-    accuracy_by_seed: np.ndarray
-    auc_by_seed: np.ndarray
-    """Of the attack with the highest AUC."""
+def accuracy_interval(accuracy: float, records: int, spread: float, rounds: int) -> Interval:
+    """At 95%, for the draw of the records and for the luck of training, which the rounds' `spread` shows."""
+    of_the_records = norm.ppf(0.975) * math.sqrt(accuracy * (1 - accuracy) / records)
+    of_training = t.ppf(0.975, rounds - 1) * spread / math.sqrt(rounds)
+    reach = math.hypot(of_the_records, of_training)
+    return Interval(accuracy, accuracy - reach, accuracy + reach)
 
-    @property
-    def leaks(self) -> bool:
-        return self.verdict == LEAKS
 
-    @property
-    def accuracy(self) -> float:
-        return float(self.accuracy_by_seed.mean())
-
-    @property
-    def auc(self) -> float:
-        return float(self.auc_by_seed.mean())
-
-    @property
-    def leak_by_seed(self) -> np.ndarray:
-        """Without a leak, the highest AUC is only the luck of the attack that scored the fewest records."""
-        return self.auc_by_seed if self.leaks else np.full(len(self.auc_by_seed), 0.5)
+def against(accuracy: Interval, other: Interval | None) -> str:
+    """`other` is None if it has no setting within the limit."""
+    if other is None or accuracy.low > other.high:
+        return "better"
+    return "worse" if accuracy.high < other.low else "no clear difference"
 
 
 @dataclass(frozen=True)
+class Row:
+    defense: str
+    setting: str
+    accuracy: Interval
+    verdict: Verdict
+    is_within: bool
+    is_at_an_edge: bool = False
+
+
+@dataclass(frozen=True, eq=False)
 class Track:
-    dataset: JudgedDataset
-    rows: dict[str, Row]
-    """The least leak first."""
+    judged: JudgedRun
+
+    @classmethod
+    def read(cls, folder: Path) -> "Track":
+        return cls(JudgedRun(Run.read(folder)))
 
     @property
-    def has_several_seeds(self) -> bool:
-        return all(len(row.accuracy_by_seed) > 1 for row in self.rows.values())
+    def dataset(self) -> JudgedDataset:
+        return self.judged.datasets[0]
 
-    def against(self, row: Row, controls: Sequence[str]) -> str:
-        if row.defense in ("none", *controls):
+    @cached_property
+    def ordinary(self) -> dict[str, Row]:
+        return self._rows("ordinary", self.judged.datasets[:1])
+
+    @cached_property
+    def canaries(self) -> dict[str, Row]:
+        return self._rows("canaries", self.judged.datasets[1:])
+
+    def against_the_controls(self, rows: dict[str, Row], name: str) -> str:
+        """The best of them counts, since a user may choose it."""
+        if name in (UNDEFENDED, *CONTROLS) or not rows[name].is_within:
             return ""
-        return against(row, [self.rows[name] for name in controls if name in self.rows])
+        best = next((row for row in rows.values() if row.defense in CONTROLS and row.is_within), None)
+        return against(rows[name].accuracy, best and best.accuracy)
+
+    def better_than_the_controls(self, rows: dict[str, Row]) -> list[str]:
+        return [name for name in rows if self.against_the_controls(rows, name) == "better"]
+
+    def level_with_the_first(self, rows: dict[str, Row]) -> list[str]:
+        """The first too."""
+        within = [row for row in rows.values() if row.is_within]
+        return [row.defense for row in within if against(row.accuracy, within[0].accuracy) != "worse"]
+
+    def _rows(self, records: Population, populations: Sequence[JudgedDataset]) -> dict[str, Row]:
+        """Those within the limit come first, by accuracy. Any other is shown at its least measured leak."""
+        (ranking,) = (each for each in rankings_of(self.dataset) if each.records == records)
+        choices = [choice for choice in ranking.choices.values() if choice]
+        within = [self._row(choice, is_within=True) for choice in choices]
+        past = []
+        for entries in by_series(self.dataset).values():
+            if all(choice.entry not in entries for choice in choices):
+                candidates = [
+                    Choice(
+                        entry, max(populations, key=lambda each: each.verdicts[entry.label].tpr.value), False
+                    )
+                    for entry in entries
+                ]
+                nearest = min(candidates, key=lambda choice: choice.verdict.tpr.value)
+                past.append(self._row(nearest, is_within=False))
+        past.sort(key=lambda row: row.verdict.tpr.value)
+        return {row.defense: row for row in [*within, *past]}
+
+    def _row(self, choice: Choice, *, is_within: bool) -> Row:
+        cells = self.dataset.cells(choice.entry.label)
+        sizes = self.dataset.data.sizes
+        accuracy = accuracy_interval(
+            mean_of(cells, "test_accuracy"),
+            records=2 * sizes.candidates,  # half of the models lack each candidate
+            spread=mean_of(cells, "accuracy_spread"),
+            rounds=(self.dataset.experiment.panel or 0) // 2,
+        )
+        name = choice.entry.series or choice.entry.label
+        return Row(name, choice.setting, accuracy, choice.verdict, is_within, choice.is_at_an_edge)
 
 
-def against(row: Row, controls: Sequence[Row]) -> str:
-    """A loss or a tie with one control counts before a win over another, since the user may choose."""
-    outcomes = {_outcome(row, control) for control in controls}
-    return next((word for word in (WORSE, NO_CLEAR_DIFFERENCE, BETTER, TRADE_OFF) if word in outcomes), "")
-
-
-def _outcome(row: Row, control: Row) -> str:
-    # In units of what is too small to matter, and positive where the row is ahead.
-    gains = [
-        (row.accuracy_by_seed - control.accuracy_by_seed) / ACCURACY_TOLERANCE,
-        (control.leak_by_seed - row.leak_by_seed) / AUC_TOLERANCE,
-    ]
-    is_ahead = any(gain.mean() > 1 and _seeds_agree(gain) for gain in gains)
-    is_behind = any(gain.mean() < -1 and _seeds_agree(gain) for gain in gains)
-    if is_ahead and all(gain.mean() >= -1 for gain in gains):
-        return BETTER
-    if is_behind and all(gain.mean() <= 1 for gain in gains):
-        return WORSE
-    return TRADE_OFF if is_ahead and is_behind else NO_CLEAR_DIFFERENCE
-
-
-def _seeds_agree(differences: np.ndarray) -> bool:
-    return len(differences) > 1 and (np.ptp(differences) < 1e-9 or ttest_1samp(differences, 0).pvalue < LEVEL)
-
-
-def tracks(folder: Path) -> dict[str, Track]:
-    """Each run brings its own verdicts, which were reached on scores that are too large to publish."""
-    parts = sorted(path.parent for path in folder.glob("*/run.json"))
-    runs = {part.name: Run.read(part) for part in parts}
-    merged = merge(runs)
-    verdicts = pd.concat(pd.read_csv(part / "verdicts.csv") for part in parts)
-    if merged.failed or verdicts.duplicated(["dataset", "defense"]).any():
-        raise SystemExit(f"{folder} holds a failed cell, or one defense in two runs")
-    found = {}
-    for dataset in JudgedDataset.all_of(merged):
-        own = verdicts[verdicts["dataset"] == dataset.name]
-        rows = [_row(dataset, published) for _, published in own.iterrows()]
-        rows.sort(key=lambda row: (row.leak_by_seed.mean(), -row.accuracy))
-        found[dataset.name] = Track(dataset, {row.defense: row for row in rows})
-    return found
-
-
-def _row(dataset: JudgedDataset, published: pd.Series) -> Row:
-    defense = published["defense"]
-    # A run of format 2 has neither the size nor the attack with the highest AUC.
-    top_attack = published.dropna().get("auc_attack", published["attack"])
-    size = published.dropna().get("size", dataset.verdicts[defense].size or SLIGHT)
-    cells = dataset.cells(defense, top_attack).sort_values("seed")
-    aucs = cells["auc"].to_numpy()
-    return Row(
-        defense,
-        published["verdict"],
-        size,
-        published["attack"],
-        published["tpr_at_1pct_fpr"],
-        cells["test_accuracy"].to_numpy(),
-        aucs if aucs.mean() >= 0.5 else 1 - aucs,
-    )
+def plot(tracks: dict[str, Track]) -> Figure:
+    """`tracks` go by their headings."""
+    names = [name for name in next(iter(tracks.values())).ordinary if name != UNDEFENDED]
+    names.sort(key=lambda name: (name not in CONTROLS, name))
+    figure = Figure(figsize=(11, 4.6), layout="constrained", dpi=110)
+    panels = figure.subplots(1, len(tracks), sharey=True, squeeze=False)[0]
+    for axes, (heading, track) in zip(panels, tracks.items(), strict=True):
+        looks = {
+            "ordinary records": (track.ordinary, -0.15, "#2166ac"),
+            "canaries": (track.canaries, 0.15, "#d95f02"),
+        }
+        for label, (rows, offset, colour) in looks.items():
+            shown = [rows[name] for name in names if rows[name].is_within]
+            axes.errorbar(
+                [row.accuracy.value for row in shown],
+                [names.index(row.defense) + offset for row in shown],
+                xerr=[row.accuracy.high - row.accuracy.value for row in shown],
+                fmt="o",
+                ms=4,
+                color=colour,
+                label=f"within 5% on {label}",
+            )
+        axes.axvline(
+            track.ordinary[UNDEFENDED].accuracy.value, color="0.3", ls="--", lw=1, label="no defense"
+        )
+        axes.axhspan(-0.5, len(CONTROLS) - 0.5, color="0.94", zorder=0, label="controls")
+        axes.set(title=heading, xlabel="accuracy", ylim=(len(names) - 0.5, -0.5))
+        axes.set_yticks(range(len(names)), names)
+        axes.grid(axis="y", color="0.9")
+        axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=4, frameon=False)
+    return figure

@@ -13,7 +13,7 @@ from bench.report import notes
 from bench.results.manifest import AttackEntry, SuiteDescription
 from bench.verdicts import LEAKS, JudgedDataset, JudgedRun, cautions
 from bench.verdicts.evidence import highest_auc
-from bench.verdicts.gate import EXCEEDED, UNDECIDED, USUAL_LIMIT, GateResult, Limit, apply_gate
+from bench.verdicts.gate import EXCEEDED, PASSED, UNDECIDED, USUAL_LIMIT, GateResult, Limit, apply_gate
 
 
 @dataclass(frozen=True)
@@ -27,9 +27,7 @@ class Advice:
 def next_step(judged: JudgedRun, arguments: Sequence[str] = (), limit: Limit | None = None) -> Advice:
     """`arguments` are those that `bench run` was given, if they are known."""
     if not judged.with_purpose("comparison"):
-        return _after_audits(
-            judged, limit or Limit.from_stored(judged.run.manifest.limit) or Limit(USUAL_LIMIT)
-        )
+        return _after_audits(judged, limit or Limit.from_stored(judged.run.manifest.limit))
 
     arguments = arguments or _arguments(judged.run.manifest.suite)
     suggestions = _suggested_attacks(judged)
@@ -53,14 +51,18 @@ def next_step(judged: JudgedRun, arguments: Sequence[str] = (), limit: Limit | N
     return Advice(untried, _command(arguments, setting), is_command=True)
 
 
-def _after_audits(judged: JudgedRun, limit: Limit) -> Advice:
+def _after_audits(judged: JudgedRun, given: Limit | None) -> Advice:
+    limit = given or Limit(USUAL_LIMIT)
     verdicts = [verdict for dataset in judged.datasets for verdict in dataset.verdicts.values()]
     if any(cautions.SHIFTED in each.cautions and not each.rests_on_its_panel for each in verdicts):
         return Advice("", "audit again with non-members drawn at random from the members' own source")
     latest = judged.datasets[-1].experiment.defenses[-1].audit
     if latest is None:
         return Advice("", "")
-    if not _needs_a_repair(apply_gate(judged, limit)):
+    gate = apply_gate(judged, limit)
+    if given and gate.status == PASSED and not gate.waived:
+        return Advice("", "release it, and audit it again whenever it is trained anew")
+    if not _needs_a_repair(gate):
         return Advice("", latest.next_step)
     if latest.repair and latest.repair.after is None and limit.max_tpr <= latest.repair.max_tpr:
         return Advice("", "repair it with further `settings` or `defenses`, or with more records")

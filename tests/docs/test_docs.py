@@ -3,15 +3,18 @@
 import re
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import numpy as np
 import pytest
+import typer
 from PIL import Image
 
-import api_page
 import bench
+from bench.cli import app
 from bench.testing import assert_contract
+from bench.verdicts import cautions
 from helpers import MARGIN, ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -27,7 +30,7 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
 
 
-@pytest.mark.parametrize("text", blocks("docs/suites.md", "yaml"))
+@pytest.mark.parametrize("text", blocks("docs/reference/suites.md", "yaml"))
 def test_the_example_suites_run(text):
     Path("example.yaml").write_text(text)
     brief = [*BRIEFLY, "seeds=[0]", "settings.dp-sgd={accountant: rdp, training: {epochs: 1}}"]
@@ -43,43 +46,44 @@ def test_the_suite_for_ones_own_data_runs(fashion):
     table = np.column_stack([np.arange(400), rows.x[:, 14, 4:24, 0], rows.y])
     header = ",".join(["id", *(f"pixel{number}" for number in range(20)), "diagnosis"])
     np.savetxt("patients.csv", table, "%d", ",", header=header, comments="")
-    Path("example.yaml").write_text(*blocks("docs/data.md", "yaml"))
+    Path("example.yaml").write_text(*blocks("docs/reference/data.md", "yaml"))
     results = bench.run("example.yaml", overrides=[BRIEFLY[0], BRIEFLY[-1]], progress=False)
     assert results.dataset.nunique() == 3
     assert set(results.status) == {"ok"}
 
 
 def test_the_example_plugins_run(run, install):
-    hook = '@hookimpl\ndef bench_defenses():\n    return {"softened": Softened}\n'
-    hook += '@hookimpl(specname="bench_attacks")\ndef bench_more():\n    return {"difficulty": Difficulty}\n'
-    install("examples", "\n".join([*blocks("docs/plugins.md", "python"), hook]))
-    finished = run("defenses: [none, softened]\nattacks: [margin, difficulty]")
-    assert list(finished.results.status) == ["ok"] * 4
+    hook = '@hookimpl\ndef bench_attacks():\n    return {"difficulty": Difficulty}\n'
+    install("examples", "\n".join([*blocks("docs/reference/plugins.md", "python"), hook]))
+    finished = run("attacks: [difficulty]")
+    assert list(finished.results.status) == ["ok"]
     assert finished.about["networks_trained"] == 2
-    assert len(blocks("docs/plugins.md", "python")[1].splitlines()) <= 25
 
 
 def test_the_example_of_changed_cells_keeps_its_contract():
-    exec(next(text for text in blocks("docs/plugins.md", "python") if "ctx.cells" in text), names := {})
+    exec(
+        next(text for text in blocks("docs/reference/plugins.md", "python") if "ctx.cells" in text),
+        names := {},
+    )
     assert_contract(names["FirstWord"]())
 
 
 def test_the_tutorial_shows_the_example_package():
-    assert blocks("docs/plugins.md", "python")[0] == MARGIN
+    assert blocks("docs/guides/new-attack.md", 'python title="idea.py"') == [MARGIN]
 
 
 def test_the_notebook_example_gives_a_row_for_each_attack():
-    exec(*blocks("docs/suites.md", "python"), names := {})
+    exec(*blocks("docs/reference/suites.md", "python"), names := {})
     assert list(names["results"].attack) == ["threshold", "gap"]
 
 
 def test_the_deployment_example_learns_its_digits():
-    exec(*blocks("docs/deploying.md", "python"), names := {})
+    exec(*blocks("docs/reference/deploying.md", "python"), names := {})
     assert (names["loaded"].predict(names["x"][1500:]) == names["y"][1500:]).mean() > 0.75
 
 
 def test_the_private_example_needs_no_spare_rows():
-    exec(blocks("docs/privacy.md", "python")[0], names := {})
+    exec(blocks("docs/reference/privacy.md", "python")[0], names := {})
     assert (names["fitted"].predict(names["x"]) == names["y"]).mean() > 0.8
 
 
@@ -99,19 +103,37 @@ def test_the_published_figures_are_those_of_the_committed_runs():
     assert finished.returncode == 0, finished.stderr
 
 
-def test_the_audit_example_finds_the_forests_leak():
-    np.random.seed(0)
-    exec(*blocks("docs/auditing.md", "python"), names := {})
-    assert names["audit"].verdict == "leaks"
+def test_the_api_reference_covers_all_that_is_public():
+    shown = re.findall(
+        r"^::: (.*)", (ROOT / "docs/reference/api.md").read_text(encoding="utf-8"), re.MULTILINE
+    )
+    ways_in = [getattr(bench, name) for name in bench.__all__ if name != "hookimpl"]
+    assert {f"{each.__module__}.{each.__name__}" for each in ways_in} <= set(shown)
 
 
-def test_the_api_reference_is_that_of_the_code():
-    assert api_page.PAGE.read_text(encoding="utf-8") == api_page.page(), "run python scripts/api_page.py"
+def test_every_caution_has_a_remedy_that_says_whether_it_holds_the_gate():
+    page = (ROOT / "docs/reference/remedies.md").read_text(encoding="utf-8")
+    effects = dict(re.findall(r"^\| `([a-z-]+)` \| (.*?) \|", page, re.MULTILINE))
+    assert effects.keys() == set(cautions.NAMES)
+    assert {
+        name for name, effect in effects.items() if effect.startswith("Holds")
+    } == cautions.WHY_IT_HOLDS.keys()
 
 
-def test_the_readmes_suite_and_audit_run(capsys):
-    Path("mine.yaml").write_text(*blocks("README.md", "yaml"))
-    brief = [*BRIEFLY, "settings.dp-sgd={accountant: rdp, training: {epochs: 1}}"]
-    assert set(bench.run("mine.yaml", overrides=brief, progress=False).status) == {"ok"}
-    exec(*blocks("README.md", "python"), names := {})
-    assert (names["audit"].verdict, "min_samples_leaf=" in capsys.readouterr().out) == ("leaks", True)
+def test_the_page_of_commands_has_every_option():
+    page = (ROOT / "docs/reference/commands.md").read_text(encoding="utf-8")
+    for name, command in typer.main.get_command(app).commands.items():
+        assert f"`bench {name}" in page
+        for parameter in command.params:
+            spellings = [each for each in parameter.opts + parameter.secondary_opts if each.startswith("--")]
+            assert not spellings or any(f"`{each}" in page for each in spellings), spellings
+
+
+def test_the_light_distribution_is_the_whole_one_without_some_libraries():
+    whole, light = (
+        tomllib.loads((ROOT / folder / "pyproject.toml").read_text()) for folder in (".", "light")
+    )
+    assert set(light["project"]["dependencies"]) < set(whole["project"]["dependencies"])
+    assert light["tool"]["setuptools"] == whole["tool"]["setuptools"]
+    for key in ("entry-points", "scripts", "requires-python"):
+        assert light["project"][key] == whole["project"][key]

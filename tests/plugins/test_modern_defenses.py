@@ -1,6 +1,7 @@
 """The distilled defense, SELENA, RelaxLoss and HAMP against their invariants."""
 
 import math
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -16,6 +17,7 @@ from bench.plugins.defenses.distilled import Distilled, FollowTeachers
 from bench.plugins.defenses.hamp import Hamp, RewardEntropy, soft_labels
 from bench.plugins.defenses.relaxloss import RelaxedLoss, RelaxLoss
 from bench.plugins.defenses.selena import Selena
+from bench.plugins.defenses.subsample import Subsample
 from bench.plugins.defenses.undefended import Undefended
 from bench.plugins.models.small_cnn import SmallCnn
 from bench.training import Objective, loop
@@ -186,3 +188,16 @@ def test_hamp_releases_the_order_of_an_answer_and_not_its_values(context, fashio
     assert np.array_equal(released.argsort(axis=1), plain.argsort(axis=1))
     assert abs(stats.spearmanr(released.max(axis=1), plain.max(axis=1)).statistic) < 0.15
     np.testing.assert_allclose(Hamp().probs(state, x[::-1])[::-1], released, atol=1e-5)
+
+
+def test_subsample_trains_on_whole_persons_that_the_seed_draws(context, fashion):
+    rows = replace(fashion[:300], unit=np.arange(300) // 3)
+    drawn = []
+    for seed in (0, 1):
+        ctx = context(rows=rows, seed=seed, epochs=1)
+        train = ctx.train
+        ctx.train = lambda given, train=train: drawn.append(given.unit) or train(given)
+        Subsample(share=0.2).fit(ctx)
+    for unit in drawn:
+        assert list(np.unique(unit, return_counts=True)[1]) == [3] * 20
+    assert set(drawn[0]) != set(drawn[1])

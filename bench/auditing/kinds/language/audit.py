@@ -124,6 +124,8 @@ class LanguageAudit(TrainableModel):
             problem = problem_of_the_base(self.models, self.passes)
             base = BaseModelFacts(problem=problem or (_TUNED_ON_CHATS if self._lacks_its_template else ""))
         next_step = _HOLD_TO_A_LIMIT if base and not base.problem else _GIVE_THE_BASE
+        if base and base.problem:  # a true base is no measure of texts from a template either
+            next_step += ". If you did, pass train= to bench.audit in its place"
         identity = ModelIdentity(
             kind=f"a language model of the class {type(self.models.target.module).__name__}",
             digest=hashlib.sha256(self.subject.measure.losses.astype(np.float32).tobytes()).hexdigest(),
