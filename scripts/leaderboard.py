@@ -28,13 +28,6 @@ def accuracy_interval(accuracy: float, records: int, spread: float, rounds: int)
     return Interval(accuracy, accuracy - reach, accuracy + reach)
 
 
-def against(accuracy: Interval, other: Interval | None) -> str:
-    """`other` is None if it has no setting within the limit."""
-    if other is None or accuracy.low > other.high:
-        return "better"
-    return "worse" if accuracy.high < other.low else "no clear difference"
-
-
 @dataclass(frozen=True)
 class Row:
     defense: str
@@ -43,6 +36,17 @@ class Row:
     verdict: Verdict
     is_within: bool
     is_at_an_edge: bool = False
+    next_accuracy: float | None = None
+    """That of the next more accurate point of its grid, which is past the limit."""
+
+    @property
+    def at_best(self) -> float:
+        """A finer grid might find a setting within the limit that is nearly as accurate as the next one."""
+        reach = self.accuracy.high - self.accuracy.value
+        return max(self.accuracy.value, self.next_accuracy or 0) + reach
+
+    def is_better_than(self, other: "Row") -> bool:
+        return self.is_within and self.accuracy.low > other.at_best
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,19 +70,20 @@ class Track:
         return self._rows("canaries", self.judged.datasets[1:])
 
     def against_the_controls(self, rows: dict[str, Row], name: str) -> str:
-        """The best of them counts, since a user may choose it."""
-        if name in (UNDEFENDED, *CONTROLS) or not rows[name].is_within:
+        """It must beat them all, since a user may choose any. One that is past the limit counts as it is."""
+        row = rows[name]
+        if name in (UNDEFENDED, *CONTROLS) or not row.is_within:
             return ""
-        best = next((row for row in rows.values() if row.defense in CONTROLS and row.is_within), None)
-        return against(rows[name].accuracy, best and best.accuracy)
+        if all(row.is_better_than(rows[control]) for control in CONTROLS):
+            return "better"
+        return (
+            "worse"
+            if any(rows[control].is_better_than(row) for control in CONTROLS)
+            else "no clear difference"
+        )
 
     def better_than_the_controls(self, rows: dict[str, Row]) -> list[str]:
         return [name for name in rows if self.against_the_controls(rows, name) == "better"]
-
-    def level_with_the_first(self, rows: dict[str, Row]) -> list[str]:
-        """The first too."""
-        within = [row for row in rows.values() if row.is_within]
-        return [row.defense for row in within if against(row.accuracy, within[0].accuracy) != "worse"]
 
     def _rows(self, records: Population, populations: Sequence[JudgedDataset]) -> dict[str, Row]:
         """Those within the limit come first, by accuracy. Any other is shown at its least measured leak."""
@@ -109,7 +114,25 @@ class Track:
             rounds=(self.dataset.experiment.panel or 0) // 2,
         )
         name = choice.entry.series or choice.entry.label
-        return Row(name, choice.setting, accuracy, choice.verdict, is_within, choice.is_at_an_edge)
+        return Row(
+            name,
+            choice.setting,
+            accuracy,
+            choice.verdict,
+            is_within,
+            choice.is_at_an_edge,
+            self._next_accuracy(choice) if is_within else None,
+        )
+
+    def _next_accuracy(self, choice: Choice) -> float | None:
+        """As the screening measured it."""
+        curve = {
+            each.label: each.metric_value or 0
+            for each in self.dataset.experiment.screened
+            if each.series == choice.entry.series
+        }
+        own = curve.get(choice.entry.label, math.inf)
+        return min((accuracy for accuracy in curve.values() if accuracy > own), default=None)
 
 
 def plot(tracks: dict[str, Track]) -> Figure:

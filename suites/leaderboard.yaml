@@ -59,24 +59,24 @@ profiles:
       miashield-distilled: {<<: *as-the-track, temperature: 1}
       dp-sgd: &clipped-features {training: {epochs: 30, batch_size: 8192, lr: 8, momentum: 0.9}}
       miashield-noisy: *clipped-features
-      pate: {queries: 300}
+      pate: {teachers: 160}
       edge-walk: {subset: 250, queries: 55}
     defenses:
       - none
       - {use: none, label: stop-early, grid: {training.epochs: [1, 2, 3, 4, 6]}}
       - {use: subsample, grid: {share: [0.01, 0.025, 0.06, 0.15, 0.3]}}
-      - {use: dp-sgd, label: clip-and-noise, grid: {noise_multiplier: [2, 3, 4.5, 7, 12]}}
-      - &miashield {use: miashield, grid: {shards: [3, 5, 10, 20, 40]}}
+      - {use: dp-sgd, label: clip-and-noise, grid: {noise_multiplier: [3, 4.5, 7, 12, 24]}}
+      - {use: miashield, grid: {shards: [3, 5, 10, 20, 40]}}
       - {use: miashield-distilled, grid: {student.epochs: [1, 2, 3, 5, 10]}}
       - {use: miashield-noisy, grid: {noise_multiplier: [0.3, 1, 2, 4, 8]}}
       - {use: selena, grid: {student.epochs: [1, 2, 3, 5, 10]}}
       - {use: relaxloss, grid: {alpha: [1.5, 2, 2.3, 2.6, 3.2]}}
-      - {use: mist, grid: {weight: [8, 14, 20, 30, 45]}}
+      - {use: mist, grid: {weight: [14, 20, 30, 45, 120]}}
       - &hamp {use: hamp, grid: {gamma: [0.5, 0.9, 0.99, 0.999, 0.9999]}}
-      - {use: mmd-mixup, grid: {weight: [60, 100, 160, 250, 500]}}
+      - {use: mmd-mixup, grid: {weight: [100, 160, 250, 500, 1500]}}
       - &memguard {use: memguard, grid: {budget: [0.1, 0.3, 0.6, 1, 2]}}
       - &stacking {use: stacking, grid: {inverse_penalty: [0.01, 0.1, 1, 10, 100]}}
-      - &pate {use: pate, grid: {teachers: [10, 20, 40, 80, 160]}}
+      - {use: pate, grid: {queries: [20, 60, 150, 400, 1000]}}
 
   resnet:
     title: CIFAR-10 on a frozen ResNet-18, protocol 1
@@ -88,19 +88,19 @@ profiles:
     defenses:
       - none
       - &stop-early {use: none, label: stop-early, grid: {training.epochs: [1, 2, 4, 6, 12]}}
-      - &subsample {use: subsample, grid: {share: [0.02, 0.06, 0.15, 0.35, 0.7]}}
-      - &clip-and-noise {use: dp-sgd, label: clip-and-noise, grid: {noise_multiplier: [0.3, 1, 2.5, 6, 15]}}
-      - *miashield
+      - &subsample {use: subsample, grid: {share: [0.01, 0.03, 0.1, 0.35, 0.7]}}
+      - &clip-and-noise {use: dp-sgd, label: clip-and-noise, grid: {noise_multiplier: [0, 1.5, 4, 10, 30]}}
+      - &miashield {use: miashield, grid: {shards: [2, 3, 5, 8, 12]}}
       - &distilled {use: miashield-distilled, grid: {student.epochs: [1, 3, 10, 30, 90]}}
-      - &noisy {use: miashield-noisy, grid: {noise_multiplier: [0, 0.3, 1, 3, 9]}}
+      - &noisy {use: miashield-noisy, grid: {noise_multiplier: [0, 1, 2.5, 6, 20]}}
       - &selena {use: selena, grid: {student.epochs: [1, 3, 7, 18, 50]}}
-      - &relaxloss {use: relaxloss, grid: {alpha: [0.3, 0.55, 0.8, 1.2, 2]}}
-      - &mist {use: mist, grid: {weight: [3, 7, 12, 20, 40]}}
+      - &relaxloss {use: relaxloss, grid: {alpha: [0.3, 0.55, 0.9, 1.6, 3.5]}}
+      - &mist {use: mist, grid: {weight: [3, 8, 15, 30, 100]}}
       - *hamp
-      - &mmd-mixup {use: mmd-mixup, grid: {weight: [60, 120, 200, 350, 700]}}
+      - &mmd-mixup {use: mmd-mixup, grid: {weight: [60, 150, 300, 600, 2000]}}
       - *memguard
       - *stacking
-      - {use: pate, grid: {teachers: [20, 40, 80, 160, 320]}}
+      - &pate {use: pate, grid: {queries: [30, 100, 300, 1000, 2500]}}
 
   banking77:
     title: banking77 on a frozen MiniLM, protocol 1
