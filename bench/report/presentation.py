@@ -8,7 +8,15 @@ from typing import ClassVar
 from bench.report import findings, notes, rankings
 from bench.report.findings import explanation, finding
 from bench.report.layout import Column, Table
-from bench.report.wording import VERDICT_WORDS, counted, listed, metric_name, metric_with_value
+from bench.report.wording import (
+    MISSING,
+    VERDICT_WORDS,
+    counted,
+    error_with_its_baseline,
+    listed,
+    metric_name,
+    metric_with_value,
+)
 from bench.results.dataset import DatasetResults
 from bench.results.manifest import DataDescription
 from bench.verdicts import INCONCLUSIVE, LEAKS, LEARNED_NOTHING, JudgedDataset, Verdict, cautions, ranking
@@ -127,7 +135,12 @@ class OfAudits(Presentation):
         (verdict,) = dataset.verdicts.values()
         yield from (headline.text for headline in self.headlines())
         yield from filter(
-            None, [_of_single_records(verdict), findings.of_the_utility(verdict, in_brief=True)]
+            None,
+            [
+                _of_single_records(verdict),
+                findings.of_the_utility(verdict, in_brief=True),
+                self._of_the_error(verdict),
+            ],
         )
         facts = dataset.defenses[verdict.defense].audit
         ran = f"The audit ran {counted(len(verdict.evidence), 'attack')} on {self._sides()}"
@@ -138,6 +151,10 @@ class OfAudits(Presentation):
             yield from source(dataset)
         yield from self._of_the_threat_model()
         yield from self._cautions()
+
+    def _of_the_error(self, verdict: Verdict) -> str:
+        error = error_with_its_baseline(verdict, self.dataset.defenses[verdict.defense].audit)
+        return "" if error == MISSING else f"On the non-members it has {error}."
 
     def of_the_rows(self) -> Iterator[str]:
         for name, verdict in self.dataset.verdicts.items():

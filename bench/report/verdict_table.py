@@ -11,8 +11,8 @@ from bench.report.tables import model_names, shade
 from bench.report.wording import (
     MISSING,
     VERDICT_WORDS,
-    amount,
     claim,
+    error_with_its_baseline,
     figure,
     metric_name,
     metric_style,
@@ -69,7 +69,11 @@ def verdict_table(
             "", "model", [name for dataset in datasets for name in model_names(dataset)], is_left_aligned=True
         ),
         *figures.utilities(is_narrow=is_narrow),
-        Column("", "test error", [_error(dataset, verdict) for dataset, verdict in rows]),
+        Column(
+            "",
+            "test error",
+            [error_with_its_baseline(each, dataset.defenses[each.defense].audit) for dataset, each in rows],
+        ),
         Column("", "ε", [figure(each.epsilon, ".2g" if each.epsilon < 10 else ".0f") for each in verdicts]),
         Column("", "data-dependent ε", [figure(epsilon, ".2g") for epsilon in dependent]),
         Column("", "verdict", words, shades, is_left_aligned=True),
@@ -197,16 +201,6 @@ class _FigureColumns:
         ranked = [value for value, does_compete in zip(values, competes, strict=True) if does_compete]
         least = min(ranked, default=math.nan)
         return [does_compete and value == least for value, does_compete in zip(values, competes, strict=True)]
-
-
-def _error(dataset: JudgedDataset, verdict: Verdict) -> str:
-    facts = dataset.defenses[verdict.defense].audit
-    if facts is None or math.isnan(verdict.error):
-        return MISSING
-    text = f"{facts.error_measure} {amount(verdict.error)}"
-    if math.isnan(verdict.baseline_error):
-        return text
-    return f"{text} ({'base' if facts.base else 'baseline'} {amount(verdict.baseline_error)})"
 
 
 def _references(verdict: Verdict) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from bench.metrics.intervals import Interval
 from bench.protocol.metric import ACCURACY, ROC_AUC
+from bench.results.manifest import AuditFacts
 from bench.verdicts import INCONCLUSIVE, LEAKS, LEARNED_NOTHING, NO_LEAK_FOUND, Verdict
 from bench.verdicts.groups import Group
 from bench.verdicts.guarantees import BROKEN, Guarantee
@@ -71,6 +72,16 @@ def metric_style(utility: Utility) -> str:
 def metric_with_value(utility: Utility) -> str:
     """Such as "ROC AUC 0.891"."""
     return f"{metric_name(utility)} {utility.value:{metric_style(utility)}}"
+
+
+def error_with_its_baseline(verdict: Verdict, facts: AuditFacts | None) -> str:
+    """Of an audited model without classes, such as "RMSE 3.1 (baseline 7.2)"."""
+    if facts is None or math.isnan(verdict.error):
+        return MISSING
+    text = f"{facts.error_measure} {amount(verdict.error)}"
+    if math.isnan(verdict.baseline_error):
+        return text
+    return f"{text} ({'base' if facts.base else 'baseline'} {amount(verdict.baseline_error)})"
 
 
 def capitalised(text: str) -> str:

@@ -317,7 +317,7 @@ def test_scikit_learns_configuration_reaches_the_model_and_its_clones():
         model = make_pipeline(SimpleImputer(), scaled, RandomForestClassifier(5)).fit(x[:300], Y[:300])
         audit = brief_audit(model, *sides(x))
         assert sklearn.get_config()["transform_output"] == "pandas"
-    assert "clones of the model" in str(audit)
+    assert "clones of the model" in audit.summary(full=True)
 
 
 def test_a_reference_whose_fold_lacks_a_rare_class_still_trains():

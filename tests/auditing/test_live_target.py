@@ -88,7 +88,7 @@ def test_plugin_attacks_run_on_a_data_frame_pipeline():
     np.testing.assert_allclose(scores["margin"], margins(pipeline.predict_proba(x)))
     np.testing.assert_allclose(scores["shifting"], pipeline.predict_proba(x.assign(age=x.age + 3))[:, 0])
     assert all(rows.dtypes.equals(x.dtypes) for rows in asked)
-    assert f" {sum(map(len, asked)):,} queries" in str(audit)
+    assert f" {sum(map(len, asked)):,} queries" in audit.summary(full=True)
 
 
 def test_plugin_attacks_run_on_a_torch_model_of_normalised_images(fashion):

@@ -16,7 +16,7 @@ from sklearn.preprocessing import OrdinalEncoder
 import bench
 from bench.metrics.intervals import Interval
 from bench.report.details import low_rates
-from bench.report.wording import rate_with_interval
+from bench.report.wording import percent, rate_with_interval
 from bench.verdicts import JudgedRun
 from gate_simulations import CASES, sound_audit
 from helpers import made_up_run, verdict_of
@@ -121,7 +121,8 @@ def test_the_gate_and_the_report_read_the_figures_of_the_headline():
     page = re.sub(r"(<[^>]+>|\s)+", " ", Path("release-2/report.html").read_text().partition("</style>")[2])
     worst = audit.groups.query("group == 'class=1' and leaks").nlargest(1, "tpr_at_1pct_fpr").iloc[0]
     with_interval = rate_with_interval(Interval(worst.tpr_at_1pct_fpr, worst.tpr_low, worst.tpr_high))
-    assert with_interval in page[:1000]
+    assert percent(worst.tpr_at_1pct_fpr) in page.partition("Appendix")[0]
+    assert with_interval in page.partition("Appendix")[2][:1000]
     assert with_interval in page.partition("Worst groups")[2][:200]
     assert "audit.save" not in page
     assert "preprocessing" in page

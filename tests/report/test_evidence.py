@@ -49,10 +49,11 @@ def write_losses(name, gap, seed=0):
 def test_the_report_opens_with_the_model_the_leak_and_the_gates_own_outcome(gap, options, outcome, cli):
     write_losses("churn", gap)
     finished = cli("audit", "churn.csv", "--out", "out", *options)
-    ((shown, text),) = opening("out")
+    ((shown, _),) = opening("out")
+    text = re.search(r"<h1.*?</section>", Path("out/report.html").read_text(encoding="utf-8"), re.DOTALL)[0]
     assert (shown, finished.status) == (outcome, {"exceeded": 3, "undecided": 4}.get(outcome, 0))
-    assert ("churn" in text, "7%" in text.partition("<b>")[2]) == (True, bool(options))
-    assert ("no-references" in text) == (gap == 0)
+    assert ("churn" in text, "at most 7%" in text) == (True, bool(options))
+    assert ("no-references" in text) == (outcome == "met")
     if gap:
         assert f"{finished.table('verdicts').tpr_at_1pct_fpr[0]:.0%}" in text
     digest = hashlib.sha256(Path("churn.csv").read_bytes()).hexdigest()
@@ -150,7 +151,9 @@ def test_two_releases_get_their_own_outcomes_and_a_table_of_the_change(cli):
         write_losses(name, gap)
         cli("audit", f"{name}.csv", "--out", name)
     finished = cli("report", "v1", "v2", "--out", "out", "--max-tpr", "5%", "--accept", "no-references")
-    assert [outcome for outcome, _ in opening("out")] == ["exceeded", "met"]
+    ((outcome, text),) = opening("out")
+    assert (outcome, "v2" in text) == ("met", True)
+    assert "FAILED" in Path("out/report.html").read_text(encoding="utf-8")
     first, second = finished.table("verdicts").auc
     for text in (finished.stdout, Path("out/report.html").read_text(encoding="utf-8")):
         assert f"{second - first:+.3f}" in text
