@@ -3,7 +3,7 @@
 import re
 import sys
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,18 +11,18 @@ import jinja2
 import pandas as pd
 import yaml
 
-import claims
 import leaderboard
-from bench.report import details, markdown, notes, tables, wording
+from bench.report import details, markdown, plots, tables, wording
+from bench.results.dataset import mean_of
 from bench.results.run import Run
-from bench.verdicts import JudgedDataset
+from bench.verdicts import JudgedDataset, JudgedRun
 
 ROOT = Path(__file__).parents[1]
 RESULTS = ROOT / "docs/results"
 _TABLES = {
     "comparison": tables.comparison,
     "oracles": details.oracle_accuracy,
-    "low-rates": details.low_rates,
+    "changed-queries": details.changed_queries,
 }
 _HEADLINE = re.compile(r"(?<=<!-- headline -->\n).*?(?=<!-- /headline -->)", re.DOTALL)
 
@@ -57,50 +57,73 @@ def language_figures(names: Iterable[str]) -> dict[str, Any]:
     }
 
 
-def pages() -> dict[Path, str]:
-    manifest: dict[str, Any] = yaml.safe_load((RESULTS / "runs.yaml").read_bytes())
-    runs = {name: Run.read(RESULTS / name) for name in manifest["runs"]}
-    if failed := [name for name, run in runs.items() if run.failed]:
-        raise SystemExit(f"these runs have failed cells: {', '.join(failed)}")
-    found = leaderboard.tracks(RESULTS / "leaderboard")
-    tracks = {name: found[name] for name in manifest["tracks"] if name in found}
-    datasets = {name: list(JudgedDataset.all_of(run)) for name, run in runs.items()}
-    datasets |= {name: [track.dataset] for name, track in tracks.items()}
+def manifest() -> dict[str, Any]:
+    listed: dict[str, Any] = yaml.safe_load((RESULTS / "runs.yaml").read_bytes())
+    return listed
 
+
+def published_tracks() -> dict[str, leaderboard.Track]:
+    return {name: leaderboard.Track.read(RESULTS / "leaderboard" / name) for name in manifest()["tracks"]}
+
+
+def datasets_of_the_papers_runs() -> dict[str, list[JudgedDataset]]:
+    return {name: JudgedRun(Run.read(RESULTS / name)).datasets for name in manifest()["runs"]}
+
+
+def mean(dataset: JudgedDataset, defense: str, column: str, attack: str | None = None) -> float:
+    return mean_of(dataset.cells(defense, attack), column)
+
+
+def pages() -> dict[Path, str]:
+    tracks = published_tracks()
+    datasets = datasets_of_the_papers_runs()
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         keep_trailing_newline=True,
     )
-    templates.globals |= {"claims": claims, "leaderboard": leaderboard, "notes": notes, "wording": wording}
+    templates.globals |= {"manifest": manifest(), "tracks": tracks, "datasets": datasets}
     templates.globals |= {
-        "manifest": manifest,
-        "tracks": tracks,
-        "datasets": datasets,
+        "leaderboard": leaderboard,
+        "wording": wording,
         "tables_of": tables_of,
+        "mean": mean,
     }
+    templates.filters["percent"] = "{:.1%}".format
+    templates.filters["auc"] = "{:.3f}".format
 
     def render(template: str, **values: Any) -> str:
         return templates.get_template(f"{template}.md.jinja").render(values)
 
     readme = _HEADLINE.sub(lambda _: render("headline"), (ROOT / "README.md").read_text(encoding="utf-8"))
+    language = language_figures(manifest()["language_models"])
     return {
         ROOT / "README.md": readme,
         RESULTS / "README.md": render("results_page"),
-        RESULTS / "claims.md": render("claims_page"),
-        RESULTS / "language-models.md": render(
-            "language_page", **language_figures(manifest["language_models"])
-        ),
-        **{RESULTS / f"leaderboard/{name}.md": render("track_page", name=name) for name in tracks},
-        **{
-            RESULTS / name / "README.md": render("run_page", name=name, run_manifest=runs[name].manifest)
-            for name in runs
-        },
+        RESULTS / "paper.md": render("paper_page"),
+        RESULTS / "language-models.md": render("language_page", **language),
+        **{RESULTS / "leaderboard" / name / "README.md": render("track_page", name=name) for name in tracks},
+        **{RESULTS / name / "README.md": render("run_page", name=name) for name in datasets},
     }
 
 
+def draw_the_plots() -> None:
+    """Their bytes depend on matplotlib's version, so `--check` leaves them out."""
+    listed = manifest()
+    by_heading = {listed["tracks"][name]["heading"]: track for name, track in published_tracks().items()}
+    leaderboard.plot(by_heading).savefig(RESULTS / "leaderboard.png")
+    for name, (dataset, *_) in datasets_of_the_papers_runs().items():
+        if wanted := listed["runs"][name].get("plots"):
+            experiment = dataset.experiment.model_copy(update={"paper_plots": True})
+            for plot in plots.plots(replace(dataset, experiment=experiment), 1):
+                if (stem := plot.name.removeprefix("1-")) in wanted:
+                    (RESULTS / name / f"{stem}.png").write_bytes(plots.image(plot.figure, "png"))
+
+
 if __name__ == "__main__":
+    if "--check" not in sys.argv:
+        draw_the_plots()
     for path, text in pages().items():
         if "--check" not in sys.argv:
             path.write_text(text, encoding="utf-8")

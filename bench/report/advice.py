@@ -14,6 +14,7 @@ from bench.results.manifest import AttackEntry, SuiteDescription
 from bench.verdicts import LEAKS, JudgedDataset, JudgedRun, cautions
 from bench.verdicts.evidence import highest_auc
 from bench.verdicts.gate import EXCEEDED, PASSED, UNDECIDED, USUAL_LIMIT, GateResult, Limit, apply_gate
+from bench.verdicts.releases import audit_order
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Advice:
 def next_step(judged: JudgedRun, arguments: Sequence[str] = (), limit: Limit | None = None) -> Advice:
     """`arguments` are those that `bench run` was given, if they are known."""
     if not judged.with_purpose("comparison"):
-        return _after_audits(judged, limit or Limit.from_stored(judged.run.manifest.limit))
+        return _after_audits(judged, limit)
 
     arguments = arguments or _arguments(judged.run.manifest.suite)
     suggestions = _suggested_attacks(judged)
@@ -52,17 +53,25 @@ def next_step(judged: JudgedRun, arguments: Sequence[str] = (), limit: Limit | N
 
 
 def _after_audits(judged: JudgedRun, given: Limit | None) -> Advice:
-    limit = given or Limit(USUAL_LIMIT)
-    verdicts = [verdict for dataset in judged.datasets for verdict in dataset.verdicts.values()]
-    if any(cautions.SHIFTED in each.cautions and not each.rests_on_its_panel for each in verdicts):
+    """`given` is the limit whose outcome is shown beside the advice."""
+    limit = given or Limit.from_stored(judged.run.manifest.limit) or Limit(USUAL_LIMIT)
+    name = audit_order(judged)[-1]
+    dataset = next(each for each in judged.datasets if name in each.defenses)
+    verdict = dataset.verdicts[name]
+    if verdict.failed_attacks:
+        return Advice("", "mend the attack that failed, and audit again")
+    if cautions.SHIFTED in verdict.cautions and not verdict.rests_on_its_panel:
         return Advice("", "audit again with non-members drawn at random from the members' own source")
-    latest = judged.datasets[-1].experiment.defenses[-1].audit
+    latest = dataset.defenses[name].audit
     if latest is None:
         return Advice("", "")
     gate = apply_gate(judged, limit)
     if given and gate.status == PASSED and not gate.waived:
-        return Advice("", "release it, and audit it again whenever it is trained anew")
+        what = "its labels alone" if dataset.experiment.release == "labels" else "it"
+        return Advice("", f"release {what}, and audit it again whenever it is trained anew")
     if not _needs_a_repair(gate):
+        if given and gate.status == UNDECIDED and not verdict.lacks_the_strongest_attacks:
+            return Advice("", "settle what holds the gate, and audit again")
         return Advice("", latest.next_step)
     if latest.repair and latest.repair.after is None and limit.max_tpr <= latest.repair.max_tpr:
         return Advice("", "repair it with further `settings` or `defenses`, or with more records")

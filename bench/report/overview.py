@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from bench.metrics.intervals import Interval
-from bench.report import wording
+from bench.report import notes, wording
 from bench.report.repairs import ShownRepair
 from bench.report.scope import Fact
 from bench.report.wording import capitalised, percent
 from bench.verdicts import INCONCLUSIVE, LEAKS, LEARNED_NOTHING, JudgedDataset, Verdict, cautions, gate
+from bench.verdicts.verdict import SLIGHT
 
 _OUTCOMES = {
     gate.PASSED: "The limit was met.",
@@ -29,12 +30,15 @@ _IN_PLAIN_WORDS: dict[gate.Cause, str] = {
     "few-records": "there were too few records to measure the leak",
     "untested-groups": "no group was tested by itself",
 }
-_WHY_IT_HOLDS = cautions.WHY_IT_HOLDS | {
+_DOUBTS = cautions.WHY_IT_HOLDS | {
     cautions.UNLIKE_REFERENCES: "the strongest attacks lacked sound models to compare it with",
     cautions.NOT_PROBED: "no attack tried to slip past its defense",
     cautions.NEAR_DUPLICATES: "near copies of training records may hide a leak",
     cautions.REPEATED_PERSONS: "the same people may be both inside and outside the training data",
+    cautions.SHIFTED: "the training records differ from the others in more than having been trained on",
+    cautions.CLAIM_EXCEEDED: _IN_PLAIN_WORDS["refuted-epsilon"],
 }
+_NOT_MEASURED = "This audit could not measure that."
 _NAMES_OF_METRICS = {"ROC AUC": "score for ranking cases (ROC AUC)"}
 
 
@@ -65,10 +69,12 @@ class Overview:
     def headline(self) -> str:
         if self.gate_result is None:
             return f"{self._finding()} No limit was set, so this is neither a pass nor a fail."
-        outcome = _OUTCOMES[self.gate_result.status]
-        if waived := len(self.gate_result.waived) if self._passes else 0:
-            return f"{outcome.removesuffix('.')}, with {wording.counted(waived, 'waiver')}."
-        return outcome
+        conditions = []
+        if self._passes and self.gate_result.waived:
+            conditions.append(f"with {wording.counted(len(self.gate_result.waived), 'waiver')}")
+        if self._passes and self._has_only_labels:
+            conditions.append("but only for the model's decisions, and not for its scores")
+        return ", ".join([_OUTCOMES[self.gate_result.status].removesuffix("."), *conditions]) + "."
 
     @property
     def max_tpr(self) -> float | None:
@@ -82,6 +88,8 @@ class Overview:
         yield Fact("Which group fares worst?", self._of_the_worst_group())
         yield Fact("How often is an attacker right?", self._of_the_precision())
         yield Fact("What was changed, and at what cost?", self._of_the_change())
+        if doubts := self._of_the_doubts():
+            yield Fact("What could make this wrong?", doubts)
         yield Fact("What should happen next?", self._of_the_next_step())
 
     def waivers(self) -> list[Waiver]:
@@ -89,19 +97,26 @@ class Overview:
             return []
         reasons = self.gate_result.limit.reasons
         return [
-            Waiver(name, capitalised(_WHY_IT_HOLDS[name]), reasons.get(name, ""))
+            Waiver(name, capitalised(_DOUBTS[name]), reasons.get(name, ""))
             for name in self.gate_result.waived
         ]
 
     def bars(self) -> list[Bar]:
         verdict = self.verdict
-        bars = [Bar("This model", verdict.tpr)]
+        if verdict.kind == INCONCLUSIVE:
+            return []
+        bars = [] if verdict.rests_on_its_panel else [Bar("This model", verdict.tpr)]
         if (group := verdict.worst_group) and group.beats_chance:
             bars.append(Bar(f"Its worst group, {group.name}", group.tpr))
+        elif share := self._share_in_an_unnamed_group:
+            bars.append(Bar("Its worst group, at most", Interval(share, share, share)))
         if (panel := verdict.panel_figures) and cautions.UNLIKE_REFERENCES not in verdict.cautions:
             bars.append(Bar("Models that are trained in the same way", panel.tpr))
         if (repair := self._repair) and repair.chosen_change and (before := repair.facts.before.tpr):
-            bars.append(Bar("Before the change", Interval(before, before, before)))
+            label = (
+                "Such models before the change" if repair.facts.before.is_of_a_panel else "Before the change"
+            )
+            bars.append(Bar(label, Interval(before, before, before)))
         return [bar for bar in bars if bar.share.is_known]
 
     @property
@@ -112,6 +127,16 @@ class Overview:
     @property
     def _passes(self) -> bool:
         return self.gate_result is not None and self.gate_result.status == gate.PASSED
+
+    @property
+    def _has_only_labels(self) -> bool:
+        return self.dataset.experiment.release == "labels"
+
+    @property
+    def _share_in_an_unnamed_group(self) -> float:
+        """A folder without its scores keeps the groups' figures, but not their names."""
+        shares = (each.group_exposure.tpr for each in self.verdict.usable_evidence)
+        return max((share for share in shares if share > 0), default=0)
 
     @property
     def _units(self) -> str:
@@ -136,7 +161,7 @@ class Overview:
 
     def _of_the_limit(self, result: gate.GateResult) -> str:
         text = (
-            f"An attacker may find at most {result.limit.max_tpr * 100:g}% of the {self._units} that the "
+            f"An attacker must find no more than {result.limit.max_tpr * 100:g}% of the {self._units} that the "
             "model was trained on, overall and in every group."
         )
         if result.cleared_by_a_panel:
@@ -150,8 +175,8 @@ class Overview:
     def _of_an_objection(self, objection: gate.Objection) -> str:
         return _IN_PLAIN_WORDS[objection.cause].format(
             share="" if math.isnan(objection.share) else percent(objection.share),
-            whom=f"those in one group ({objection.group})" if objection.group else "them",
-            why=_WHY_IT_HOLDS.get(objection.caution),
+            whom="those in one group" if objection.group else "them",
+            why=_DOUBTS.get(objection.caution),
         )
 
     def _of_the_leak(self) -> str:
@@ -159,18 +184,33 @@ class Overview:
         tpr = verdict.tpr
         if verdict.kind == INCONCLUSIVE or not tpr.is_known:
             return f"{self._finding()} The share of the training data that they find could not be measured."
+        where = "In models trained like it, the" if verdict.rests_on_its_panel else "The"
         text = (
-            f"The strongest picks out {percent(tpr.value)} of the {self._units} in the training data, "
-            "while it wrongly picks 1% of the others. Guessing would pick out 1%."
+            f"{self._finding()} {where} strongest attack picks out {percent(tpr.value)} of the {self._units} in "
+            "the training data, while it wrongly picks 1% of the others. Guessing would pick out 1%."
         )
         if verdict.kind != LEAKS:
-            text += f" That may be luck, but the true share could be as high as {percent(tpr.high)}."
-        doubts = [_WHY_IT_HOLDS[name] for name, caution in verdict.cautions.items() if caution.holds_the_gate]
-        return f"{text} The real risk may be higher, since {', and '.join(doubts)}." if doubts else text
+            return f"{text} The true share could be as high as {percent(tpr.high)}."
+        if verdict.size != SLIGHT and tpr.value < gate.USUAL_LIMIT:
+            return f"{text} The leak shows more in other measures, which the appendix gives."
+        return text
+
+    def _of_the_doubts(self) -> str:
+        doubts = [_DOUBTS[name] for name in self.verdict.cautions if name in _DOUBTS]
+        if self.verdict.failed_attacks:
+            doubts.append(_IN_PLAIN_WORDS["failed-attack"])
+        if self._has_only_labels:
+            doubts.append(
+                "only the model's decisions were attacked, and its scores usually give away far more"
+            )
+        sentences = [f"{capitalised(doubt)}." for doubt in doubts]
+        if not self._has_only_labels and any(notes.remarks(self.dataset)):
+            sentences.append("The appendix has remarks on how the audit read its input.")
+        return " ".join(sentences)
 
     def _of_the_exposed(self) -> str:
         if math.isnan(self.verdict.exposed):
-            return "This audit could not measure that."
+            return _NOT_MEASURED
         exposed = round(self.verdict.exposed)
         members = self.dataset.data.sizes.candidates
         return (
@@ -180,8 +220,12 @@ class Overview:
 
     def _of_the_worst_group(self) -> str:
         group = self.verdict.worst_group
+        if self.verdict.kind == INCONCLUSIVE:
+            return _NOT_MEASURED
+        if group is None and (share := self._share_in_an_unnamed_group):
+            return f"In one group, whose name was not kept, an attack may pick out {percent(share)}."
         if group is None:
-            return "No group was tested by itself."
+            return "This audit has no figures for single groups."
         if not group.beats_chance:
             return "No leak showed in any one of the groups that were tested."
         return f"Those with {group.name}. An attack picks out {percent(group.tpr.value)} of them."
@@ -189,7 +233,7 @@ class Overview:
     def _of_the_precision(self) -> str:
         verdict = self.verdict
         if verdict.kind == INCONCLUSIVE or not verdict.precision.is_known:
-            return "This audit could not measure that."
+            return _NOT_MEASURED
         return (
             f"Suppose that {verdict.prior * 100:g}% of the {self._units} that an attacker tries were in the "
             f"training data. Of those that it picks out, {percent(verdict.precision.value)} then really were."
@@ -214,6 +258,8 @@ class Overview:
     def _of_the_next_step(self) -> str:
         if self.gate_result is None:
             return "Decide on a limit, and have the model held to it before it is released."
+        if self._passes and self._has_only_labels:
+            return "Release nothing but the model's decisions. To release its scores, audit those first."
         if self._passes:
             return "The limit allows a release. Audit the model again whenever it is trained anew."
         if self.gate_result.status == gate.EXCEEDED:

@@ -275,6 +275,8 @@ def presentation_of(dataset: JudgedDataset) -> Presentation:
 
 
 def _of_single_records(verdict: Verdict) -> str:
+    if verdict.kind == INCONCLUSIVE:
+        return ""
     return " ".join(filter(None, [findings.of_the_exposed(verdict), findings.of_the_precision(verdict)]))
 
 

@@ -45,13 +45,16 @@ class ShownRepair:
         if not self.chosen_change:
             return [f"The model already meets {self.limit}, so nothing was changed."]
         tried = counted(len(facts.candidates) - 1, "candidate")
+        of_panels = (
+            ", over models trained alike" if facts.before.is_of_a_panel and facts.after.is_of_a_panel else ""
+        )
         metrics = [self.metric(each.metric_value) for each in (facts.before, facts.after)]
         return [
             f"Repaired: the best of {tried} meets {self.limit} in a fresh audit.",
             f"Change: {self.chosen_change}",
             f"{capitalised(wording.metric_name(self.utility))} on the non-members: "
             f"{metrics[0]} before, {metrics[1]} after.",
-            f"Members found at 1% FPR: {_found(facts.before)} before, {_found(facts.after)} after.",
+            f"Members found at 1% FPR{of_panels}: {_found(facts.before)} before, {_found(facts.after)} after.",
         ]
 
     def _of_no_model(self) -> Iterator[str]:

@@ -75,6 +75,8 @@ def show_repair(judged: JudgedRun, limit: Limit, console: Console) -> None:
     (dataset,) = judged.datasets
     (repair,) = repairs_in(dataset)
     sentences = repair.summary()
+    if dataset.experiment.release == "labels":
+        sentences.append("That holds only while the model releases nothing but labels.")
     if waived := apply_gate(judged, limit).waived:
         sentences.append(f"These cautions were waived: {', '.join(waived)}.")
     for sentence in sentences:

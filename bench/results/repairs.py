@@ -27,6 +27,8 @@ class LeakAndUtility(Stored):
     metric_value: float | None
     tpr: float | None
     """At 1% FPR, over all records."""
+    is_of_a_panel: bool = False
+    """Whether the leak is that of the recipe's panel, which is steadier than the one model's."""
     worst_group: str = ""
     """Empty unless a class or group is more exposed than the whole."""
     tpr_in_the_worst_group: float | None = None

@@ -108,7 +108,7 @@ def _one_stage(
         rate_fraction /= 2
     tested = _test_scores(dataset, scores, rate_fraction) if scores else _Tested([], [])
     for attack in without_scores:
-        stored = _stored_test(attack, cells[attack])
+        stored = _stored_test(attack, cells[attack], is_merged=bool(dataset.run.manifest.merged))
         from_figures = _test_figures(
             attack, cells[attack], rate_fraction / len(cells), dataset.sides_are_given
         )
@@ -192,12 +192,14 @@ def _test_scores(
     return _Tested(tests, groups)
 
 
-def _stored_test(attack: str, cells: pd.DataFrame) -> ChanceTest | None:
-    """None for an older run, and for seeds of several runs that disagree."""
+def _stored_test(attack: str, cells: pd.DataFrame, *, is_merged: bool) -> ChanceTest | None:
+    """None for an older run, and where merged seeds disagree or might together show what none did alone."""
     outcomes = cells.reindex(columns=[BEATS_CHANCE])[BEATS_CHANCE]
     if outcomes.isna().any() or outcomes.nunique() > 1:
         return None
     outcome = outcomes.iloc[0]
+    if outcome == _NOWHERE and is_merged and len(cells) > 1:
+        return None
     if outcome == "group":
         return ChanceTest(attack, "group", "a group", 0, beats_chance=True)
     if outcome in ("top", "bottom"):

@@ -19,7 +19,12 @@ def leak_and_utility(audit: JudgedRun) -> LeakAndUtility:
     verdict = _verdict_of(audit)
     found = _found_in(verdict)
     overall = max((each.tpr.value for each in found if not each.group), default=None)
-    figures = LeakAndUtility(metric_value=_known(verdict.utility.value), tpr=overall)
+    is_of_a_panel = verdict.panel is not None and any(
+        each.tpr.value == overall for each in verdict.panel.figures
+    )
+    figures = LeakAndUtility(
+        metric_value=_known(verdict.utility.value), tpr=overall, is_of_a_panel=is_of_a_panel
+    )
     worst = max(found, key=lambda each: each.tpr.value, default=None)
     if worst is None or not worst.group:
         return figures

@@ -4,6 +4,7 @@ import re
 from html import unescape
 from pathlib import Path
 
+import numpy as np
 import pytest
 from sklearn.datasets import make_classification
 from sklearn.linear_model import LogisticRegression
@@ -97,3 +98,51 @@ def test_the_printed_audit_is_short_and_ends_with_what_to_do(leaky, neighbours):
     assert "mlp-" not in str(leaky)
     assert "mlp-" in leaky.summary(full=True)
     assert "holds-records" in str(neighbours)
+
+
+def test_a_pass_on_labels_alone_says_so_in_its_headline():
+    model = LogisticRegression().fit(*MEMBERS)
+    audit = bench.audit(
+        model.predict, MEMBERS, OTHERS, train=lambda x, y, seed: LogisticRegression().fit(x, y).predict
+    )
+    headline = re.search(r'<p class="answer met">(.*?)</p>', page(audit, max_tpr="20%"))[1]
+    assert "not for its scores" in headline
+
+
+def test_a_stored_limit_alone_never_advises_a_release(leaky, cli):
+    leaky.save("out", max_tpr="99%")
+    assert "release it" in cli("report", "out", "--max-tpr", "99%").said
+    assert "release it" not in cli("report", "out").said
+
+
+def test_a_failed_attack_is_on_the_first_screen(install):
+    source = """
+        class Broken(Attack):
+            needs = {"probs"}
+            def score(self, target, candidates, ctx): raise RuntimeError
+
+        @hookimpl
+        def bench_attacks():
+            return {"broken": Broken}
+    """
+    install("broken", source)
+    audit = audited(LogisticRegression(), attacks=["broken", "rmia"], references=2)
+    assert "broke down" in first_screen(page(audit))
+    assert "failed" in str(audit).splitlines()[-1]
+
+
+def test_an_inconclusive_audit_draws_no_reassuring_bar():
+    model = LogisticRegression().fit(*MEMBERS)
+    audit = bench.audit(model, MEMBERS, (OTHERS[0] + 2 * (np.arange(20) == 19), OTHERS[1]), references=0)
+    assert audit.verdict == "inconclusive"
+    assert "<svg" not in first_screen(page(audit, max_tpr="5%"))
+
+
+def test_an_exposed_group_is_still_shown_without_the_scores(leaky, cli):
+    leaky.save("out", max_tpr="5%")
+    for path in Path("out").glob("*.parquet"):
+        path.unlink()
+    cli("report", "out")
+    assert percent(leaky.results.group_tpr.max()) in first_screen(
+        Path("out/report.html").read_text(encoding="utf-8")
+    )

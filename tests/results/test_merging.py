@@ -1,13 +1,18 @@
 """`bench report` on several runs."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from helpers import ROOT, blobs
+from bench.results.merging import merge
+from bench.results.run import no_scores
+from bench.verdicts import JudgedRun
+from bench.verdicts.frames import results_frame
+from helpers import ROOT, blobs, made_up_run, verdict_of
 
 EXACT = "defenses: [{use: miashield, oracle: ese, shards: 2, training: {epochs: 3}, label: exact}]\n"
 
@@ -141,3 +146,14 @@ def test_a_row_with_slightly_other_figures_in_a_second_run_is_kept_too(run, cli)
     results.assign(auc=results.auc + 0.001).to_csv("twin/results.csv", index=False)
     merged = cli("report", "out", "twin", "--out", "both").table("results", "both")
     assert list(merged.defense) == ["none", "none (twin)"]
+
+
+def test_merged_seeds_without_scores_can_show_a_leak_that_none_showed_alone():
+    member = np.arange(400) < 200
+    runs = {}
+    for seed in range(6):
+        run = made_up_run({"attack": np.arange(400) % 200 + 12.5 * member}, member)
+        results = results_frame(JudgedRun(run)).assign(seed=seed)
+        assert list(results.beats_chance) == ["nowhere"]
+        runs[str(seed)] = replace(run, results=results, scores=no_scores())
+    assert verdict_of(merge(runs)).kind == "leaks"
