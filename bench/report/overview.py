@@ -186,8 +186,9 @@ class Overview:
             return f"{self._finding()} The share of the training data that they find could not be measured."
         where = "In models trained like it, the" if verdict.rests_on_its_panel else "The"
         text = (
-            f"{self._finding()} {where} strongest attack picks out {percent(tpr.value)} of the {self._units} in "
-            "the training data, while it wrongly picks 1% of the others. Guessing would pick out 1%."
+            f"{self._finding()} {where} strongest attack picks out {percent(tpr.value)} of the "
+            f"{self._units} in the training data, while it wrongly picks 1% of the others. "
+            "Guessing would pick out 1%."
         )
         if verdict.kind != LEAKS:
             return f"{text} The true share could be as high as {percent(tpr.high)}."
@@ -200,9 +201,7 @@ class Overview:
         if self.verdict.failed_attacks:
             doubts.append(_IN_PLAIN_WORDS["failed-attack"])
         if self._has_only_labels:
-            doubts.append(
-                "only the model's decisions were attacked, and its scores usually give away far more"
-            )
+            doubts.append("only the model's decisions were attacked, and its scores usually tell far more")
         sentences = [f"{capitalised(doubt)}." for doubt in doubts]
         if not self._has_only_labels and any(notes.remarks(self.dataset)):
             sentences.append("The appendix has remarks on how the audit read its input.")

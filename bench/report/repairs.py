@@ -54,7 +54,8 @@ class ShownRepair:
             f"Change: {self.chosen_change}",
             f"{capitalised(wording.metric_name(self.utility))} on the non-members: "
             f"{metrics[0]} before, {metrics[1]} after.",
-            f"Members found at 1% FPR{of_panels}: {_found(facts.before)} before, {_found(facts.after)} after.",
+            f"Members found at 1% FPR{of_panels}: "
+            f"{_found(facts.before)} before, {_found(facts.after)} after.",
         ]
 
     def _of_no_model(self) -> Iterator[str]:

@@ -49,10 +49,10 @@ def write_losses(name, gap, seed=0):
 def test_the_report_opens_with_the_model_the_leak_and_the_gates_own_outcome(gap, options, outcome, cli):
     write_losses("churn", gap)
     finished = cli("audit", "churn.csv", "--out", "out", *options)
-    ((shown, _),) = opening("out")
+    ((shown, headline),) = opening("out")
     text = re.search(r"<h1.*?</section>", Path("out/report.html").read_text(encoding="utf-8"), re.DOTALL)[0]
     assert (shown, finished.status) == (outcome, {"exceeded": 3, "undecided": 4}.get(outcome, 0))
-    assert ("churn" in text, "at most 7%" in text) == (True, bool(options))
+    assert ("churn" in text, "limit, 7%" in text) == (True, bool(options))
     assert ("no-references" in text) == (outcome == "met")
     if gap:
         assert f"{finished.table('verdicts').tpr_at_1pct_fpr[0]:.0%}" in text
@@ -60,7 +60,7 @@ def test_the_report_opens_with_the_model_the_leak_and_the_gates_own_outcome(gap,
     assert digest in Path("out/report.html").read_text(encoding="utf-8")
 
     assert cli("report", "out").status == 0
-    assert opening("out") == [(shown, text)]
+    assert opening("out") == [(shown, headline)]
     cli("report", "out", "--max-tpr", "100%", "--accept", "no-references")
     assert opening("out")[0][0] == "met"
 

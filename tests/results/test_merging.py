@@ -152,7 +152,9 @@ def test_merged_seeds_without_scores_can_show_a_leak_that_none_showed_alone():
     member = np.arange(400) < 200
     runs = {}
     for seed in range(6):
-        run = made_up_run({"attack": np.arange(400) % 200 + 12.5 * member}, member)
+        run = made_up_run(
+            {"attack": np.tile(np.sort(np.random.default_rng(0).normal(size=200)), 2) + 0.16 * member}, member
+        )
         results = results_frame(JudgedRun(run)).assign(seed=seed)
         assert list(results.beats_chance) == ["nowhere"]
         runs[str(seed)] = replace(run, results=results, scores=no_scores())
