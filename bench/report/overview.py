@@ -161,8 +161,8 @@ class Overview:
 
     def _of_the_limit(self, result: gate.GateResult) -> str:
         text = (
-            f"An attacker must find no more than {result.limit.max_tpr * 100:g}% of the {self._units} that the "
-            "model was trained on, overall and in every group."
+            f"An attacker must find no more than {result.limit.max_tpr * 100:g}% of the {self._units} "
+            "that the model was trained on, overall and in every group."
         )
         if result.cleared_by_a_panel:
             return f"{text} This model alone has too few records to show that, but models trained like it do."
