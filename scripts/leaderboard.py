@@ -61,6 +61,10 @@ class Track:
     def dataset(self) -> JudgedDataset:
         return self.judged.datasets[0]
 
+    @property
+    def has_curves(self) -> bool:
+        return bool(self.dataset.experiment.screened)
+
     @cached_property
     def ordinary(self) -> dict[str, Row]:
         return self._rows("ordinary", self.judged.datasets[:1])
@@ -82,8 +86,8 @@ class Track:
             else "no clear difference"
         )
 
-    def better_than_the_controls(self, rows: dict[str, Row]) -> list[str]:
-        return [name for name in rows if self.against_the_controls(rows, name) == "better"]
+    def with_the_outcome(self, rows: dict[str, Row], outcome: str) -> list[str]:
+        return [name for name in rows if self.against_the_controls(rows, name) == outcome]
 
     def _rows(self, records: Population, populations: Sequence[JudgedDataset]) -> dict[str, Row]:
         """Those within the limit come first, by accuracy. Any other is shown at its least measured leak."""
