@@ -97,7 +97,7 @@ profiles:
       - &relaxloss {use: relaxloss, grid: {alpha: [0.3, 0.55, 0.9, 1.6, 3.5]}}
       - &mist {use: mist, grid: {weight: [3, 8, 15, 30, 100]}}
       - *hamp
-      - &mmd-mixup {use: mmd-mixup, grid: {weight: [60, 150, 300, 600, 2000]}}
+      - {use: mmd-mixup, grid: {weight: [150, 300, 600, 2000, 8000]}}
       - *memguard
       - *stacking
       - &pate {use: pate, grid: {queries: [30, 100, 300, 1000, 2500]}}
@@ -111,7 +111,7 @@ profiles:
     settings: *on-features
     defenses: &of-banking77
       [none, *stop-early, *subsample, *clip-and-noise, *miashield, *distilled, *noisy, *selena, *relaxloss, *mist, *hamp,
-       *mmd-mixup, *memguard, *stacking, *pate]
+       {use: mmd-mixup, grid: {weight: [60, 150, 300, 600, 2000]}}, *memguard, *stacking, *pate]
 
   # No track: a linear model of Adult is within the limit without any defense, so ROC AUC cannot separate the rows.
   adult:
