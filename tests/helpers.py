@@ -82,6 +82,7 @@ SMALL_DEFENSES = {
         "miashield-distilled": {"student": {"epochs": 2}},
         "miashield-noisy": {"shards": 2},
         "mist": {},
+        "subsample": {},
         "selena": {"models": 3, "withheld": 1},
         "relaxloss": {},
         "hamp": {},

@@ -10,13 +10,18 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import safetensors.torch
+import timm
 from PIL import Image
 
-from bench.api import InputError
+from bench.api import InputError, Spec
+from bench.plugins.datasets import cifar_features
 from bench.plugins.datasets.ch_mnist import ChMnist
 from bench.plugins.datasets.cifar import Cifar10, Cifar100
 from bench.plugins.datasets.fashion_mnist import FashionMnist
 from bench.plugins.datasets.npz import read_npz
+from bench.plugins.models.timm_model import Timm
+from bench.training.trunk import trunk_of
 
 IMAGES = np.random.default_rng(0).integers(256, size=(12, 32, 32, 3), dtype=np.uint8)
 LABELS = np.arange(12) % 3
@@ -183,3 +188,18 @@ def test_ch_mnist_reads_the_archive_and_the_kaggle_file_alike(serve):
         rows = dataset.load(Path("data")).train
         assert np.array_equal(rows.x, np.repeat([50, 200], 4096).reshape(2, 64, 64, 1))
         assert rows.y.tolist() == [0, 1]
+
+
+def test_cifars_features_are_those_of_the_frozen_model_and_are_made_once(monkeypatch):
+    images = np.random.default_rng(0).integers(256, size=(6, 32, 32, 3), dtype=np.uint8)
+    np.savez("cifar10.npz", x=images, y=np.arange(6))
+    safetensors.torch.save_file(timm.create_model("test_resnet").state_dict(), "weights.safetensors")
+    monkeypatch.setattr(cifar_features, "_ARCHITECTURE", "test_resnet")
+    monkeypatch.setattr("bench.plugins.models.timm_model.from_the_hub", lambda _: Path("weights.safetensors"))
+    rows = cifar_features.Cifar10Features().load(Path()).train
+
+    model = Timm(architecture="test_resnet", pretrained=True, frozen=True, size=128)
+    expected = trunk_of(model, Spec((32, 32, 3), 6), "cpu")(images[rows.y])
+    np.testing.assert_allclose(rows.x, expected, rtol=1e-3, atol=1e-5)
+    Path("weights.safetensors").unlink()
+    np.testing.assert_array_equal(cifar_features.Cifar10Features().load(Path()).train.x, rows.x)

@@ -453,7 +453,7 @@ def test_the_hosts_comments_and_its_calibration_retrain_nothing(run):
         [sys.executable, "-m", "bench", "run", "../small.yaml", "--out", "../out"], cwd="copy", check=True
     )
     assert json.loads(Path("out/run.json").read_text())["networks_trained"] == 0
-    loop = Path("copy/bench/training/loop.py")
+    loop = Path("copy/bench/training/objective.py")
     loop.write_text(loop.read_text().replace("_WARM_UP = 0.25", "_WARM_UP = 0.3"))
     assert "1 to fit" in plan()
 

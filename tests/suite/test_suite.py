@@ -98,7 +98,7 @@ def test_a_path_is_relative_to_the_file_that_gives_it(load, tmp_path):
         (name, profile)
         for name in shipped_suites()
         for profile in ("quick", "cpu", "paper")
-        if name != "location" or profile == "quick"
+        if (name, profile) != ("leaderboard", "paper")
     ],
 )
 def test_shipped_suites_load_and_survive_description(name, profile, registry):

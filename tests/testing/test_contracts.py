@@ -37,6 +37,7 @@ def write_data():
     Path("data/table.csv").write_text("size,label\n1,a\n2,b\n")
     for name in ("cifar10", "cifar100", "ch-mnist", "fashion-mnist"):
         np.savez(f"data/{name}.npz", x=np.arange(64).reshape(4, 4, 4), y=[0, 1, 0, 1])
+    np.save("data/cifar10-resnet18.a1_in1k-128.npy", np.eye(4, dtype=np.float32))
 
 
 @pytest.mark.parametrize(("kind", "name"), BUILT_IN)
