@@ -14,7 +14,7 @@ theme:
   features: [navigation.sections, content.code.copy]
 
 markdown_extensions:
-  - l2m4m  # equations become MathML, so the site loads no script from elsewhere
+  - l2m4m:LaTeX2MathMLExtension  # equations become MathML, so the site loads no script from elsewhere
   - pymdownx.superfences
   - toc: {permalink: true, toc_depth: 3, slugify: !!python/object/apply:pymdownx.slugs.slugify {kwds: {case: lower}}}
 
@@ -73,9 +73,9 @@ nav:
       - methods/departures.md
       - methods/sources.md
   - Results:
-      - results/README.md
-      - results/paper.md
-      - results/language-models.md
+      - The leaderboard: results/README.md
+      - MIAShield's paper: results/paper.md
+      - Attacks on language models: results/language-models.md
       - performance.md
   - Project:
       - architecture.md
