@@ -95,7 +95,7 @@ profiles:
       - &noisy {use: miashield-noisy, grid: {noise_multiplier: [0, 1, 2.5, 6, 20]}}
       - &selena {use: selena, grid: {student.epochs: [1, 3, 7, 18, 50]}}
       - &relaxloss {use: relaxloss, grid: {alpha: [0.3, 0.55, 0.9, 1.6, 3.5]}}
-      - &mist {use: mist, grid: {weight: [3, 8, 15, 30, 100]}}
+      - {use: mist, grid: {weight: [3, 8, 15, 30, 100]}}
       - *hamp
       - {use: mmd-mixup, grid: {weight: [150, 300, 600, 2000, 8000]}}
       - *memguard
@@ -110,7 +110,8 @@ profiles:
     training: {epochs: 30, batch_size: 256, lr: 0.03, augment: none}
     settings: *on-features
     defenses: &of-banking77
-      [none, *stop-early, *subsample, *clip-and-noise, *miashield, *distilled, *noisy, *selena, *relaxloss, *mist, *hamp,
+      [none, *stop-early, *subsample, *clip-and-noise, *miashield, *distilled, *noisy, *selena, *relaxloss, *hamp,
+       {use: mist, grid: {weight: [8, 15, 30, 100, 300]}},
        {use: mmd-mixup, grid: {weight: [60, 150, 300, 600, 2000]}}, *memguard, *stacking, *pate]
 
   # No track: a linear model of Adult is within the limit without any defense, so ROC AUC cannot separate the rows.
