@@ -211,7 +211,7 @@ def test_two_writers_whose_lock_does_not_hold_leave_one_whole_entry(tmp_path, mo
 
     def overtaken(draft, target):
         monkeypatch.setattr(Path, "replace", real)
-        cache._write("key", {"value": 1})
+        cache.write("key", {"value": 1})
         return real(draft, target)
 
     monkeypatch.setattr(Path, "replace", overtaken)

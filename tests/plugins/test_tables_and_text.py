@@ -99,7 +99,7 @@ def test_a_walk_says_when_it_left_the_valid_rows():
         x = np.column_stack([x, np.random.default_rng(0).random((400, 20)) < 0.5])[:, columns]
         model = LogisticRegression(max_iter=500).fit(x[:200], y[:200])
         result = bench.audit(model, (x[:200], y[:200]), (x[200:], y[200:]), attacks=[WALK], progress=False)
-        return _INVALID_ROWS in " ".join(str(result).split())
+        return _INVALID_ROWS in " ".join(result.summary(full=True).split())
 
     assert (note(slice(8)), note(slice(3, None))) == (False, True)
 
