@@ -14,7 +14,7 @@ from bench.results.manifest import AttackEntry, SuiteDescription
 from bench.verdicts import LEAKS, JudgedDataset, JudgedRun, cautions
 from bench.verdicts.evidence import highest_auc
 from bench.verdicts.gate import EXCEEDED, PASSED, UNDECIDED, USUAL_LIMIT, GateResult, Limit, apply_gate
-from bench.verdicts.releases import audit_order
+from bench.verdicts.releases import newest_audit
 
 
 @dataclass(frozen=True)
@@ -55,14 +55,12 @@ def next_step(judged: JudgedRun, arguments: Sequence[str] = (), limit: Limit | N
 def _after_audits(judged: JudgedRun, given: Limit | None) -> Advice:
     """`given` is the limit whose outcome is shown beside the advice."""
     limit = given or Limit.from_stored(judged.run.manifest.limit) or Limit(USUAL_LIMIT)
-    name = audit_order(judged)[-1]
-    dataset = next(each for each in judged.datasets if name in each.defenses)
-    verdict = dataset.verdicts[name]
+    dataset, verdict = newest_audit(judged)
     if verdict.failed_attacks:
         return Advice("", "mend the attack that failed, and audit again")
     if cautions.SHIFTED in verdict.cautions and not verdict.rests_on_its_panel:
         return Advice("", "audit again with non-members drawn at random from the members' own source")
-    latest = dataset.defenses[name].audit
+    latest = dataset.defenses[verdict.defense].audit
     if latest is None:
         return Advice("", "")
     gate = apply_gate(judged, limit)

@@ -19,7 +19,7 @@ from bench.report.verdict_table import side_by_side, verdict_table
 from bench.results.folder import SHAREABLE_FILES
 from bench.verdicts import JudgedDataset, JudgedRun, Verdict, gate
 from bench.verdicts.groups import Group, most_exposed_first
-from bench.verdicts.releases import audit_order
+from bench.verdicts.releases import newest_audit
 
 _COLOURS = {
     gate.PASSED: "met",
@@ -73,10 +73,9 @@ def overview_of(judged: JudgedRun, limit: gate.Limit | None) -> Overview | None:
     """Of the newest audit, which is the one that is gated. A comparison of defenses has none."""
     if judged.with_purpose("comparison"):
         return None
-    newest = (audit_order(judged) or list(judged.datasets[-1].defenses))[-1]
-    dataset = next(each for each in judged.datasets if newest in each.defenses)
-    result = gate.gate_of_dataset(dataset, limit, only=newest) if limit else None
-    return Overview(dataset, dataset.verdicts[newest], result)
+    dataset, verdict = newest_audit(judged)
+    result = gate.gate_of_dataset(dataset, limit, only=verdict.defense) if limit else None
+    return Overview(dataset, verdict, result)
 
 
 def render(judged: JudgedRun, parts: Sequence[Part], limit: gate.Limit | None, *, in_a_folder: bool) -> str:

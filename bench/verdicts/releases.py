@@ -49,6 +49,13 @@ def audit_order(judged: JudgedRun) -> list[str]:
     return [label for label in judged.run.manifest.audit_order if label in labels] or labels
 
 
+def newest_audit(judged: JudgedRun) -> tuple[JudgedDataset, Verdict]:
+    """The one that is gated."""
+    label = audit_order(judged)[-1]
+    dataset = next(each for each in judged.datasets if label in each.defenses)
+    return dataset, dataset.verdicts[label]
+
+
 def release_changes(judged: JudgedRun) -> list[ReleaseChange]:
     """Each audit against the one before it."""
     audits = {

@@ -25,16 +25,6 @@ def pytest_terminal_summary(terminalreporter, config):
 
 
 @pytest.fixture(scope="session")
-def images():
-    """Makes distinct 32×32 colour images. A hash's cost does not depend on what they show."""
-
-    def make(count, seed):
-        return np.random.default_rng(seed).integers(256, size=(count, 32, 32, 3), dtype=np.uint8)
-
-    return make
-
-
-@pytest.fixture(scope="session")
 def cifar_shaped(fashion):
     """The embedded images at CIFAR's size, so that they cost what CIFAR does and need no download."""
     return Samples(np.pad(fashion.x, ((0, 0), (2, 2), (2, 2), (0, 0))).repeat(3, axis=3), fashion.y)
