@@ -7,8 +7,8 @@ defenses:
   - {use: ensemble, training: {augment: none}, label: ensemble-no-aug}
   - {use: miashield, oracle: mce, label: mce}
   - {use: miashield, oracle: ese, label: ese}
-  - {use: miashield, oracle: cbe, label: cbe}
-  - {use: miashield, oracle: {use: cbe, confidences: full-model}, label: cbe-full-model}
+  - {use: miashield, oracle: {use: cbe, confidences: shards, components: 3}, label: cbe-notebooks}
+  - {use: miashield, oracle: {use: cbe, confidences: full-model, components: 4}, label: cbe-paper}
   - {use: miashield, oracle: coe, label: coe}
   - {use: miashield, oracle: {use: ase, rule: first, radius: 13}, label: ase-first-shard}
   - {use: miashield, oracle: ase, label: ase, grid: {oracle.radius: [0, 4, 8, 13, 16]}}

@@ -36,8 +36,13 @@ profiles:
       - {use: mmd-mixup, grid: {weight: [3, 12, 30]}}
       - {use: mmd-mixup, label: mmd-mixup rates, grid: {training.lr: [0.008, 0.02, 0.05]}}
       - {use: miashield-distilled, grid: {shards: [2, 3], temperature: [0.05, 1], student.epochs: [6, 14, 30]}}
-  paper:
+  paper:  # each rival's learning rate, on a quarter or a third of its training
+    datasets: [cifar10]
+    training: {epochs: 15}
     defenses:
-      - {use: dp-sgd, grid: {epsilon: [1, 8], training.lr: [0.05, 0.15, 0.4]}}
-      - {use: pate, grid: {epsilon: [1, 8], queries: [20, 100, 250]}}
-      - {use: mmd-mixup, grid: {weight: [3, 12, 30]}}
+      - {use: pate, training: {min_steps: 270}, student: {min_steps: 500}, grid: {training.lr: [0.003, 0.01, 0.03]}}
+      - {use: dp-sgd, epsilon: 8, label: dp-sgd-8, training: {epochs: 10}, grid: {training.lr: [0.05, 0.15, 0.45]}}
+      - {use: dp-sgd, epsilon: 1, label: dp-sgd-1, training: {epochs: 5}, grid: {training.lr: [0.03, 0.1, 0.3]}}
+      - {use: mmd-mixup, grid: &rates {training.lr: [0.01, 0.03, 0.1, 0.3]}}
+      - {use: memguard, grid: *rates}
+      - {use: stacking, grid: *rates}

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
+import torch
 
 from bench import metrics
 from bench.results.manifest import (
@@ -22,6 +24,7 @@ from bench.verdicts import JudgedRun
 from bench.verdicts.gate import Limit, apply_gate
 
 ROOT = Path(__file__).parents[1]
+NEEDS_A_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 MARGIN = (ROOT / "examples/margin/memberbench_margin.py").read_text()
 SEVERAL = """
 defenses:

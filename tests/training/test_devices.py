@@ -1,6 +1,7 @@
-"""Every defense, model, attack and kind of audit on a pretended accelerator."""
+"""Every defense, model, attack and kind of audit on pretended accelerators, and on a GPU if there is one."""
 
 import copy
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -19,18 +20,29 @@ from bench.store.cache import Cache
 from bench.training import Network
 from bench.training.hardware import Hardware
 from bench.training.layers import assemble
-from helpers import SMALL_DEFENSES, blobs
+from helpers import NEEDS_A_GPU, SMALL_DEFENSES, blobs
 from pretended_device import pretending
 
-ON_EACH_DEVICE = pytest.mark.parametrize("device", ["cuda:1", "mps:0"])
+REAL_GPU = "cuda:0"
+ON_EACH_DEVICE = pytest.mark.parametrize(
+    "device", ["cuda:1", "mps:0", pytest.param(REAL_GPU, marks=NEEDS_A_GPU)]
+)
 RNG = np.random.default_rng(0)
 IMAGES = RNG.integers(256, size=(160, 16, 16, 3), dtype=np.uint8)
 LABELS = np.arange(160) % 2
 SMALL_CNN = {"use": "small-cnn", "width": 4, "hidden": 8}
 
 
-def assert_ran_only_on(device, rules):
-    assert rules.operations.keys() - {"cpu"} == {device}
+@contextmanager
+def must_run_on(device):
+    if device == REAL_GPU:
+        allocations = torch.cuda.memory_stats().get("allocation.all.allocated", 0)
+        yield
+        assert torch.cuda.memory_stats()["allocation.all.allocated"] > allocations
+    else:
+        with pretending() as rules:
+            yield
+        assert rules.operations.keys() - {"cpu"} == {device}
 
 
 @pytest.mark.parametrize(
@@ -58,28 +70,29 @@ def test_every_defense_is_covered(registry):
 def test_a_defense_fits_saves_and_answers(name, device):
     defense = SMALL_DEFENSES[name] | {"training": {"epochs": 1, "min_steps": 0}}
     options = {"spare": (IMAGES[100:], LABELS[100:]), "classes": [0, 1], "model": SMALL_CNN, "seed": 0}
-    with pretending() as rules:
+    with must_run_on(device):
         fitted = bench.fit(defense, IMAGES[:100], LABELS[:100], device=device, **options)
         fitted.save("saved")
         answers = bench.load("saved", device=device).predict_proba(IMAGES[:8])
-    assert_ran_only_on(device, rules)
     assert answers == pytest.approx(bench.load("saved", device="cpu").predict_proba(IMAGES[:8]), abs=1e-4)
 
 
 @ON_EACH_DEVICE
-def test_every_model_trains(device, registry):
+def test_every_model_trains_to_the_same_answers_twice(device, registry):
     save_file(timm.create_model("test_resnet").state_dict(), "weights.safetensors")
     pretrained = {"use": "timm", "architecture": "test_resnet", "weights": "weights.safetensors", "size": 32}
     models = [SMALL_CNN, {"use": "mlp"}, {"use": "scatter"}, {"use": "sklearn"}, {"use": "alexnet"}]
     models += [pretrained, pretrained | {"frozen": False}]
     assert {model["use"] for model in models} == set(registry.offers["model"])
-    with pretending() as rules:
+    with must_run_on(device):
         for model in models:
-            fitted = bench.fit(
-                "none", IMAGES[:4], LABELS[:4], model=model, training={"epochs": 1}, device=device
+            options = {"model": model, "training": {"epochs": 2}, "device": device, "seed": 0}
+            first, second = (
+                bench.fit("none", IMAGES[:4], LABELS[:4], **options).predict_proba(IMAGES[:2])
+                for _ in range(2)
             )
-            assert fitted.predict_proba(IMAGES[:2]).sum() == pytest.approx(2)
-    assert_ran_only_on(device, rules)
+            assert first.sum() == pytest.approx(2)
+            np.testing.assert_array_equal(first, second, err_msg=str(model))
 
 
 @ON_EACH_DEVICE
@@ -99,10 +112,9 @@ def test_every_attack_runs_in_a_suite(device, registry):
         "defenses": ["none"],
         "attacks": [{"use": name} | cheaper.get(name, {}) for name in names if name != "unknown-value"],
     }
-    with pretending() as rules:
+    with must_run_on(device):
         results = bench.run(suite, device=device, progress=False)
     assert set(results["status"]) == {"ok"}, results[results["status"] != "ok"]["reason"].tolist()
-    assert_ran_only_on(device, rules)
 
 
 class WithItsSoftmax(nn.Module):
@@ -118,7 +130,7 @@ class WithItsSoftmax(nn.Module):
 @ON_EACH_DEVICE
 @pytest.mark.parametrize("rows_are_there", [False, True])
 def test_a_module_is_audited_where_it_is(device, rows_are_there):
-    with pretending() as rules:
+    with must_run_on(device):
         x = (
             torch.tensor(IMAGES / 255, dtype=torch.float32)
             .permute(0, 3, 1, 2)
@@ -130,14 +142,13 @@ def test_a_module_is_audited_where_it_is(device, rows_are_there):
             WithItsSoftmax().to(device), *sides, references=2, attacks=["lira", "nudge"], progress=False
         )
     assert set(audit.results["status"]) == {"ok"}
-    assert_ran_only_on(device, rules)
 
 
 @ON_EACH_DEVICE
 def test_a_language_model_is_audited_where_it_is(device):
     texts = tiny.sentences(40, seed=0)
     model = tiny.fine_tuned(texts[:20], epochs=1)
-    with pretending() as rules:
+    with must_run_on(device):
         options = {
             "base": copy.deepcopy(tiny.base()).to(device),
             "tokenizer": tiny.tokenizer(),
@@ -145,7 +156,6 @@ def test_a_language_model_is_audited_where_it_is(device):
         }
         audit = bench.audit(model.to(device), texts[:20], texts[20:], attacks=["base-ratio"], **options)
     assert set(audit.results["status"]) == {"ok"}
-    assert_ran_only_on(device, rules)
 
 
 @pytest.mark.parametrize("device", ["cpu", "cuda:1"])

@@ -13,6 +13,8 @@ from bench.plugins.defenses.relaxloss import RelaxLoss
 from bench.plugins.defenses.undefended import Undefended
 from bench.store.cache import Cache
 from bench.training import Objective, checkpoints
+from bench.training.hardware import Hardware
+from helpers import NEEDS_A_GPU
 
 RECIPE = {"epochs": 4, "augment": "paper"}
 
@@ -63,9 +65,12 @@ def kill_after(monkeypatch):
     ],
     ids=["sgd", "adam", "relaxloss", "mmd-mixup", "mist", "dp-sgd"],
 )
-def test_a_resumed_training_ends_with_the_same_weights(defense, context, kill_after):
+@pytest.mark.parametrize(
+    "hardware", [Hardware(), pytest.param(Hardware("cuda", "bfloat16"), marks=NEEDS_A_GPU)]
+)
+def test_a_resumed_training_ends_with_the_same_weights(defense, hardware, context, kill_after):
     def fit():
-        ctx = context()
+        ctx = replace(context(), _hardware=hardware)
         ctx.rows = ctx.rows[:200]
         return ctx, ctx.fit(defense)["network"]
 
