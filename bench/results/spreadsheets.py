@@ -17,12 +17,14 @@ def write_csv(frame: pd.DataFrame, path: Path) -> None:
 
 def read_csv(path: Path, text_columns: Sequence[str]) -> pd.DataFrame:
     """The inverse of `write_csv`. Only an empty cell is missing."""
-    frame = pd.read_csv(
-        path,
-        dtype=dict.fromkeys(text_columns, str),
-        keep_default_na=False,
-        na_values=[""],
-    )
+
+    def read(dtype: Any) -> pd.DataFrame:
+        return pd.read_csv(path, dtype=dtype, keep_default_na=False, na_values=[""])
+
+    frame = read(dict.fromkeys(text_columns, str))
+    # The parser of pandas before 3.1 loses a number's last digits, and `astype` does not.
+    floats = frame.select_dtypes("float").columns
+    frame[floats] = read(str)[floats].astype(float)
     for name in frame.columns.intersection(list(text_columns)):
         frame[name] = frame[name].str.removeprefix("'")
     return frame

@@ -10,6 +10,7 @@ import pytest
 
 from bench.results import folder
 from bench.results.run import Run
+from bench.results.spreadsheets import read_csv, write_csv
 
 
 def write_answers(name):
@@ -79,3 +80,9 @@ def test_a_kill_at_any_move_leaves_one_whole_run(cli):
         outcomes.add(tuple(Path("out", name).read_text() for name in tables))
     assert outcomes == {("old",) * 3, ("new",) * 3}
     assert not list(Path("out").glob(".bench*"))
+
+
+def test_a_stored_figure_is_read_back_to_its_last_digit():
+    figures = pd.DataFrame({"auc": [np.nan, *np.random.default_rng(0).random(200) ** 8], "seed": 0})
+    write_csv(figures, Path("figures.csv"))
+    pd.testing.assert_frame_equal(read_csv(Path("figures.csv"), text_columns=[]), figures, check_exact=True)
