@@ -56,12 +56,26 @@ class WeightSnapshot:
         trained = _trained_weights(self._module)
         self._stamps = {name: _stamp(weights) for name, weights in trained.items()}
         # A write through `.data` leaves the stamp as it was.
-        self._values = {name: weights.detach().clone() for name, weights in trained.items()}
+        self._values = _in_one_vector(trained)
 
     def check_unchanged(self) -> None:
-        for name, weights in _trained_weights(self._module).items():
-            if _stamp(weights) != self._stamps.get(name) or not _same_values(weights, self._values[name]):
+        trained = _trained_weights(self._module)
+        stamps = {name: _stamp(weights) for name, weights in trained.items()}
+        for name in stamps | self._stamps:
+            if stamps.get(name) != self._stamps.get(name):
                 raise _writes_to(name)
+        # All at once, since each comparison waits for a GPU.
+        if torch.equal(_in_one_vector(trained), self._values):
+            return
+        earlier = self._values.split([weights.numel() for weights in trained.values()])
+        for (name, weights), values in zip(trained.items(), earlier, strict=True):
+            # NaN equals NaN here, so that a training that diverges is reported as such.
+            if not torch.allclose(weights.flatten(), values, rtol=0, atol=0, equal_nan=True):
+                raise _writes_to(name)
+
+
+def _in_one_vector(trained: dict[str, Tensor]) -> Tensor:
+    return torch.cat([weights.detach().flatten() for weights in trained.values()])
 
 
 def _trained_weights(module: nn.Module) -> dict[str, Tensor]:
@@ -71,11 +85,6 @@ def _trained_weights(module: nn.Module) -> dict[str, Tensor]:
 def _stamp(weights: Tensor) -> tuple[int, int, int]:
     """Changes when a tensor is replaced, is given other memory, or is written in place."""
     return id(weights), weights.data_ptr(), weights._version
-
-
-def _same_values(one: Tensor, other: Tensor) -> bool:
-    """NaN equals NaN, so that a training that diverges is reported as such."""
-    return torch.equal(one, other) or torch.allclose(one, other, rtol=0, atol=0, equal_nan=True)
 
 
 def _writes_to(name: str) -> NotApplicable:

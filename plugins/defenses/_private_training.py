@@ -212,7 +212,10 @@ class _NoisyOptimizer(DPOptimizerFastGradientClipping):  # type: ignore[misc]
     """Draws from a NumPy generator, which uses the whole of a secret seed."""
 
     def add_noise(self) -> None:
-        for weights in self.params:
-            noise = torch.from_numpy(self.generator.standard_normal(weights.shape, dtype=np.float32))
-            deviation = self.noise_multiplier * self.max_grad_norm
-            weights.grad = weights.summed_grad.add_(noise.to(weights.device), alpha=deviation)
+        sizes = [weights.numel() for weights in self.params]
+        # In one piece, since each copy to a GPU waits for it.
+        drawn = torch.from_numpy(self.generator.standard_normal(sum(sizes), dtype=np.float32))
+        noises = drawn.to(self.params[0].device).split(sizes)
+        deviation = self.noise_multiplier * self.max_grad_norm
+        for weights, noise in zip(self.params, noises, strict=True):
+            weights.grad = weights.summed_grad.add_(noise.view(weights.shape), alpha=deviation)
