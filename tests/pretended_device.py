@@ -149,7 +149,7 @@ def pretending(gpus_with_bfloat16=(False, False)):
         "torch.autograd._engine_run_backward": backward,
         "torch.nn.RNNBase.flatten_parameters": ignore,
         "torch.accelerator.current_accelerator": ignore,
-        "torch.cuda.is_current_stream_capturing": ignore,
+        "torch.cuda.is_current_stream_capturing": lambda: False,
     }
     for kind in ("cuda", "mps"):
         replacements |= {

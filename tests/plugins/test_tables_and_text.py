@@ -133,7 +133,7 @@ def test_a_network_leaves_columns_of_0_and_1_unscaled():
 
 def first_layer_input(fitted, x):
     seen = []
-    module = fitted.state["network"].module()
+    module = fitted.state["network"].module().cpu()
     first = next(layer for layer in module.modules() if type(layer).__name__ == "Linear")
     first.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].numpy().copy()))
     module(torch.tensor(x))

@@ -215,7 +215,7 @@ def test_with_persons_one_of_them_moves_a_step_by_at_most_one_clipped_gradient(m
     data, batches, real = visits(np.r_[300, np.full(99, 3)]), [], PrivateTraining.step
 
     def step(objective, run, batch):
-        batches.append(batch.numpy())
+        batches.append(batch.cpu().numpy())
         real(objective, run, batch)
 
     monkeypatch.setattr(PrivateTraining, "step", step)

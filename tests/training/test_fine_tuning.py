@@ -32,7 +32,7 @@ def images(channels):
 def by_autograd(network, rows):
     module = network.trained_part()
     norms = []
-    for x, y in zip(network.inputs(rows.x), torch.tensor(rows.y), strict=True):
+    for x, y in zip(network.inputs(rows.x), torch.tensor(rows.y, device=network.device), strict=True):
         gradients = torch.autograd.grad(functional.cross_entropy(module(x[None])[0], y), module.parameters())
         norms.append(torch.cat([gradient.flatten() for gradient in gradients]).norm().log().item())
     return norms
