@@ -70,7 +70,7 @@ profiles:
       selena: *paper-shards
       relaxloss: *paper-shards
       hamp: *paper-shards
-      # Not tuned at this scale. Teachers need steps enough for AlexNet's slow BatchNorm averages.
+      # Teachers need steps enough for AlexNet's slow BatchNorm averages.
       dp-sgd: {network: {lr: 0.15, epochs: 30, batch_size: 1024, momentum: 0.9}}
       pate: {teachers: 100, queries: 250, training: {epochs: 1, min_steps: 800, momentum: 0.9}, student: {min_steps: 1500}}
       mmd-mixup: {weight: 3}
@@ -79,6 +79,11 @@ profiles:
       edge-walk: {subset: 1000}
       boundary: {subset: 500}
     per_dataset:
+      cifar10:
+        settings:
+          memguard: {training: {lr: 0.1}}
+          stacking: {training: {lr: 0.03}}
+          mmd-mixup: {training: {lr: 0.3}}
       cifar100:
         training: {epochs: 130}
         settings:

@@ -57,7 +57,7 @@ profiles:
       pate-1: {queries: 20}
       pate-no-noise: {queries: 3000}
   paper:
-    title: "RQ3: MIAShield and five other defenses, which are not tuned at this scale"
+    title: "RQ3: MIAShield and five other defenses, with their rates tuned on CIFAR-10"
     defenses: *with-scatter
     settings:
       dp-sgd-1: {training: {epochs: 15, lr: 0.1}}

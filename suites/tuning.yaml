@@ -43,6 +43,6 @@ profiles:
       - {use: pate, training: {min_steps: 270}, student: {min_steps: 500}, grid: {training.lr: [0.003, 0.01, 0.03]}}
       - {use: dp-sgd, epsilon: 8, label: dp-sgd-8, training: {epochs: 10}, grid: {training.lr: [0.05, 0.15, 0.45, 1.35]}}
       - {use: dp-sgd, epsilon: 1, label: dp-sgd-1, training: {epochs: 5}, grid: {training.lr: [0.03, 0.1, 0.3, 0.9]}}
-      - {use: mmd-mixup, grid: {training.lr: [0.01, 0.03, 0.1, 0.3, 1]}}
-      - {use: memguard, grid: &rates {training.lr: [0.01, 0.03, 0.1, 0.3]}}
+      - {use: mmd-mixup, grid: &rates {training.lr: [0.01, 0.03, 0.1, 0.3]}}  # at 1 it diverges
+      - {use: memguard, grid: *rates}
       - {use: stacking, grid: *rates}
