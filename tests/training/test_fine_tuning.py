@@ -13,6 +13,7 @@ from torch.nn import functional
 import bench
 from bench.api import InputError, Model, Samples
 from bench.plugins.attacks import gradient_norm
+from bench.training.hardware import differentiating
 
 START = Path("start.safetensors")
 TUNED = {"use": "timm", "architecture": "test_resnet", "weights": str(START), "size": 32}
@@ -33,7 +34,9 @@ def by_autograd(network, rows):
     module = network.trained_part()
     norms = []
     for x, y in zip(network.inputs(rows.x), torch.tensor(rows.y, device=network.device), strict=True):
-        gradients = torch.autograd.grad(functional.cross_entropy(module(x[None])[0], y), module.parameters())
+        with differentiating(network.device):
+            loss = functional.cross_entropy(module(x[None])[0], y)
+            gradients = torch.autograd.grad(loss, module.parameters())
         norms.append(torch.cat([gradient.flatten() for gradient in gradients]).norm().log().item())
     return norms
 

@@ -102,7 +102,8 @@ def test_a_trunk_runs_once_for_each_input_and_sharing_changes_no_score(run, comp
     )
     recent_answers.clear()
     run(SUITE, "--cache-dir", "other")
-    pd.testing.assert_frame_equal(pd.read_parquet("out/scores.parquet"), shared, check_exact=True)
+    rounding = 1e-3 if torch.cuda.is_available() else 0  # a GPU chooses its kernels by the size of the batch
+    pd.testing.assert_frame_equal(pd.read_parquet("out/scores.parquet"), shared, rtol=0, atol=rounding)
 
 
 def test_a_full_trunk_forgets_the_least_recently_used_input(fashion, computed):
