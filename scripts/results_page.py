@@ -66,12 +66,18 @@ def published_tracks() -> dict[str, leaderboard.Track]:
     return {name: leaderboard.Track.read(RESULTS / "leaderboard" / name) for name in manifest()["tracks"]}
 
 
-def datasets_of_the_papers_runs() -> dict[str, list[JudgedDataset]]:
-    return {name: JudgedRun(Run.read(RESULTS / name)).datasets for name in manifest()["runs"]}
+def datasets_of_the_papers_runs() -> dict[str, JudgedDataset]:
+    """Each of those runs has one."""
+    return {name: JudgedRun(Run.read(RESULTS / name)).datasets[0] for name in manifest()["runs"]}
 
 
 def mean(dataset: JudgedDataset, defense: str, column: str, attack: str | None = None) -> float:
     return mean_of(dataset.cells(defense, attack), column)
+
+
+def highest_auc(dataset: JudgedDataset, defense: str, attacks: Iterable[str]) -> float:
+    """An AUC below 0.5 counts as its mirror image."""
+    return max(0.5 + abs(mean(dataset, defense, "auc", attack) - 0.5) for attack in attacks)
 
 
 def pages() -> dict[Path, str]:
@@ -89,6 +95,7 @@ def pages() -> dict[Path, str]:
         "wording": wording,
         "tables_of": tables_of,
         "mean": mean,
+        "highest_auc": highest_auc,
     }
     templates.filters["percent"] = "{:.1%}".format
     templates.filters["auc"] = "{:.3f}".format
@@ -113,7 +120,7 @@ def draw_the_plots() -> None:
     listed = manifest()
     by_heading = {listed["tracks"][name]["heading"]: track for name, track in published_tracks().items()}
     leaderboard.plot(by_heading).savefig(RESULTS / "leaderboard.png")
-    for name, (dataset, *_) in datasets_of_the_papers_runs().items():
+    for name, dataset in datasets_of_the_papers_runs().items():
         if wanted := listed["runs"][name].get("plots"):
             experiment = dataset.experiment.model_copy(update={"paper_plots": True})
             for plot in plots.plots(replace(dataset, experiment=experiment), 1):

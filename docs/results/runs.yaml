@@ -34,46 +34,54 @@ language_models:  # by the audit's folder
   banking77-lora: banking77, LoRA
   banking77-chat: banking77, chat model
 
-runs:  # the evidence on the paper's claims. A `revision` stands here only if the run did not record it
-  rq1-paper:
-    heading: The five oracles, at the paper's size
-    revision: "2262552"
-    is_of_older_settings: true
-    command: >-
-      bench run rq1 --profile paper --set 'datasets=[cifar10]'
-      --set 'attacks=[threshold, logistic, mlp-attack, gap, rotation, translation]'
+runs:  # the evidence on the paper's claims, all at its own size
+  rq1-cifar10:
+    heading: The five oracles on CIFAR-10
+    processor: &gpu an NVIDIA H100
+    command: bench run rq1 --profile paper --set 'datasets=[cifar10]'
     tables: [comparison, oracles]
-    plots: [test-accuracy, advantage, generalization-gap]
-  rq1:
-    heading: The five oracles, at a fifth of the paper's size
-    revision: 9b3ab2c
-    is_of_older_settings: true
-    command: bench run rq1 --profile cpu --set 'seeds=[0,1,2]' --workers 2
+    plots: &figures [test-accuracy, advantage, generalization-gap]
+  rq1-cifar100:
+    heading: The five oracles on CIFAR-100
+    processor: *gpu
+    command: bench run rq1 --profile paper --set 'datasets=[cifar100]'
     tables: [comparison, oracles]
-  rq2-paper:
-    heading: The noise attack and ASE's radius, at the paper's size
-    command: >-
-      bench run rq2 --profile paper --set 'datasets=[cifar10]' --set 'attacks=[threshold, gap, noise]'
-      --set 'defenses=[none, memguard, ensemble, {use: miashield, oracle: mce, label: mce}, {use: miashield, oracle: ese, label: ese},
-      {use: miashield, oracle: ase, label: ase, grid: {oracle.radius: [0, 4, 8, 13, 16]}}]'
-    tables: [comparison, oracles]
+    plots: *figures
   rq2:
-    heading: Augmentation and the paper's CBE, at a fifth of the paper's size
-    command: >-
-      bench run rq2 --profile cpu --set 'attacks=[threshold, gap]'
-      --set 'defenses=[ensemble, {use: ensemble, training: {augment: none}, label: ensemble-no-aug},
-      {use: miashield, oracle: {use: cbe, confidences: full-model, components: 4}, label: cbe}]'
+    heading: The oracles, the radius and the shards on CIFAR-10
+    processor: *gpu
+    command: bench run rq2 --profile paper --set 'datasets=[cifar10]'
     tables: [comparison, oracles]
-  rq3:
-    heading: The five rivals, at a fifth of the paper's size
-    revision: 1309e3d
-    is_of_older_settings: true
+  rq2-cifar100:
+    heading: Augmentation on CIFAR-100
+    processor: *gpu
     command: >-
-      bench run rq3 --profile cpu --set 'seeds=[0,1,2]'
-      --set 'attacks=[threshold, logistic, mlp-attack, gap, rotation, translation, noise]' --workers 2
+      bench run rq2 --profile paper --set 'datasets=[cifar100]' --set 'attacks=[threshold, gap]'
+      --set 'defenses=[{use: ensemble, training: {augment: none}, label: ensemble-no-aug}, ensemble]'
+    tables: [comparison]
+  tuning:
+    heading: The rivals' learning rates on CIFAR-10
+    processor: *gpu
+    command: bench run tuning --profile paper
+    remark: >-
+      The suite now has one higher rate for DP-SGD. On a CPU, that gave 50.1% at ε = 8 and 34.0% at ε = 1, so the best rates lie inside the grids.
+    tables: [comparison]
+  rq3:
+    heading: The five rivals on CIFAR-10
+    processor: *gpu
+    command: bench run rq3 --profile paper --set 'datasets=[cifar10]' --set confirm=null
+    tables: [comparison]
+    plots: [test-accuracy]
+  rq3-mmd:
+    heading: MMD+Mixup with larger weights on CIFAR-10
+    processor: &cpu an AMD EPYC
+    command: >-
+      bench run rq3 --profile paper --set 'datasets=[cifar10]' --set confirm=null
+      --set 'defenses=[{use: mmd-mixup, grid: {weight: [12, 30]}}]'
     tables: [comparison]
   rq3-adaptive:
-    heading: The paper's adaptive attacker, at the paper's size
+    heading: The paper's adaptive attacker on CIFAR-10
+    processor: *cpu
     command: bench run rq3-adaptive --profile paper --set 'datasets=[cifar10]'
     tables: [comparison, changed-queries]
     plots: [attack-sweep-1, attack-sweep-2]
