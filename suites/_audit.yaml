@@ -7,7 +7,7 @@ attacks:
   - {use: mlp-attack, search: false, subset: 20000, label: mlp-attack}
   - bands
   - gap
-  - {use: calibrated, subset: 5000, label: calibrated}
+  - {use: calibrated, subset: 5000, pilot_views: 2, label: calibrated}
   - {use: calibrated-labels, subset: 4000, label: calibrated-labels}
   - lira
   - rmia
@@ -44,6 +44,10 @@ pilots:
   rotation: [{subset: 300}]
   translation: [{subset: 300}]
   edge-walk: [{subset: 300}]
+
+# What an audit in full changes in a default attack, besides its `subset`.
+in_full:
+  calibrated: {pilot_views: null}
 
 # A repair tries these on a table or texts if no setting passes.
 defenses_of_a_repair:

@@ -36,6 +36,11 @@ class Planned:
     pilots: Sequence[Pilot] = ()
     """Those that are still to come."""
 
+    @property
+    def likely_cost(self) -> int:
+        """The queries about each record, to the model and to its references."""
+        return (1 + len(self.references)) * self.entry.plugin.queries_per_record()
+
 
 @dataclass(frozen=True, eq=False)
 class Turn:
@@ -93,8 +98,8 @@ class Attacking:
                 if each.entry.label not in attempts
             ]
             while waiting:
-                # Those with references take longest. Started first, they leave no core idle at the end.
-                run(sorted(waiting, key=lambda each: -len(each.references)))
+                # Started first, the longest leave no core idle at the end.
+                run(sorted(waiting, key=lambda each: each.likely_cost, reverse=True))
                 piloted = [each for each in waiting if each.pilots]
                 waiting = list(_going_on(piloted, attempts, lead())) if piloted else []
         return attempts

@@ -7,6 +7,8 @@ so the gate never passes on what was not measured. One that goes on starts afres
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from scipy.special import ndtr, ndtri
+
 from bench.api import Attack
 from bench.metrics.columns import auc_of, read_both_ways
 from bench.metrics.intervals import Interval
@@ -17,6 +19,7 @@ _SHARE_OF_THE_LEAD_TO_REACH = 0.95
 _SHARE_FOR_A_WEAKENED_PILOT = 0.8
 _MOST_WIDENING_OF_A_FAILED_HEADLINE = 1.3
 _FAINTEST_AUC_TO_PURSUE = 0.545
+_HIGHEST_AUC_OF_A_LEAD = 0.999
 _REACH_OF_AN_EMPTY_FINDING = 35
 """With n records a side, the TPR's interval of an attack that finds nothing reaches about this over n."""
 
@@ -59,7 +62,9 @@ class Lead:
     def is_challenged_by(self, pilot: Scores, *, is_weakened: bool) -> bool:
         """Whether its attack might become the strongest, or change the verdict or the gate."""
         share = _SHARE_FOR_A_WEAKENED_PILOT if is_weakened else _SHARE_OF_THE_LEAD_TO_REACH
-        if _auc(pilot).high > max(_FAINTEST_AUC_TO_PURSUE, 0.5 + share * (self.auc - 0.5)):
+        # More views or known rows multiply the distance between the sides' scores, which is an AUC's probit.
+        auc_to_reach = ndtr(share * ndtri(min(self.auc, _HIGHEST_AUC_OF_A_LEAD)))
+        if _auc(pilot).high > max(_FAINTEST_AUC_TO_PURSUE, auc_to_reach):
             return True
         reading = read_both_ways(pilot.score, pilot.member)
         finds_more = self.tpr is not None and reading.tpr.value > self.tpr.value

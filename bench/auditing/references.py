@@ -19,7 +19,7 @@ from bench.api import InputError, NotApplicable
 from bench.auditing.trainers import PortableTrainer, ReferenceTrainer
 from bench.checks.blind import BlindCheck
 from bench.checks.references import ReferenceCheck, check_references, is_reproduced_by
-from bench.process import seeded, side_by_side, state_of_generators
+from bench.process import core_count, seeded, side_by_side, state_of_generators
 from bench.progress import tracked
 from bench.protocol.panel import Panel
 from bench.protocol.split import HALVES, Folds, Split, shuffled_subset
@@ -103,7 +103,15 @@ def _trained(
         for (split, number), subject in zip(waiting, subjects, strict=True):
             yield TrainedReference(subject, split.train, folds.round_of(number))
         return
-    suits_threads = trainer.is_known_to_suit_threads
+    suits_threads = False
+    if trainer.is_safe_in_threads:
+        with seeded(0):
+            before = state_of_generators()
+            first = list(side_by_side(lambda each: train(*each), waiting[: core_count()]))
+            suits_threads = state_of_generators() == before
+        if suits_threads:  # otherwise they took each other's draws, and are trained again in turn
+            yield from first
+            del waiting[: len(first)]
     while waiting and not suits_threads:
         split, number = waiting.pop(0)
         with seeded(seed_of(number), trainer.device):

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from importlib import resources
 from numbers import Integral, Real
 from pathlib import Path
@@ -28,6 +29,7 @@ Values = tuple[Any, Any]
 """A value for each member, and one for each non-member."""
 
 
+@cache
 def shipped(key: str) -> Node:
     """A part of `_audit.yaml`. The names of plugins are data there, since the host knows none."""
     source = resources.files("bench.suites").joinpath("_audit.yaml").read_bytes()
@@ -84,14 +86,15 @@ class AttackList:
     def in_full(self) -> "AttackList":
         """With no pilots, and with every attack on every record."""
 
-        def unbounded(entries: list[Entry[Attack]]) -> list[Entry[Attack]]:
-            return [replace(each, plugin=each.plugin.model_copy(update={"subset": None})) for each in entries]
+        def unbounded(entry: Entry[Attack]) -> Entry[Attack]:
+            changes = shipped("in_full").plain().get(entry.label, {}) if self.is_default(entry) else {}
+            return replace(entry, plugin=entry.plugin.model_copy(update=changes | {"subset": None}))
 
         return AttackList(
             self.registry,
-            unbounded(self.asked_for),
-            unbounded(self.by_default),
-            unbounded(self.changing_queries),
+            list(map(unbounded, self.asked_for)),
+            list(map(unbounded, self.by_default)),
+            list(map(unbounded, self.changing_queries)),
             {},
         )
 

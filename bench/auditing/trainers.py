@@ -25,8 +25,8 @@ class ReferenceTrainer(Trainer):
     spare_non_members = 0
     """How many to keep out of every training set, for `Split.spare`."""
     device = "cpu"
-    is_known_to_suit_threads = False
-    """Otherwise the first reference is trained alone, to find that out."""
+    is_safe_in_threads = False
+    """Whether its learners share nothing but the global generators. Otherwise the first is trained alone."""
 
 
 class PortableTrainer(ReferenceTrainer):

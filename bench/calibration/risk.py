@@ -35,12 +35,17 @@ def risks(signals: Array, members: Array) -> Array:
     for first in held_out[::size]:
         references = other_rounds(first, len(members), size)
         estimate = _estimate(signals[references], members[references])
-        predicted += size * [_by_formula(estimate, members[references])]
+        predicted.append(_by_formula(estimate, members[references]))
         z_scores += list((signals[first : first + size] - estimate.centre[1]) / estimate.spread[1])
     z = np.array(z_scores)
     is_inside = members[held_out]
-    is_found = z[is_inside] > np.quantile(z[~is_inside], 1 - _FPR)
-    share_found = IsotonicRegression(out_of_bounds="clip").fit(np.array(predicted)[is_inside], is_found)
+    is_found = is_inside & (z > np.quantile(z[~is_inside], 1 - _FPR))
+    # The models of a round share a record's prediction, so they count as one weighted point.
+    times_found, times_inside = (
+        each.reshape(len(predicted), size, -1).sum(axis=1).ravel() for each in (is_found, is_inside)
+    )
+    share_found = IsotonicRegression(out_of_bounds="clip")
+    share_found.fit(np.concatenate(predicted), times_found / times_inside, sample_weight=times_inside)
     return np.asarray(
         by_formula + _WEIGHT_OF_THE_SHARE_FOUND * (share_found.predict(by_formula) - by_formula)
     )

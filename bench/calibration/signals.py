@@ -46,4 +46,6 @@ def _without_certainties(log_odds: Array) -> Array:
     """Moves each certain answer to twice the odds of the references' furthest uncertain one."""
     is_certain = np.abs(log_odds) >= _CERTAINTY
     furthest = np.abs(log_odds[1:]).max(where=~is_certain[1:], initial=0)
-    return np.where(is_certain, np.sign(log_odds) * (furthest + np.log(2)), log_odds)
+    moved = log_odds.copy()
+    moved[is_certain] = np.sign(log_odds[is_certain]) * (furthest + np.log(2))
+    return moved

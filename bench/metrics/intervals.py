@@ -37,9 +37,10 @@ def placements(score: Array, member: Array) -> tuple[Array, Array]:
 
     def below(values: Array, others: Array) -> Array:
         others = np.sort(others)
-        return (np.searchsorted(others, values) + np.searchsorted(others, values, side="right")) / (
-            2 * len(others)
-        )
+        order = np.argsort(values)  # a search is several times as fast in order
+        counts = np.empty(len(values))
+        counts[order] = sum(np.searchsorted(others, values[order], side) for side in ("left", "right"))
+        return counts / (2 * len(others))
 
     return below(score[member], score[~member]), 1 - below(score[~member], score[member])
 

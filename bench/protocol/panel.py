@@ -84,6 +84,8 @@ class Panel:
         return self.split.scored_rows(self.candidates)
 
     def _by_candidate(self, values: Array) -> Array:
+        if self.split.records.unit is None:
+            return np.asarray(values, dtype=float)
         owner = self.split.representative[self._rows]
         sums = np.array([np.bincount(owner, own)[self.candidates] for own in values])
         return np.asarray(sums / np.bincount(owner)[self.candidates])

@@ -99,10 +99,8 @@ class DatasetResults:
             return False
         entry = self.attacks[attack]
         most = entry.stopped_at or entry.plugin.get("subset") or math.inf
-        sides = self.cells(defense, attack)[["members", "non_members"]].max()
-        return bool(
-            sides.max() >= most and most < max(self.data.sizes.candidates, self.data.sizes.non_members or 0)
-        )
+        is_bounded = most < max(self.data.sizes.candidates, self.data.sizes.non_members or 0)
+        return is_bounded and bool(self._larger_sides[defense, attack] >= most)
 
     def scores(self, defense: str, attack: str) -> pd.DataFrame:
         """The `seed`, `record`, `member`, `score` and `target` of every seed. Empty if they were not kept."""
@@ -126,6 +124,12 @@ class DatasetResults:
     @cached_property
     def _cells_by_attack(self) -> dict[Any, Any]:
         return self.results.groupby(["defense", "attack"]).indices
+
+    @cached_property
+    def _larger_sides(self) -> dict[Any, float]:
+        """By defense and attack."""
+        sides = self.results.groupby(["defense", "attack"])[["members", "non_members"]].max()
+        return sides.max(axis=1).to_dict()
 
     @cached_property
     def _scores(self) -> pd.DataFrame:

@@ -17,6 +17,7 @@ from scipy.special import rel_entr
 
 from bench.api import Array
 from bench.metrics.roc import relative_ranks
+from bench.process import side_by_side
 
 FALSE_ALARM_RATES = {"auc": 0.004, "tail": 0.002, "group": 0.002}
 """For each kind of test. The sum stays under 1% by enough for the error of so few permutations."""
@@ -28,6 +29,8 @@ _SMALLEST_GROUP_WITH_TAILS = 100
 _MOST_PERMUTATIONS = 2000
 _MOST_VALUES_PERMUTED = 40_000_000
 _VALUES_AT_ONCE = 4_000_000
+_Z_SCORES_AT_ONCE = 1_000_000
+_FEWEST_RECORDS_FOR_THREADS = 20_000  # they import scikit-learn, which a small report would wait for
 
 
 @dataclass(frozen=True)
@@ -77,8 +80,19 @@ def permutation_tests(
         return []
     z_scores = _ZScores(statistics, len(member))
     observed = z_scores.of(member[:, None].astype(np.float32))[:, 0]
-    permutations = _permutations(member, np.zeros_like(member) if strata is None else strata, rate_fraction)
-    return judged_by_chance(statistics, observed, map(z_scores.of, permutations), rate_fraction)
+    strata = np.zeros_like(member) if strata is None else strata
+    place_among_strata = np.argsort(np.argsort(strata, kind="stable"))
+
+    def z_scores_of(packed: Array) -> Array:
+        by_stratum = np.unpackbits(packed, axis=1, count=len(member)).T
+        return z_scores.of(np.ascontiguousarray(by_stratum[place_among_strata], dtype=np.float32))
+
+    # Thousands of classes make more statistics than there are records.
+    step = max(1, _Z_SCORES_AT_ONCE // len(statistics))
+    blocks = _packed_permutations(_sizes_of(strata, member), batches_of_draws(len(member), rate_fraction))
+    parts = [block[start : start + step] for block in blocks for start in range(0, len(block), step)]
+    by_chance = side_by_side(z_scores_of, parts, in_threads=len(member) >= _FEWEST_RECORDS_FOR_THREADS)
+    return judged_by_chance(statistics, observed, by_chance, rate_fraction)
 
 
 def all_statistics(ranks: Mapping[str, Array], groups: Mapping[str, Array]) -> list[Statistic]:
@@ -185,9 +199,9 @@ def _z_of_a_count(hits: Array, flagged: Array, members: Array, size: Array) -> A
 
 def _sparse_rows(rows: list[tuple[Array, Array]], width: int) -> sparse.csr_array:
     """From each row's columns and values."""
-    columns = np.concatenate([own for own, _ in rows])
-    values = np.concatenate([own for _, own in rows]).astype(np.float32)
-    starts = np.cumsum([0, *(len(own) for own, _ in rows)])
+    columns = np.concatenate([own for own, _ in rows], dtype=np.int32)
+    values = np.concatenate([own for _, own in rows], dtype=np.float32)
+    starts = np.cumsum([0, *(len(own) for own, _ in rows)], dtype=np.int32)
     return sparse.csr_array((values, columns, starts), shape=(len(rows), width))
 
 
@@ -196,23 +210,24 @@ class _Stratum(NamedTuple):
     records: int
 
 
-def _permutations(member: Array, strata: Array, rate_fraction: float) -> Iterator[Array]:
-    """Blocks of [records, permutations]. They depend on the counts alone, so a verdict repeats."""
-    records = len(member)
+def _sizes_of(strata: Array, member: Array) -> tuple[_Stratum, ...]:
     inside = [strata == each for each in np.unique(strata)]
-    sizes = tuple(_Stratum(int(member[each].sum()), int(each.sum())) for each in inside)
-    place_among_strata = np.argsort(np.argsort(strata, kind="stable"))
-    for packed in _packed_permutations(sizes, batches_of_draws(records, rate_fraction)):
-        by_stratum = np.unpackbits(packed, axis=1, count=records).T
-        yield np.ascontiguousarray(by_stratum[place_among_strata], dtype=np.float32)
+    return tuple(_Stratum(int(member[each].sum()), int(each.sum())) for each in inside)
 
 
 @lru_cache(maxsize=1)  # a run's defenses share them
 def _packed_permutations(strata: tuple[_Stratum, ...], batches: tuple[int, ...]) -> list[Array]:
+    """Blocks of [permutations, records], as bits. They depend on the counts alone, so a verdict repeats."""
     rng = np.random.default_rng(0)
-    ordered = [np.arange(stratum.records) >= stratum.records - stratum.members for stratum in strata]
-    blocks = []
-    for draws in batches:
-        permuted = [rng.permuted(np.tile(each, (draws, 1)), axis=1) for each in ordered]
-        blocks.append(np.packbits(np.hstack(permuted), axis=1))
-    return blocks
+    return [
+        np.packbits(np.hstack([_random_members(stratum, draws, rng) for stratum in strata]), axis=1)
+        for draws in batches
+    ]
+
+
+def _random_members(stratum: _Stratum, draws: int, rng: np.random.Generator) -> Array:
+    """[draws, records]. Taking the records with the lowest random keys is five times as fast as shuffling."""
+    if stratum.members == stratum.records:
+        return np.ones((draws, stratum.records), dtype=bool)
+    keys = rng.integers(2**32, size=(draws, stratum.records), dtype=np.uint32)
+    return np.asarray(keys < np.partition(keys, stratum.members, axis=1)[:, [stratum.members]])

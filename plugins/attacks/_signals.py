@@ -1,13 +1,14 @@
 """What attacks read from a vector of probabilities, or from a batch of rows."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from bench.api import Array, Samples
+from bench.api import Array, Samples, Spec, Target
 
 _FLOOR = 1e-45
 _VALUES_AT_ONCE = 1 << 23
+_PROBABILITIES_AT_ONCE = 1 << 20
 
 
 def log(probs: Array) -> Array:
@@ -38,3 +39,10 @@ def in_batches(rows: Samples) -> Iterator[Samples]:
     size = len(rows) if rows.x.ndim == 2 else max(1, _VALUES_AT_ONCE // rows.x[0].size)
     for start in range(0, len(rows), size):
         yield rows[start : start + size]
+
+
+def read_from_probs(read: Callable[[Array, Array], Array], model: Target, rows: Samples, spec: Spec) -> Array:
+    """`read(probs, y)` for all these rows. With many classes, their probabilities come a part at a time."""
+    size = max(1, _PROBABILITIES_AT_ONCE // spec.classes)
+    parts = (rows[start : start + size] for start in range(0, len(rows), size))
+    return np.concatenate([read(model.probs(part.x), part.y) for part in parts])

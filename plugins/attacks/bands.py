@@ -1,7 +1,7 @@
 import numpy as np
 
 from bench.api import Array, Attack, AttackContext, NotApplicable, Samples, Target, on_one_core
-from bench.plugins.attacks._signals import log_odds
+from bench.plugins.attacks._signals import log_odds, read_from_probs
 
 _FEWEST_KNOWN = 3
 
@@ -36,11 +36,14 @@ def _features(target: Target, rows: Samples, ctx: AttackContext) -> Array:
     signal = target.signal(rows)
     columns = [signal]
     if ctx.has("probs"):
-        probs = target.probs(rows.x)
-        columns += [log_odds(probs, rows.y), probs.max(axis=1)]
+        columns.append(read_from_probs(_confidences, target, rows, ctx.spec))
     for values in (rows.y, *(() if rows.groups is None else rows.groups.T)):
         columns += [values, _ranks_within(values, signal)]
     return np.column_stack(columns)
+
+
+def _confidences(probs: Array, y: Array) -> Array:
+    return np.column_stack([log_odds(probs, y), probs.max(axis=1)])
 
 
 def _ranks_within(values: Array, signal: Array) -> Array:

@@ -2,7 +2,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from pydantic import NonNegativeInt
+from pydantic import NonNegativeInt, PositiveInt
 
 from bench.api import (
     Array,
@@ -48,6 +48,7 @@ _VIEWS = [
 _TABLE_VIEWS = 8
 _TABLE_VIEWS_FROM_LABELS = 32
 _SHARE_SWAPPED = 0.3
+_LEAST_GAIN_FROM_VIEWS = 1.01
 _VALUES_OF_A_SMALL_VIEW = 1 << 20
 _MOST_CLASSES_READ = 256  # past this, a class has too few records to learn from so many probabilities
 
@@ -61,6 +62,8 @@ class Calibrated(ReferenceAttack):
 
     table_views: NonNegativeInt | None = None
     """Changed copies of each row of a table to ask about. By default 8, or 32 from labels alone."""
+    pilot_views: PositiveInt | None = None
+    """Stop after so many of those, unless the references show that they help. Labels always need them all."""
 
     def score(self, target: Target, candidates: Samples, ctx: AttackContext) -> Array:
         models = [target, *(reference.model for reference in ctx.references)]
@@ -79,34 +82,28 @@ class Calibrated(ReferenceAttack):
             if log_probs is not None:
                 log_probs += log(np.array([model.probs(rows.x) for model in models[1:]])) / len(views)
             del rows  # or two changed copies of every image would be held at once
-        if not ctx.spec.is_image:
-            signals = self._with_table_views(signals[0], models, candidates, ctx)
         members = np.array([reference.members for reference in ctx.references])
+        if not ctx.spec.is_image:
+            signals = self._with_table_views(signals[0], models, members, candidates, ctx)
         return calibrate(np.stack(signals, axis=2), members, candidates.y, log_probs)
 
     def _with_table_views(
-        self, own: Array, models: list[Target], rows: Samples, ctx: AttackContext
+        self, own: Array, models: list[Target], members: Array, rows: Samples, ctx: AttackContext
     ) -> list[Array]:
         """The [models, records] signals on the rows themselves, and their mean over the views."""
         count = _TABLE_VIEWS if ctx.has("signal") else _TABLE_VIEWS_FROM_LABELS
         count = count if self.table_views is None else self.table_views
         count = min(count, ctx.budget - 1) if ctx.budget else count
-        schema = ctx.spec.schema
-        if not count or schema.part_count < 2:
+        if not count or ctx.spec.schema.part_count < 2:
             return [own]
-        total = np.zeros(own.shape)
-        rng = np.random.default_rng(0)  # from labels or not, the views are the same, and the host asks once
-        # A forest takes as long to start answering as it does for thousands of rows.
-        at_once = (
-            _TABLE_VIEWS
-            if len(rows) * max(rows.x.shape[1], ctx.spec.classes) <= _VALUES_OF_A_SMALL_VIEW
-            else 1
-        )
+        asked = min(count, self.pilot_views or count) if ctx.has("signal") else count
+        rng = np.random.default_rng(0)  # from labels or not, the views are the same
         try:
-            for start in range(0, count, at_once):
-                views = [schema.view(rows.x, _SHARE_SWAPPED, rng) for _ in range(min(at_once, count - start))]
-                copies = replace(rows[np.tile(np.arange(len(rows)), len(views))], x=np.concatenate(views))
-                total += _signals(models, copies, ctx).reshape(len(models), len(views), -1).sum(axis=1)
+            total = _sum_over_views(asked, models, rows, ctx, rng)
+            if asked < count and not _views_help(own[1:], total[1:], members):
+                ctx.note(f"it stopped after {asked} of {count} views, which told it nothing more")
+                return [own, total / asked]
+            total += _sum_over_views(count - asked, models, rows, ctx, rng)
         except NotApplicable as reason:
             ctx.note(f"it asked only about the rows as they are, since {reason}")
             return [own]
@@ -126,6 +123,36 @@ class CalibratedLabels(Calibrated):
 
     needs = {"labels", "references"}
     may_use = set[str]()
+
+
+def _sum_over_views(
+    count: int, models: list[Target], rows: Samples, ctx: AttackContext, rng: np.random.Generator
+) -> Array:
+    """[models, records]: the sum of the signals on `count` changed copies of each row of a table."""
+    # A forest takes as long to start answering as it does for thousands of rows.
+    is_small = len(rows) * max(rows.x.shape[1], ctx.spec.classes) <= _VALUES_OF_A_SMALL_VIEW
+    at_once = _TABLE_VIEWS if is_small else 1
+    total = np.zeros((len(models), len(rows)))
+    for start in range(0, count, at_once):
+        views = [
+            ctx.spec.schema.view(rows.x, _SHARE_SWAPPED, rng) for _ in range(min(at_once, count - start))
+        ]
+        copies = replace(rows[np.tile(np.arange(len(rows)), len(views))], x=np.concatenate(views))
+        total += _signals(models, copies, ctx).reshape(len(models), len(views), -1).sum(axis=1)
+    return total
+
+
+def _views_help(own: Array, on_views: Array, members: Array) -> bool:
+    """Whether the references' members stand out more with the views. Each array is [references, records]."""
+    return _separation([own, on_views], members) > _LEAST_GAIN_FROM_VIEWS * _separation([own], members)
+
+
+def _separation(readings: list[Array], members: Array) -> float:
+    """The signal-to-noise ratio of a linear regression of membership on the readings, within each record."""
+    features = np.column_stack([(each - each.mean(axis=0)).ravel() for each in readings])
+    membership = (members - members.mean(axis=0)).ravel()
+    explained = features @ np.linalg.lstsq(features, membership)[0]
+    return float(np.linalg.norm(explained) / (np.linalg.norm(membership - explained) + 1e-12))
 
 
 def _signals(models: list[Target], rows: Samples, ctx: AttackContext) -> Array:

@@ -12,6 +12,7 @@ from bench.plugins.attacks._table_walks import Terrain
 _WALKS_AT_ONCE = 2048
 _VALUES_AT_ONCE = _WALKS_AT_ONCE * 32 * 32 * 3
 _VALUES_OF_A_TABLE_AT_ONCE = 1 << 21
+_COPIES_OF_AN_ANSWER = 8  # that a walk holds for each copy of a row
 _MOST_WALKS_IN_A_TABLE = 4  # further ones find the same edge
 _MOST_KNOWN_FOR_A_SMALL_FOREST = 200  # so few rows are far noisier than the trees
 _INVALID_ROWS = (
@@ -45,7 +46,8 @@ class EdgeWalk(LearnedAttack):
         if not terrain.fine_columns_suffice:
             ctx.note(_INVALID_ROWS)
         walks = min(walks, _MOST_WALKS_IN_A_TABLE)
-        batches = np.array_split(np.arange(len(rows)), math.ceil(rows.x.size / _VALUES_OF_A_TABLE_AT_ONCE))
+        values = len(rows) * max(rows.x.shape[1], _COPIES_OF_AN_ANSWER * ctx.spec.classes)
+        batches = np.array_split(np.arange(len(rows)), math.ceil(values / _VALUES_OF_A_TABLE_AT_ONCE))
         return np.concatenate(
             [table_walk_features(target, rows[batch], terrain, walks, ctx.rng) for batch in batches]
         )

@@ -1,7 +1,7 @@
 import numpy as np
 
 from bench.api import Array, Attack, AttackContext, Samples, Target
-from bench.plugins.attacks._signals import log, true_class
+from bench.plugins.attacks._signals import log, read_from_probs, true_class
 
 _LEAST_FOR_OWN_THRESHOLD = 20
 
@@ -15,8 +15,8 @@ class Entropy(Attack):
     def score(self, target: Target, candidates: Samples, ctx: AttackContext) -> Array:
         known, member = ctx.known
         # On a log scale, distances from different classes' thresholds are comparable.
-        known_signal = -log(modified_entropy(target.probs(known.x), known.y))
-        candidate_signal = -log(modified_entropy(target.probs(candidates.x), candidates.y))
+        known_signal = -log(read_from_probs(modified_entropy, target, known, ctx.spec))
+        candidate_signal = -log(read_from_probs(modified_entropy, target, candidates, ctx.spec))
         thresholds = np.full(ctx.spec.classes, _best_threshold(known_signal, member))
         for label in range(ctx.spec.classes):
             in_class = known.y == label

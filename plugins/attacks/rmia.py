@@ -5,7 +5,7 @@ import numpy as np
 from pydantic import Field, PositiveFloat, model_validator
 
 from bench.api import Array, AttackContext, ReferenceAttack, Samples, Target
-from bench.plugins.attacks._signals import true_class
+from bench.plugins.attacks._signals import read_from_probs, true_class
 
 _FLOOR = 1e-45
 
@@ -36,7 +36,7 @@ class Rmia(ReferenceAttack):
         return self.needs | ({"known"} if self.mode == "offline" else set())
 
     def score(self, target: Target, candidates: Samples, ctx: AttackContext) -> Array:
-        by_target = _likelihoods(target, candidates)
+        by_target = _likelihoods(target, candidates, ctx)
         by_references = _reference_likelihoods(ctx, candidates)
         not_trained_on = ~np.array([reference.members for reference in ctx.references])
         if self.mode == "online":
@@ -50,7 +50,7 @@ class Rmia(ReferenceAttack):
 
         known, member = ctx.known
         population = known[~member]
-        population_by_target = _likelihoods(target, population)
+        population_by_target = _likelihoods(target, population, ctx)
         population_prior = self._prior(_reference_likelihoods(ctx, population).mean(axis=0))
         population_ratios = np.sort(population_by_target / population_prior)
 
@@ -64,11 +64,11 @@ class Rmia(ReferenceAttack):
         return ((1 + self.a) * likelihood_if_out + (1 - self.a)) / 2
 
 
-def _likelihoods(model: Target, rows: Samples) -> Array:
+def _likelihoods(model: Target, rows: Samples, ctx: AttackContext) -> Array:
     """The probability that the model gives each row's label."""
-    return true_class(model.probs(rows.x), rows.y) + _FLOOR
+    return read_from_probs(true_class, model, rows, ctx.spec) + _FLOOR
 
 
 def _reference_likelihoods(ctx: AttackContext, rows: Samples) -> Array:
     """[references, rows]."""
-    return np.array([_likelihoods(reference.model, rows) for reference in ctx.references])
+    return np.array([_likelihoods(reference.model, rows, ctx) for reference in ctx.references])

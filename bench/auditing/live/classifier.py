@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,13 +10,15 @@ import numpy as np
 from bench.api import Array, InputError, Rows, Samples, as_labels
 from bench.auditing.live.model import LiveModel
 from bench.auditing.live.outputs import ClassReader
-from bench.auditing.live.queries import QueryClient, answers_on_records
+from bench.auditing.live.queries import COPIES_OF_AN_ANSWER, QueryClient, answers_on_records
 from bench.auditing.probabilities import seems_misordered
 from bench.protocol.metric import Metric, Scorer
 from bench.protocol.needs import ANSWERS
 from bench.protocol.split import Split
 from bench.protocol.subject import Subject
 from bench.records import Records
+from bench.records.containers import taken
+from bench.records.records import batches_of
 from bench.tables.names import numbered_by
 
 if TYPE_CHECKING:
@@ -180,7 +182,14 @@ class LiveClassifier(Subject):
     def signal(self, rows: Samples, changed: "Rows | None" = None) -> Array:
         """It is remembered by itself, since the probabilities of many classes take too much memory."""
         queries = rows.x if changed is None else changed
-        return self.client.remembered(partial(super().signal, rows, changed), "signal", queries, rows.y)
+
+        def in_parts() -> Array:
+            parts = batches_of(np.arange(len(rows)), (COPIES_OF_AN_ANSWER * len(self.classes.labels),))
+            if len(parts) < 2:
+                return Subject.signal(self, rows, changed)
+            return np.concatenate([Subject.signal(self, rows[part], taken(queries, part)) for part in parts])
+
+        return self.client.remembered(in_parts, "signal", queries, rows.y)
 
     def metric(self, given: str | Scorer | None, records: Records) -> Metric:
         return Metric.of_a_classifier(given, records, self.classes.labels)

@@ -24,9 +24,10 @@ Ask = Callable[[Any, Array], Array]
 """From rows as the model takes them, and the record that each stands for, to an answer for each row."""
 
 _ROWS_ASKED_AGAIN = 256
-_MOST_BYTES_REMEMBERED = 64 << 20
-_MOST_BYTES_OF_ONE_ANSWER = 8 << 20
+_MOST_BYTES_REMEMBERED = 32 << 20
+_MOST_BYTES_OF_ONE_ANSWER = 1 << 20
 _FEWEST_ROWS_FOR_A_THREAD = 4096
+COPIES_OF_AN_ANSWER = 8  # that a model may hold as it works one out
 
 
 def answers_on_records(ask: Ask, model: LiveModel, records: Records) -> Array:
@@ -36,9 +37,14 @@ def answers_on_records(ask: Ask, model: LiveModel, records: Records) -> Array:
     the others.
     """
     order = stream("asking order").permutation(len(records))
-    batches = batches_of(order, (max(math.prod(records.spec.shape), records.spec.classes),))
+    batches = _batches_to_ask(order, records, records.spec.classes)
     answers = np.concatenate([ask(model.input_of_records(records, batch), batch) for batch in batches])
     return np.asarray(answers[np.argsort(order)])
+
+
+def _batches_to_ask(positions: Array, records: Records, answer_width: int) -> list[Array]:
+    values_a_row = max(math.prod(records.spec.shape), COPIES_OF_AN_ANSWER * answer_width)
+    return batches_of(positions, (values_a_row,))
 
 
 class QueryClient:
@@ -101,9 +107,9 @@ class QueryClient:
                 answers[batch[is_changed]] = self._of_changed(x[is_changed], of_records[is_changed])
 
         threads = min(core_count(), len(queries) // _FEWEST_ROWS_FOR_A_THREAD) if self.suits_threads else 1
-        values_a_row = max(math.prod(records.spec.shape), math.prod(answers.shape[1:]))
+        width = math.prod(answers.shape[1:])
         shares = np.array_split(np.arange(len(queries)), max(1, threads))
-        batches = [batch for share in shares for batch in batches_of(share, (values_a_row,))]
+        batches = [batch for share in shares for batch in _batches_to_ask(share, records, width)]
         list(side_by_side(fill_in, batches, in_threads=threads > 1))
         return answers
 

@@ -84,7 +84,7 @@ class _StandIns(ReferenceTrainer):
 
     def __post_init__(self) -> None:
         self.description = f"stand-ins: {self.family.name}"
-        self.is_known_to_suit_threads = not self.family.is_the_models_own
+        self.is_safe_in_threads = not self.family.is_the_models_own
 
     def train(self, split: Split, seed: int) -> Subject:
         # References train side by side, so each keeps to one core.

@@ -49,7 +49,9 @@ class Estimator(LiveModel):
         return stored_records(self.learner, split)
 
     def own_trainer(self, audit: "LiveAudit") -> ReferenceTrainer:
-        return FunctionTrainer(audit, as_released(partial(fitted_clone, self.learner), self.model), CLONES)
+        trainer = FunctionTrainer(audit, as_released(partial(fitted_clone, self.learner), self.model), CLONES)
+        trainer.is_safe_in_threads = self.trains_alike_in_threads
+        return trainer
 
     def own_family(self) -> "Family":
         from bench.auditing.live.families import Family
