@@ -165,7 +165,9 @@ def _measure(plan: Plan, executor: _Executor, start: _Start) -> JudgedRun:
         executor.run(jobs_of(confirmations), plan)
         plan.cells += confirmations
         plan.confirmations = [cell for cell in plan.confirmations if cell not in confirmations]
+        earlier = judged
         judged = _judge(plan, executor, start)
+        judged.keep_evidence_of(earlier)
     return judged
 
 

@@ -89,9 +89,12 @@ class DatasetResults:
 
     def cells(self, defense: str, attack: str | None = None) -> pd.DataFrame:
         """A defense's rows of the results, under one attack or all."""
-        if attack is None:
-            return self.results.take(self._cells_by_defense.get(defense, []))
-        return self.results.take(self._cells_by_attack.get((defense, attack), []))
+        if (defense, attack) not in self._cells_taken:
+            positions = self._cells_by_attack.get((defense, attack), [])
+            if attack is None:
+                positions = self._cells_by_defense.get(defense, [])
+            self._cells_taken[defense, attack] = self.results.take(positions)
+        return self._cells_taken[defense, attack]
 
     def scored_only_some(self, defense: str, attack: str) -> bool:
         """Whether an audit's attack left records out, after a pilot or for its `subset`."""
@@ -116,6 +119,11 @@ class DatasetResults:
         is_inverted = self.cells(defense, attack).set_index("seed")["inverted"].to_dict()
         for seed, scores in self.scores(defense, attack).groupby("seed"):
             yield scores.assign(score=-scores["score"]) if is_inverted[seed] else scores
+
+    @cached_property
+    def _cells_taken(self) -> dict[tuple[str, str | None], pd.DataFrame]:
+        """A report asks for the same cells thousands of times."""
+        return {}
 
     @cached_property
     def _cells_by_defense(self) -> dict[Any, Any]:

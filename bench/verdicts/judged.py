@@ -72,6 +72,15 @@ class JudgedRun:
     def datasets(self) -> list[JudgedDataset]:
         return [JudgedDataset(self.run, each, self.gathered) for each in self.run.manifest.suite.experiments]
 
+    def keep_evidence_of(self, earlier: "JudgedRun") -> None:
+        """Of the same run when it had fewer cells, for each defense whose own cells are as they were."""
+        before = {dataset.name: dataset for dataset in earlier.datasets}
+        now = {dataset.name: dataset for dataset in self.datasets}
+        for question, evidence in earlier.gathered.items():
+            old, new = (each[question.dataset].cells(question.defense) for each in (before, now))
+            if old.reset_index(drop=True).equals(new.reset_index(drop=True)):
+                self.gathered[question] = evidence
+
     def with_purpose(self, purpose: Purpose) -> list[JudgedDataset]:
         return [dataset for dataset in self.datasets if dataset.experiment.purpose == purpose]
 
