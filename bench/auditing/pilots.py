@@ -19,7 +19,7 @@ _SHARE_OF_THE_LEAD_TO_REACH = 0.95
 _SHARE_FOR_A_WEAKENED_PILOT = 0.8
 _MOST_WIDENING_OF_A_FAILED_HEADLINE = 1.3
 _FAINTEST_AUC_TO_PURSUE = 0.545
-_HIGHEST_AUC_OF_A_LEAD = 0.999
+_AUC_THAT_LEAVES_NOTHING_TO_FIND = 0.999
 _REACH_OF_AN_EMPTY_FINDING = 35
 """With n records a side, the TPR's interval of an attack that finds nothing reaches about this over n."""
 
@@ -63,8 +63,8 @@ class Lead:
         """Whether its attack might become the strongest, or change the verdict or the gate."""
         share = _SHARE_FOR_A_WEAKENED_PILOT if is_weakened else _SHARE_OF_THE_LEAD_TO_REACH
         # More views or known rows multiply the distance between the sides' scores, which is an AUC's probit.
-        auc_to_reach = ndtr(share * ndtri(min(self.auc, _HIGHEST_AUC_OF_A_LEAD)))
-        if _auc(pilot).high > max(_FAINTEST_AUC_TO_PURSUE, auc_to_reach):
+        auc_to_reach = max(_FAINTEST_AUC_TO_PURSUE, ndtr(share * ndtri(self.auc)))
+        if self.auc < _AUC_THAT_LEAVES_NOTHING_TO_FIND and _auc(pilot).high > auc_to_reach:
             return True
         reading = read_both_ways(pilot.score, pilot.member)
         finds_more = self.tpr is not None and reading.tpr.value > self.tpr.value

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from bench.api import Array
 from bench.calibration.membership import other_rounds, round_size, side_means
 from bench.calibration.shrinkage import shrunk
 from bench.metrics.intervals import NORMAL_QUANTILE
+from bench.process import side_by_side
 
 _DIFFERENT_ABOVE_Z = (
     3.3  # a model of the references' own recipe falls this far below them one time in two thousand
@@ -52,11 +54,12 @@ def _aucs(signals: Array, members: Array, member: Array) -> _Leaks:
         return shrunk(own, members[references], own[1:].mean(axis=0)).log_ratio
 
     references_of = [other_rounds(index, len(members), size) for index in range(len(members))]
-    of_references = [
-        metrics.Roc.of(scores(1 + index, references), members[index]).auc
-        for index, references in enumerate(references_of)
-    ]
-    own_scores = [scores(0, references) for references in references_of[::size]]
+
+    def auc_of_reference(index: int) -> float:
+        return metrics.Roc.of(scores(1 + index, references_of[index]), members[index]).auc
+
+    of_references = list(side_by_side(auc_of_reference, range(len(members))))
+    own_scores = list(side_by_side(partial(scores, 0), references_of[::size]))
     of_the_model = np.mean([metrics.Roc.of(score, member).auc for score in own_scores])
     from_records = np.ptp(metrics.auc_interval(own_scores[0], member)) / (2 * NORMAL_QUANTILE)
     spread = max(from_records, np.std(of_references, ddof=1))

@@ -2,13 +2,16 @@
 
 import numpy as np
 import pytest
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import KFold
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 import bench
 from bench import process
+from bench.auditing import references
 from bench.auditing.pilots import Lead
 from bench.protocol.attack import Scores
 from bench.report.scope import what_was_tested
@@ -39,6 +42,7 @@ def scored(each, shift=0.0, share_found=0.0):
         (scored(2000, shift=2), scored(300, shift=0.5), False),
         (scored(2000, shift=2), scored(300, shift=2), True),
         (scored(2000, shift=2), scored(300, share_found=0.5), True),  # a lower AUC, but more members
+        (scored(2000, shift=9), scored(300, shift=9), False),  # nothing is left to find
         (scored(2000), scored(1000), False),
         (scored(2000), scored(300), True),  # too few to clear it at 5%
         (scored(2000), scored(1000, shift=0.2), True),
@@ -89,12 +93,58 @@ def test_a_far_weaker_attack_stops_and_the_report_says_so(leaking):
     assert "noise" in extents
 
 
-def test_threads_change_no_score(monkeypatch):
+class Rounded(LogisticRegression):
+    """Its probabilities tell only the label, so only views show how sure it is."""
+
+    def predict_proba(self, x):
+        return 0.1 + 0.8 * super().predict_proba(x).round()
+
+
+@pytest.mark.parametrize(("learner", "views"), [(LogisticRegression, 2), (Rounded, 8)])
+def test_views_go_on_only_where_they_tell_more_or_the_audit_is_in_full(learner, views, leaking):
+    _, members, others = leaking
+    model = learner().fit(*members)
+    piloted, in_full = (
+        bench.audit(model, members, others, references=4, in_full=each, progress=False)
+        .results.set_index("attack")
+        .loc["calibrated"]
+        for each in (False, True)
+    )
+    assert (piloted["queries"], in_full["queries"]) == ((1 + views) * 2000, 9 * 2000)
+    assert piloted["auc"] == pytest.approx(in_full["auc"], abs=0.005)
+    assert piloted["auc_low"] > 0.5
+
+
+def test_many_classes_are_read_in_parts_to_the_same_scores(monkeypatch):
+    (x, _), (other_x, _) = sides(300)
+    members, others = ((each, np.arange(300) % 30) for each in (x, other_x))
+    model = KNeighborsClassifier().fit(*members)
+    attacks = ["threshold", "entropy", "bands", "rmia"]
+    whole = bench.audit(model, members, others, attacks=attacks, references=2, progress=False).judged
+    monkeypatch.setattr("bench.records.records._VALUES_AT_ONCE", 1 << 14)
+    monkeypatch.setattr("bench.plugins.attacks._signals._PROBABILITIES_AT_ONCE", 1 << 11)
+    monkeypatch.setattr("bench.verdicts.permutation_tests._Z_SCORES_AT_ONCE", 1 << 14)
+    in_parts = bench.audit(model, members, others, attacks=attacks, references=2, progress=False).judged
+    assert in_parts.run.scores.equals(whole.run.scores)
+    evidence = [each.datasets[0].evidence("KNeighborsClassifier")["rmia"] for each in (in_parts, whole)]
+    assert evidence[0].significant == evidence[1].significant != []
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        DecisionTreeClassifier(random_state=0),
+        # Its folds draw from NumPy's global generator, which threads would share.
+        CalibratedClassifierCV(DecisionTreeClassifier(), cv=KFold(2, shuffle=True)),
+    ],
+)
+def test_threads_change_no_score(model, monkeypatch):
     members, others = sides(300)
-    model = DecisionTreeClassifier(random_state=0).fit(*members)
+    model.fit(*members)
     audits = []
     for cores in (1, 4):
-        monkeypatch.setattr(process, "core_count", lambda cores=cores: cores)
+        for module in (process, references):
+            monkeypatch.setattr(module, "core_count", lambda cores=cores: cores)
         audits.append(bench.audit(model, members, others, references=4, progress=False).judged.run)
     assert audits[0].scores.equals(audits[1].scores)
     assert audits[0].risks.equals(audits[1].risks)
