@@ -100,8 +100,10 @@ class Calibrated(ReferenceAttack):
         rng = np.random.default_rng(0)  # from labels or not, the views are the same
         try:
             total = _sum_over_views(asked, models, rows, ctx, rng)
-            if asked < count and not _views_help(own[1:], total[1:], members):
-                ctx.note(f"it stopped after {asked} of {count} views, which told it nothing more")
+            if asked < count and not _views_may_help(own[1:], total[1:], members):
+                ctx.note(
+                    f"it stopped after {asked} of {count} views, since they hardly helped on the references"
+                )
                 return [own, total / asked]
             total += _sum_over_views(count - asked, models, rows, ctx, rng)
         except NotApplicable as reason:
@@ -142,8 +144,12 @@ def _sum_over_views(
     return total
 
 
-def _views_help(own: Array, on_views: Array, members: Array) -> bool:
+def _views_may_help(own: Array, on_views: Array, members: Array) -> bool:
     """Whether the references' members stand out more with the views. Each array is [references, records]."""
+    # Where most members get one answer, as from a nearest neighbour, views break ties. A line misses that.
+    ties = np.unique(own[members].round(6), return_counts=True)[1]
+    if ties.max() > members.sum() / 2:
+        return True
     return _separation([own, on_views], members) > _LEAST_GAIN_FROM_VIEWS * _separation([own], members)
 
 

@@ -6,7 +6,7 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import KFold
-from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.tree import DecisionTreeClassifier
 
 import bench
@@ -100,10 +100,12 @@ class Rounded(LogisticRegression):
         return 0.1 + 0.8 * super().predict_proba(x).round()
 
 
-@pytest.mark.parametrize(("learner", "views"), [(LogisticRegression, 2), (Rounded, 8)])
-def test_views_go_on_only_where_they_tell_more_or_the_audit_is_in_full(learner, views, leaking):
+@pytest.mark.parametrize(
+    ("learner", "views"), [(LogisticRegression(), 2), (Rounded(), 8), (KNeighborsRegressor(1), 8)]
+)
+def test_views_go_on_only_where_they_may_tell_more_or_the_audit_is_in_full(learner, views, leaking):
     _, members, others = leaking
-    model = learner().fit(*members)
+    model = learner.fit(*members)
     piloted, in_full = (
         bench.audit(model, members, others, references=4, in_full=each, progress=False)
         .results.set_index("attack")
