@@ -217,17 +217,14 @@ def _sizes_of(strata: Array, member: Array) -> tuple[_Stratum, ...]:
 
 @lru_cache(maxsize=1)  # a run's defenses share them
 def _packed_permutations(strata: tuple[_Stratum, ...], batches: tuple[int, ...]) -> list[Array]:
-    """Blocks of [permutations, records], as bits. They depend on the counts alone, so a verdict repeats."""
+    """Blocks of [permutations, records], as bits. They depend on the counts alone, so a verdict repeats.
+
+    Other draws, however much quicker, would change the stored verdicts that lie near the edge.
+    """
     rng = np.random.default_rng(0)
-    return [
-        np.packbits(np.hstack([_random_members(stratum, draws, rng) for stratum in strata]), axis=1)
-        for draws in batches
-    ]
-
-
-def _random_members(stratum: _Stratum, draws: int, rng: np.random.Generator) -> Array:
-    """[draws, records]. Taking the records with the lowest random keys is five times as fast as shuffling."""
-    if stratum.members == stratum.records:
-        return np.ones((draws, stratum.records), dtype=bool)
-    keys = rng.integers(2**32, size=(draws, stratum.records), dtype=np.uint32)
-    return np.asarray(keys < np.partition(keys, stratum.members, axis=1)[:, [stratum.members]])
+    ordered = [np.arange(stratum.records) >= stratum.records - stratum.members for stratum in strata]
+    blocks = []
+    for draws in batches:
+        permuted = [rng.permuted(np.tile(each, (draws, 1)), axis=1) for each in ordered]
+        blocks.append(np.packbits(np.hstack(permuted), axis=1))
+    return blocks

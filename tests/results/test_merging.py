@@ -88,7 +88,7 @@ def test_a_run_without_scores_merges_with_what_it_has(merged, cli):
 
 
 def test_published_runs_merge(cli):
-    runs = [ROOT / "docs/results" / name for name in ("rq1", "rq3")]
+    runs = [ROOT / "docs/results" / name for name in ("rq1-cifar10", "rq3")]
     finished = cli("report", *runs, "--out", "out", "--max-tpr", "1%")
     verdicts = finished.table("verdicts").query("dataset == 'cifar10'").set_index("defense").verdict
     assert (finished.status, verdicts["none"], verdicts["pate-1"]) == (3, "leaks", "no-leak-found")
