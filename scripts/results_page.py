@@ -16,6 +16,7 @@ from bench.report import details, markdown, plots, tables, wording
 from bench.results.dataset import mean_of
 from bench.results.run import Run
 from bench.verdicts import JudgedDataset, JudgedRun
+from bench.verdicts.evidence import highest_auc
 
 ROOT = Path(__file__).parents[1]
 RESULTS = ROOT / "docs/results"
@@ -73,11 +74,6 @@ def datasets_of_the_papers_runs() -> dict[str, JudgedDataset]:
 
 def mean(dataset: JudgedDataset, defense: str, column: str, attack: str | None = None) -> float:
     return mean_of(dataset.cells(defense, attack), column)
-
-
-def highest_auc(dataset: JudgedDataset, defense: str, attacks: Iterable[str]) -> float:
-    """An AUC below 0.5 counts as its mirror image."""
-    return max(0.5 + abs(mean(dataset, defense, "auc", attack) - 0.5) for attack in attacks)
 
 
 def pages() -> dict[Path, str]:

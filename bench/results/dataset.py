@@ -90,9 +90,10 @@ class DatasetResults:
     def cells(self, defense: str, attack: str | None = None) -> pd.DataFrame:
         """A defense's rows of the results, under one attack or all."""
         if (defense, attack) not in self._cells_taken:
-            positions = self._cells_by_attack.get((defense, attack), [])
             if attack is None:
                 positions = self._cells_by_defense.get(defense, [])
+            else:
+                positions = self._cells_by_attack.get((defense, attack), [])
             self._cells_taken[defense, attack] = self.results.take(positions)
         return self._cells_taken[defense, attack]
 
