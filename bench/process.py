@@ -1,22 +1,14 @@
-"""What the whole process shares: global random generators, warning filters, the environment and cores."""
+"""What the whole process shares: global random generators, warning filters and the environment."""
 
 import os
 import random
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cache
-from typing import Any, TypeVar
 
 import numpy as np
-
-from bench.api import on_one_core
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _ONE_AT_A_TIME = threading.RLock()
 
@@ -66,41 +58,3 @@ def state_of_generators() -> str:
     torch = sys.modules.get("torch")
     of_torch = torch.get_rng_state().tolist() if torch else None
     return repr([random.getstate(), np.random.get_state(), of_torch])
-
-
-@cache
-def core_count() -> int:
-    from joblib import cpu_count
-
-    return int(cpu_count())
-
-
-def side_by_side(
-    work: Callable[[Item], Result], items: Sequence[Item], *, in_threads: bool = True
-) -> Iterator[Result]:
-    """The result for each item, in their order, from a thread on every core.
-
-    In threads, the user's models are never pickled, and learners release the interpreter's lock.
-    """
-    if not in_threads or min(core_count(), len(items)) < 2:
-        yield from map(work, items)
-        return
-
-    def on_its_own_core(item: Item) -> Result:
-        with on_one_core():
-            return work(item)
-
-    with on_one_core():  # its first use loads and lists libraries, which two threads cannot do at once
-        threads = ThreadPoolExecutor(core_count())
-    try:
-        with _linear_algebra().limit(limits=1):  # or its idle threads would spin on the others' cores
-            yield from threads.map(on_its_own_core, items)
-    finally:
-        threads.shutdown(wait=False, cancel_futures=True)
-
-
-@cache
-def _linear_algebra() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas")

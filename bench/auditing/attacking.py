@@ -10,8 +10,8 @@ from bench.auditing.audited import AuditedModel
 from bench.auditing.pilots import Lead, Pilot
 from bench.auditing.references import References
 from bench.auditing.request import AttackList
+from bench.cores import side_by_side
 from bench.engine.outcome import Outcome, attempt
-from bench.process import side_by_side
 from bench.progress import Bars, tracked
 from bench.protocol.attack import Scores, attack_identity, compared_by, is_costly, run_attack
 from bench.protocol.needs import ThreatModel

@@ -19,7 +19,8 @@ from bench.api import InputError, NotApplicable
 from bench.auditing.trainers import PortableTrainer, ReferenceTrainer
 from bench.checks.blind import BlindCheck
 from bench.checks.references import ReferenceCheck, check_references, is_reproduced_by
-from bench.process import core_count, seeded, side_by_side, state_of_generators
+from bench.cores import core_count, side_by_side
+from bench.process import seeded, state_of_generators
 from bench.progress import tracked
 from bench.protocol.panel import Panel
 from bench.protocol.split import HALVES, Folds, Split, shuffled_subset
@@ -41,7 +42,7 @@ def reference_pool(split: Split, spare: int = 0) -> Split:
     member = split.is_member(split.candidates)
     non_members = min(member.sum(), (~member).sum() - spare)
     pool = shuffled_subset(split.candidates, member | ((~member).cumsum() <= non_members))
-    the_rest = np.setdiff1d(np.arange(len(split.records)), split.all_rows_of(pool))
+    the_rest = np.delete(np.arange(len(split.records)), split.all_rows_of(pool))
     return replace(split, candidates=pool, spare=the_rest if spare else the_rest[:0])
 
 

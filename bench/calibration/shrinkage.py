@@ -47,12 +47,13 @@ def shrunk(signals: Array, members: Array, tie_break: Array) -> Estimate:
     means = side_means(signals[1:], members)
     least_variance = 1e-6 * signals[1:].var() + 1e-12
     by_ease = np.lexsort((tie_break, means.sum(axis=0)))
+    place_by_ease = np.empty_like(by_ease)
+    place_by_ease[by_ease] = np.arange(len(by_ease))
     window = min(len(by_ease), max(_FEWEST_NEIGHBOURS, int(_SHARE_OF_NEIGHBOURS * len(by_ease))))
 
     def among_neighbours(values: Array) -> Array:
-        smooth = np.empty(values.shape)
-        smooth[..., by_ease] = uniform_filter1d(values[..., by_ease].astype(float), window)
-        return smooth
+        smooth = uniform_filter1d(values.take(by_ease, axis=-1), window, output=float)
+        return np.asarray(smooth.take(place_by_ease, axis=-1))
 
     gap = means[0] - means[1]
     excess_gap = gap - among_neighbours(gap)

@@ -16,9 +16,9 @@ import pandas as pd
 from bench import metrics
 from bench.api import Array, Samples, logistic_regression, on_one_core
 from bench.calibration.shrinkage import ridge_left_out
+from bench.cores import side_by_side
 from bench.metrics.columns import GATE_FPR
 from bench.metrics.intervals import auc_spread
-from bench.process import side_by_side
 
 _FALSE_ALARM_RATE = 0.01
 _CLASSIFIERS = 4

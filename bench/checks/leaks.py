@@ -10,8 +10,8 @@ from bench import metrics
 from bench.api import Array
 from bench.calibration.membership import other_rounds, round_size, side_means
 from bench.calibration.shrinkage import shrunk
+from bench.cores import side_by_side
 from bench.metrics.intervals import NORMAL_QUANTILE
-from bench.process import side_by_side
 
 _DIFFERENT_ABOVE_Z = (
     3.3  # a model of the references' own recipe falls this far below them one time in two thousand

@@ -34,13 +34,14 @@ def read_both_ways(score: Array, member: Array, attacks: int = 1, trials: Trials
     The direction whose TPR at 1% FPR is more surely above chance wins. If neither is above it, an AUC that
     is lower than chance allows for so many `attacks` turns the attack upside down.
     """
-    upright = _tpr_at(GATE_FPR, score, member, trials)
-    upside_down = _tpr_at(GATE_FPR, -score, member, trials)
+    roc = Roc.of(score, member)
+    upright = _tpr_at(GATE_FPR, roc, score, member, trials)
+    upside_down = _tpr_at(GATE_FPR, roc.upside_down, -score, member, trials)
     if max(upright.low, upside_down.low) > GATE_FPR:
         inverted = upside_down.low > upright.low
     else:
         members, others = _sides_of_a_target(member, trials)
-        inverted = Roc.of(score, member).auc < 0.5 - chance_auc(members, attacks, others=others)
+        inverted = roc.auc < 0.5 - chance_auc(members, attacks, others=others)
     return Reading(inverted, upside_down if inverted else upright, max(upright.high, upside_down.high))
 
 
@@ -91,11 +92,11 @@ def figures(
     }
     if reading.inverted:
         score = -score
-        roc = Roc.of(score, member)
+        roc = roc.upside_down
     for name, fpr in FPR_LEVELS.items():
         if fpr * (~member).sum() < 1:  # too few non-members to reach this rate
             continue
-        tpr = reading.tpr if fpr == GATE_FPR else _tpr_at(fpr, score, member, trials)
+        tpr = reading.tpr if fpr == GATE_FPR else _tpr_at(fpr, roc, score, member, trials)
         columns[f"tpr_at_{name}_fpr"] = tpr.value
         columns[f"tpr_low_{name}"] = tpr.low
         columns[f"tpr_high_{name}"] = tpr.high
@@ -114,9 +115,8 @@ def _sides_of_a_target(member: Array, trials: Trials | None) -> tuple[int, int]:
     return math.ceil(member.sum() / _targets(trials)), math.ceil((~member).sum() / _targets(trials))
 
 
-def _tpr_at(fpr: float, score: Array, member: Array, trials: Trials | None) -> Interval:
+def _tpr_at(fpr: float, roc: Roc, score: Array, member: Array, trials: Trials | None) -> Interval:
     """The attacker flips a coin among records that tie, so that ties cannot hide a leak."""
     if trials:
         return trials.tpr(score, member, fpr)
-    roc = Roc.of(score, member)
     return Interval(roc.reachable(fpr), *tpr_interval(roc, fpr, split_ties=True))

@@ -6,6 +6,7 @@ whatever the targets differ by beyond what their records would explain.
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import stdtrit
@@ -30,6 +31,9 @@ class Trials:
     def __getitem__(self, rows: Array) -> "Trials":
         return Trials(self.record[rows], self.target[rows])
 
+    def records_among(self, rows: Array) -> int:
+        return int(np.count_nonzero(np.bincount(self._record_number[rows])))
+
     def auc(self, score: Array, member: Array) -> Interval:
         """With its 95% interval."""
         of_members, of_others = placements(score, member)
@@ -37,14 +41,14 @@ class Trials:
         influence = np.empty(len(score))
         influence[member] = (of_members - auc) / len(of_members)
         influence[~member] = (of_others - auc) / len(of_others)
-        of_records = _squared_sums(influence, self.record)
-        blocks = self._blocks()
+        of_records = _squared_sums(influence, self._record_number)
+        blocks = self._blocks
         block_count = blocks.max() + 1
         between_targets = _squared_sums(influence, blocks) * block_count / max(1, block_count - 1)
         # Targets that share their records differ by less than independent ones would.
         explained = _SHARE_OF_OWN_NOISE * float(influence @ influence)
         variance = of_records + _from_training(between_targets, explained, block_count)
-        fewest_records = min(len(np.unique(self.record[side])) for side in (member, ~member))
+        fewest_records = min(self.records_among(side) for side in (member, ~member))
         return Interval(auc, *auc_ends(auc, variance, fewest_records))
 
     def tpr(self, score: Array, member: Array, fpr: float) -> Interval:
@@ -68,6 +72,12 @@ class Trials:
         thinning = repeats * correlations.clip(_LEAST_CORRELATION)
         return float(np.ptp(_thinned_interval(Roc.of(score, member), fpr, thinning)))
 
+    @cached_property
+    def _record_number(self) -> Array:
+        """Each score's record, numbered from 0."""
+        return np.unique(self.record, return_inverse=True)[1]
+
+    @cached_property
     def _blocks(self) -> Array:
         """Each score's target, numbered from 0. In a large panel, neighbouring targets count as one."""
         targets, number = np.unique(self.target, return_inverse=True)
@@ -82,16 +92,16 @@ class Trials:
         repeats = np.ones(2)
         correlations = np.ones(2)  # unless the flags vary, which shows it
         for index, side in enumerate((member, ~member)):
-            repeats[index] = _squared_sums(np.ones(side.sum()), self.record[side]) / side.sum()
+            repeats[index] = _squared_sums(np.ones(side.sum()), self._record_number[side]) / side.sum()
             centred = is_flagged[side] - is_flagged[side].mean()
             if centred.any() and repeats[index] > 1:
-                design_effect = _squared_sums(centred, self.record[side]) / (centred @ centred)
+                design_effect = _squared_sums(centred, self._record_number[side]) / (centred @ centred)
                 correlations[index] = (design_effect - 1) / (repeats[index] - 1)
         return repeats, correlations.clip(0, 1)
 
     def _tpr_without_each_block(self, score: Array, member: Array, fpr: float) -> Array:
         distinct, rank = np.unique(-score, return_inverse=True)
-        blocks = self._blocks()
+        blocks = self._blocks
         found = []
         for block in range(blocks.max() + 1):
             sides = [side & (blocks != block) for side in (member, ~member)]
@@ -102,7 +112,7 @@ class Trials:
 
 
 def _squared_sums(values: Array, clusters: Array) -> float:
-    sums = np.bincount(np.unique(clusters, return_inverse=True)[1], values)
+    sums = np.bincount(clusters, values)
     return float(sums @ sums)
 
 

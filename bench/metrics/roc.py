@@ -36,6 +36,11 @@ class Roc:
         return cls(*(np.r_[0, count.cumsum()] for count in counts))
 
     @property
+    def upside_down(self) -> "Roc":
+        """The curve of the same scores if lower means member."""
+        return Roc(*(flagged[-1] - flagged[::-1] for flagged in (self.true_positives, self.false_positives)))
+
+    @property
     def tpr(self) -> Array:
         """The share of the members that each threshold flags."""
         return np.asarray(self.true_positives / self.true_positives[-1])

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from typing import get_args
 
 import numpy as np
@@ -119,7 +120,11 @@ class Split:
         return np.concatenate([part, np.flatnonzero(is_represented & np.isin(self.representative, part))])
 
     def is_member(self, part: Array) -> Array:
-        return np.isin(part, self.train)
+        return np.asarray(self._is_trained_on[part])
+
+    @cached_property
+    def _is_trained_on(self) -> Array:
+        return np.bincount(self.train, minlength=len(self.records)) > 0
 
     def training_positions(self, members: Array) -> Array:
         """Where these members stand in `train`."""

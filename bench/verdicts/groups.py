@@ -39,7 +39,7 @@ def positions_by_group(rows: pd.DataFrame, scored: pd.MultiIndex) -> dict[GroupN
     positions = {}
     for column, kind in _kinds(rows).items():
         for name, lines in _named_lines(rows[column], kind, record):
-            own = np.unique(position[lines])
+            own = np.sort(pd.unique(position[lines]))
             if (own >= 0).any():
                 positions[name] = own[own >= 0]
     return positions
@@ -62,7 +62,7 @@ def _kinds(rows: pd.DataFrame) -> dict[str, str]:
 
 def _named_lines(values: "pd.Series[str]", kind: str, record: Array) -> Iterator[tuple[GroupName, Array]]:
     def is_small(lines: Array) -> bool:
-        return len(np.unique(record[lines])) < FEWEST_RECORDS_NAMED  # a record may be in several seeds
+        return len(pd.unique(record[lines])) < FEWEST_RECORDS_NAMED  # a record may be in several seeds
 
     lines_by_name = {
         f"{kind}={value}": np.asarray(lines)
@@ -135,7 +135,7 @@ class Group:
 
     def _records(self, is_counted: Array) -> int:
         """In a panel, a record has several scores, and is on both sides."""
-        return len(np.unique(self._trials.record[is_counted])) if self._trials else int(is_counted.sum())
+        return self._trials.records_among(is_counted) if self._trials else int(is_counted.sum())
 
     @property
     def has_both_sides(self) -> bool:

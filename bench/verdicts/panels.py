@@ -102,7 +102,7 @@ def _figures(attack: str, group: str, pooled: PooledScores, compared: int = 1) -
 
     reading = read_both_ways(pooled.score, pooled.member, trials=pooled.trials)
     tpr = replace(with_corrected_low_end(reading.tpr), high=with_many_references(reading.tpr_high_either_way))
-    has_few_records = GATE_FPR * len(np.unique(pooled.trials.record[~pooled.member])) < 1
+    has_few_records = GATE_FPR * pooled.trials.records_among(~pooled.member) < 1
     as_read = -pooled.score if reading.inverted else pooled.score
     return PanelFigures(
         attack=attack,

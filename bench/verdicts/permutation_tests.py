@@ -8,16 +8,16 @@ permutation. That allows for ties, unequal sides and attacks that agree.
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+from cachetools import LRUCache
 from scipy import sparse
 from scipy.special import rel_entr
 
 from bench.api import Array
+from bench.cores import map_in_threads
 from bench.metrics.roc import relative_ranks
-from bench.process import side_by_side
 
 FALSE_ALARM_RATES = {"auc": 0.004, "tail": 0.002, "group": 0.002}
 """For each kind of test. The sum stays under 1% by enough for the error of so few permutations."""
@@ -30,7 +30,7 @@ _MOST_PERMUTATIONS = 2000
 _MOST_VALUES_PERMUTED = 40_000_000
 _VALUES_AT_ONCE = 4_000_000
 _Z_SCORES_AT_ONCE = 1_000_000
-_FEWEST_RECORDS_FOR_THREADS = 20_000  # they import scikit-learn, which a small report would wait for
+_LATEST_PERMUTATIONS = LRUCache[object, list[Array]](1)  # a run's defenses share them
 
 
 @dataclass(frozen=True)
@@ -81,18 +81,17 @@ def permutation_tests(
     z_scores = _ZScores(statistics, len(member))
     observed = z_scores.of(member[:, None].astype(np.float32))[:, 0]
     strata = np.zeros_like(member) if strata is None else strata
-    place_among_strata = np.argsort(np.argsort(strata, kind="stable"))
+    place_among_strata = np.argsort(np.argsort(strata, kind="stable"), kind="stable")
 
     def z_scores_of(packed: Array) -> Array:
-        by_stratum = np.unpackbits(packed, axis=1, count=len(member)).T
-        return z_scores.of(np.ascontiguousarray(by_stratum[place_among_strata], dtype=np.float32))
+        by_stratum = np.unpackbits(packed, axis=1, count=len(member))
+        return z_scores.of(by_stratum.take(place_among_strata, axis=1).T.astype(np.float32, order="C"))
 
     # Thousands of classes make more statistics than there are records.
     step = max(1, _Z_SCORES_AT_ONCE // len(statistics))
     blocks = _packed_permutations(_sizes_of(strata, member), batches_of_draws(len(member), rate_fraction))
-    parts = [block[start : start + step] for block in blocks for start in range(0, len(block), step)]
-    by_chance = side_by_side(z_scores_of, parts, in_threads=len(member) >= _FEWEST_RECORDS_FOR_THREADS)
-    return judged_by_chance(statistics, observed, by_chance, rate_fraction)
+    parts = (block[start : start + step] for block in blocks for start in range(0, len(block), step))
+    return judged_by_chance(statistics, observed, map_in_threads(z_scores_of, parts), rate_fraction)
 
 
 def all_statistics(ranks: Mapping[str, Array], groups: Mapping[str, Array]) -> list[Statistic]:
@@ -215,16 +214,23 @@ def _sizes_of(strata: Array, member: Array) -> tuple[_Stratum, ...]:
     return tuple(_Stratum(int(member[each].sum()), int(each.sum())) for each in inside)
 
 
-@lru_cache(maxsize=1)  # a run's defenses share them
-def _packed_permutations(strata: tuple[_Stratum, ...], batches: tuple[int, ...]) -> list[Array]:
+def _packed_permutations(strata: tuple[_Stratum, ...], batches: tuple[int, ...]) -> Iterator[Array]:
     """Blocks of [permutations, records], as bits. They depend on the counts alone, so a verdict repeats.
 
     Other draws, however much quicker, would change the stored verdicts that lie near the edge.
     """
+    if blocks := _LATEST_PERMUTATIONS.get((strata, batches)):
+        yield from blocks
+        return
     rng = np.random.default_rng(0)
-    ordered = [np.arange(stratum.records) >= stratum.records - stratum.members for stratum in strata]
     blocks = []
     for draws in batches:
-        permuted = [rng.permuted(np.tile(each, (draws, 1)), axis=1) for each in ordered]
-        blocks.append(np.packbits(np.hstack(permuted), axis=1))
-    return blocks
+        blocks.append(np.packbits(np.hstack([_permuted(each, draws, rng) for each in strata]), axis=1))
+        yield blocks[-1]
+    _LATEST_PERMUTATIONS[strata, batches] = blocks
+
+
+def _permuted(stratum: _Stratum, draws: int, rng: np.random.Generator) -> Array:
+    """[draws, records]. NumPy shuffles whole numbers quicker than truth values."""
+    non_members = stratum.records - stratum.members
+    return np.array([rng.permutation(stratum.records) >= non_members for _ in range(draws)])

@@ -10,7 +10,7 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.tree import DecisionTreeClassifier
 
 import bench
-from bench import process
+import bench.cores
 from bench.auditing import references
 from bench.auditing.pilots import Lead
 from bench.protocol.attack import Scores
@@ -145,7 +145,7 @@ def test_threads_change_no_score(model, monkeypatch):
     model.fit(*members)
     audits = []
     for cores in (1, 4):
-        for module in (process, references):
+        for module in (bench.cores, references):
             monkeypatch.setattr(module, "core_count", lambda cores=cores: cores)
         audits.append(bench.audit(model, members, others, references=4, progress=False).judged.run)
     assert audits[0].scores.equals(audits[1].scores)

@@ -127,3 +127,13 @@ def test_a_reliably_wrong_attack_is_read_upside_down_at_low_rates():
     assert (right["inverted"], wrong["inverted"]) == (0, 1)
     assert wrong["tpr_at_1pct_fpr"] == right["tpr_at_1pct_fpr"] > 0.5
     assert wrong["auc"] == pytest.approx(1 - right["auc"])
+
+
+def test_a_curve_upside_down_is_that_of_the_negated_scores():
+    rng = np.random.default_rng(0)
+    score = rng.integers(20, size=300).astype(float)
+    member = rng.random(300) < score / 30
+    turned = metrics.Roc.of(score, member).upside_down
+    expected = metrics.Roc.of(-score, member)
+    assert np.array_equal(turned.true_positives, expected.true_positives)
+    assert np.array_equal(turned.false_positives, expected.false_positives)

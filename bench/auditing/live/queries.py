@@ -12,7 +12,7 @@ from cachetools import LRUCache
 from bench.api import Array, NotApplicable, Rows
 from bench.auditing.live.model import LiveModel
 from bench.auditing.references import shareable_cause
-from bench.process import core_count, side_by_side
+from bench.cores import core_count, side_by_side
 from bench.protocol.target import ContractError
 from bench.records import Records, fingerprints_of
 from bench.records.containers import taken
@@ -115,7 +115,7 @@ class QueryClient:
 
     def _of_records(self, positions: Array) -> Array:
         if self._repeats:
-            return np.asarray(self.first_answers[positions])
+            return self.first_answers.take(positions, axis=0)
         with _without_its_message():
             return self._ask(self._model.input_of_records(self._records, positions), positions)
 
