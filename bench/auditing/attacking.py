@@ -106,7 +106,9 @@ class Attacking:
 
     def the_panel(self, panel: Panel, turns: Sequence[Turn]) -> list[Scores | None]:
         """For each turn. None where the attack fails, or does not apply."""
-        attempts = self._on_every_core(lambda turn: self._in_a_panel(panel, turn), turns)
+        # One target of each round goes first, since the others reuse what it learns from the references.
+        in_order = sorted(turns, key=lambda turn: panel.place_in_its_round(turn.target))
+        attempts = self._on_every_core(lambda turn: self._in_a_panel(panel, turn), in_order)
         by_turn = dict(tracked(attempts, "Attacking the panel's models", len(turns), show=self.progress))
         return [by_turn[turn].scores for turn in turns]
 

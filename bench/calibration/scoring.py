@@ -1,14 +1,19 @@
 """From the signals of a target and its references to membership scores."""
 
+import threading
+
 import numpy as np
+from cachetools import LRUCache, cached
 
 from bench.api import Array
 from bench.calibration.features import SignalBank
 from bench.calibration.membership import round_size
-from bench.calibration.stacking import stack_scores
+from bench.calibration.stacking import Stacker
+from bench.seeds import digest
 
 _MOST_MOCK_TARGETS = 8
 _MOST_TRAINING_ROWS = 100_000
+_STACKERS_REMEMBERED = 16
 
 
 def calibrate(signals: Array, members: Array, y: Array, log_probs: Array | None = None) -> Array:
@@ -20,11 +25,20 @@ def calibrate(signals: Array, members: Array, y: Array, log_probs: Array | None 
     target = bank.features_of_target()
     if round_size(members) == len(members):  # no reference can play the target, so none can be learned from
         return np.asarray(target.scores[:, 0])
+    return _stacker_of(bank, target.scores.shape[1]).log_odds(target.all)
 
-    affordable_pairs = max(1, _MOST_TRAINING_ROWS // (2 * len(y)))
-    mock_targets = min(len(members), _MOST_MOCK_TARGETS, 2 * affordable_pairs)
-    reference_features = np.array([bank.features_of_reference(index).all for index in range(mock_targets)])
-    return stack_scores(reference_features, members[:mock_targets], target.all, target.scores.shape[1])
+
+def _all_but_the_target(bank: SignalBank, score_columns: int) -> str:
+    return digest(bank.signals[1:], bank.members, np.asarray(bank.y), bank.log_probs, score_columns)
+
+
+# In a panel, the targets of one round have the same references.
+@cached(LRUCache(_STACKERS_REMEMBERED), key=_all_but_the_target, lock=threading.Lock())
+def _stacker_of(bank: SignalBank, score_columns: int) -> Stacker:
+    affordable_pairs = max(1, _MOST_TRAINING_ROWS // (2 * len(bank.y)))
+    mock_targets = min(len(bank.members), _MOST_MOCK_TARGETS, 2 * affordable_pairs)
+    features = np.array([bank.features_of_reference(index).all for index in range(mock_targets)])
+    return Stacker.fit(features, bank.members[:mock_targets], score_columns)
 
 
 def _check_shapes(signals: Array, members: Array, records: int) -> None:

@@ -57,6 +57,9 @@ class Panel:
         """Its own round would give its members away."""
         return [model for model in self.models if model.round != target.round]
 
+    def place_in_its_round(self, target: TrainedReference) -> int:
+        return [model for model in self.models if model.round == target.round].index(target)
+
     def signals(self, *others: Subject, from_labels: bool = False) -> Array:
         """[others and then models, candidates]. A person's signal is the mean over their rows."""
         subjects = [*others, *(model.model for model in self.models)]

@@ -6,6 +6,7 @@ from sklearn.linear_model import Ridge
 from sklearn.metrics import roc_auc_score
 
 from bench.api import calibrate
+from bench.calibration import scoring
 from bench.calibration.features import SignalBank
 from bench.calibration.shrinkage import predicted_from_others, shrunk
 
@@ -85,3 +86,23 @@ def test_references_that_all_have_the_same_members_are_refused():
         calibrate(signals, members[[1, 1, 1, 1]], y)
     with pytest.raises(ValueError, match="a row for the target"):
         calibrate(signals[1:], members[1:], y)
+
+
+@pytest.mark.parametrize(
+    "changed", ["the target", "a reference", "the members", "the labels", "the probabilities"]
+)
+def test_what_an_earlier_call_learned_changes_no_score(changed):
+    signals, members, y = bank(records=600)
+    log_probs = np.random.default_rng(0).normal(size=(4, 600, 4))
+    calibrate(signals, members[1:], y, log_probs)
+    arrays = {
+        "the target": signals[0],
+        "a reference": signals[4],
+        "the members": members.T,
+        "the labels": y,
+        "the probabilities": log_probs[3],
+    }
+    arrays[changed][:] = arrays[changed][::-1].copy()
+    after_another = calibrate(signals, members[1:], y, log_probs)
+    scoring._stacker_of.cache_clear()
+    assert np.array_equal(after_another, calibrate(signals, members[1:], y, log_probs))
