@@ -9,9 +9,11 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
+from cachetools import cached
 from scipy.special import stdtr, stdtrit
 
 from bench import metrics
@@ -47,12 +49,13 @@ class SeedFigures:
     tpr: BySeed
     tpr_at_the_lowest_rate: BySeed
 
-    @classmethod
-    def of(cls, dataset: DatasetResults, verdict: Verdict) -> "SeedFigures":
+    @staticmethod
+    @cached(WeakKeyDictionary(), key=lambda _, verdict: verdict)  # every form of a table asks again
+    def of(dataset: DatasetResults, verdict: Verdict) -> "SeedFigures":
         cells = dataset.cells(verdict.defense)
         highest = highest_auc(verdict.evidence.values())
         strongest = verdict.strongest
-        return cls(
+        return SeedFigures(
             _by_seed(cells.sort_values("non_members", ascending=False), "test_accuracy"),
             _by_seed(cells, verdict.utility.column),
             mirrored_auc(dataset.cells(verdict.defense, highest.attack if highest else "")),

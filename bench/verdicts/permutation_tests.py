@@ -30,6 +30,7 @@ _MOST_PERMUTATIONS = 2000
 _MOST_VALUES_PERMUTED = 40_000_000
 _VALUES_AT_ONCE = 4_000_000
 _Z_SCORES_AT_ONCE = 1_000_000
+_DRAWS_AT_ONCE = 200
 _LATEST_PERMUTATIONS = LRUCache[object, list[Array]](1)  # a run's defenses share them
 
 
@@ -88,7 +89,7 @@ def permutation_tests(
         return z_scores.of(by_stratum.take(place_among_strata, axis=1).T.astype(np.float32, order="C"))
 
     # Thousands of classes make more statistics than there are records.
-    step = max(1, _Z_SCORES_AT_ONCE // len(statistics))
+    step = min(_DRAWS_AT_ONCE, max(1, _Z_SCORES_AT_ONCE // len(statistics)))
     blocks = _packed_permutations(_sizes_of(strata, member), batches_of_draws(len(member), rate_fraction))
     parts = (block[start : start + step] for block in blocks for start in range(0, len(block), step))
     return judged_by_chance(statistics, observed, map_in_threads(z_scores_of, parts), rate_fraction)

@@ -167,10 +167,12 @@ def _fit_network(design: _Design, x: Array, member: Array, rng: np.random.Genera
         learning_rate_init=_LEARNING_RATE,
         max_iter=_EPOCHS,
         n_iter_no_change=_EPOCHS,
+        shuffle=False,  # in every epoch, it would take a third of the time
         random_state=int(rng.integers(2**31)),
     )
+    order = rng.permutation(len(x))
     with few_iterations_allowed():
-        return network.fit(x.astype(np.float32), member)
+        return network.fit(x[order].astype(np.float32), member[order])
 
 
 def _membership_probs(network: Any, x: Array) -> Array:

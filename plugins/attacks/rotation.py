@@ -2,7 +2,6 @@ from collections.abc import Iterator
 
 import numpy as np
 from pydantic import Field
-from scipy import ndimage
 
 from bench.api import Array
 from bench.plugins._papers import LABEL_ONLY
@@ -27,7 +26,14 @@ class Rotation(LearnedFromLabels):
 
 def rotated(x: Array, degrees: float) -> Array:
     """N×H×W×C images turned anticlockwise about their centres, by bilinear interpolation, as float32."""
-    turned = ndimage.rotate(
-        x, degrees, axes=(1, 2), reshape=False, output=np.float32, order=1, mode="grid-constant"
-    )
-    return np.asarray(turned)
+    from scipy.interpolate import RegularGridInterpolator
+
+    # With the pixels' places first, every image and channel is interpolated at once.
+    padded = np.pad(np.moveaxis(x, 0, 2), [(1, 1), (1, 1), (0, 0), (0, 0)]).astype(np.float32)
+    down, across = (np.arange(size) - (size - 1) / 2 for size in padded.shape[:2])
+    pixel_at = RegularGridInterpolator((down, across), padded, bounds_error=False, fill_value=0)
+    places = np.stack(np.meshgrid(down[1:-1], across[1:-1], indexing="ij"), axis=-1)
+    cosine = np.cos(np.radians(degrees))
+    sine = np.sin(np.radians(degrees))
+    turned = pixel_at(places @ np.array([[cosine, -sine], [sine, cosine]]))
+    return np.ascontiguousarray(np.moveaxis(turned, 2, 0), dtype=np.float32)
