@@ -21,6 +21,7 @@ from sklearn.preprocessing import OneHotEncoder
 
 import bench
 from bench.api import Attack
+from bench.auditing.live import families
 from helpers import plugins_with
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -61,6 +62,25 @@ def test_a_forest_behind_a_function_fails_the_gate_as_it_does_as_an_estimator():
     assert calibrated_auc(with_stand_ins) > calibrated_auc(with_clones) - 0.03
     assert calibrated_auc(with_stand_ins) > with_stand_ins.results.auc[0] + 0.08
     assert with_stand_ins.gate(0.03) == with_clones.gate(0.03) == 3
+
+
+def test_forests_that_were_ranked_by_a_sketch_stand_in_with_all_their_trees(monkeypatch):
+    model = RandomForestClassifier(random_state=0).fit(*SIDES[0])
+    without_sketches = audit(model.predict_proba)
+    monkeypatch.setattr(families, "_MOST_ROWS_WITHOUT_SKETCHES", 0)
+    assert audit(model.predict_proba).judged.run.scores.equals(without_sketches.judged.run.scores)
+
+
+def test_rounding_to_bins_keeps_rare_flags_and_moves_a_measurement_little():
+    rng = np.random.default_rng(0)
+    x = np.column_stack([np.arange(5000) == 7, rng.normal(size=5000)]).astype(np.float32)
+    given = x.copy()
+    rounded = families.rounded_to_bins(x)
+    assert np.array_equal(x, given)
+    assert np.array_equal(rounded[:, 0], x[:, 0])
+    assert len(np.unique(rounded[:, 1])) == 255
+    share_below = np.searchsorted(np.sort(x[:, 1]), [x[:, 1], rounded[:, 1]]) / len(x)
+    assert np.ptp(share_below, axis=0).max() < 1 / 255
 
 
 def test_stand_ins_find_nothing_in_a_model_of_other_rows():

@@ -80,6 +80,21 @@ def test_a_linear_classifier_of_texts(say):
     assert row.verdict == "leaks"
 
 
+@pytest.mark.parametrize("class_weight", [None, "balanced"])
+@pytest.mark.parametrize("rows", [1000, 40_000])
+def test_lightgbm_behind_a_function(rows, class_weight, say):
+    from lightgbm import LGBMClassifier
+
+    rng = np.random.default_rng(2)
+    x = rng.standard_normal((rows, 25))
+    y = (x[:, 0] * x[:, 1] + x[:, 2] + rng.logistic(size=rows) > 2).astype(int)
+    members, others = zip(np.split(x, 2), np.split(y, 2), strict=True)
+    model = LGBMClassifier(class_weight=class_weight, verbose=-1).fit(*members)
+    row, figures = timed_audit(lambda x: model.predict_proba(x), members, others)
+    say(f"Stand-ins on {rows:,} rows, with class_weight={class_weight}: {figures}")
+    assert row.verdict == "leaks"
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads Linux's count of peak memory")
 @pytest.mark.parametrize(
     ("rows", "columns", "classes"),

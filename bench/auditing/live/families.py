@@ -3,8 +3,10 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
+import numpy as np
 from sklearn import ensemble, linear_model, neighbors, neural_network, svm, tree
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor
@@ -13,10 +15,13 @@ from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
-from bench.api import logistic_regression
+from bench.api import Array, logistic_regression
 from bench.records.tables import as_frame
 
 _TREES = 100
+_TREES_OF_A_SKETCH = 20
+_MOST_ROWS_WITHOUT_SKETCHES = 5000
+_BINS_OF_BOOSTED_TREES = 255
 _MOST_ROWS_FOR_KERNELS = 5000
 _MOST_SPLITS_FOR_BOOSTING = 3000  # features times trees in a round
 _MOST_FEATURES_FOR_FULL_FORESTS = 300
@@ -33,20 +38,32 @@ class Family:
     most_capacity: float = 8
     is_the_models_own: bool = False
     """Such a family is always refined, and any other only if its usual capacity is among the closest."""
+    sketch: Callable[[float], Any] | None = None
+    """A cheaper `build` that answers much alike. It serves only to rank the families."""
+    before_weighted_fit: Callable[[Array], Array] = np.asarray
+    """What to do to the features before a fit with sample weights."""
 
 
 def for_a_table(rows: int, features: int, classes: int | None) -> list[Family]:
     """Without `classes`, they are regressors."""
     task = "Classifier" if classes else "Regressor"
 
-    def forest(name: str, **options: Any) -> Any:
-        if features > _MOST_FEATURES_FOR_FULL_FORESTS:  # a regressor's tree tries every feature at each split
-            options["max_features"] = "sqrt"
-        return getattr(ensemble, name + task)(_TREES, **options)
+    def forests(name: str, learner: str, setting: str, value_at: Callable[[float], int]) -> Family:
+        def build(trees: int, capacity: float) -> Any:
+            options: dict[str, Any] = {setting: value_at(capacity)}
+            if features > _MOST_FEATURES_FOR_FULL_FORESTS:  # a regressor's tree tries every feature
+                options["max_features"] = "sqrt"
+            return getattr(ensemble, learner + task)(trees, **options)
 
-    def boosting(rounds: float, **options: Any) -> Any:
-        learner = getattr(ensemble, f"HistGradientBoosting{task}")
-        return learner(max_iter=math.ceil(rounds), early_stopping=False, **options)
+        sketch = partial(build, _TREES_OF_A_SKETCH) if rows > _MOST_ROWS_WITHOUT_SKETCHES else None
+        return Family(name, partial(build, _TREES), sketch=sketch)
+
+    def boosting(name: str, rounds: int, **options: Any) -> Family:
+        def build(capacity: float) -> Any:
+            learner = getattr(ensemble, f"HistGradientBoosting{task}")
+            return learner(max_iter=math.ceil(rounds * capacity), early_stopping=False, **options)
+
+        return Family(name, build, before_weighted_fit=rounded_to_bins)
 
     def scaled(learner: Any) -> Any:
         pipeline = make_pipeline(StandardScaler(), learner)
@@ -61,28 +78,45 @@ def for_a_table(rows: int, features: int, classes: int | None) -> list[Family]:
     def kernel(c: float) -> Any:
         return scaled(CalibratedClassifierCV(svm.SVC(C=c), cv=3, ensemble=False) if classes else svm.SVR(C=c))
 
-    builders: dict[str, Callable[[float], Any]] = {
-        "linear models": lambda capacity: linear(capacity**-2),
-        "random forests": lambda capacity: forest("RandomForest", min_samples_leaf=_leaf(capacity)),
-        "shallow forests": lambda capacity: forest("RandomForest", max_depth=_depth(capacity)),
-        "extra trees": lambda capacity: forest("ExtraTrees", min_samples_leaf=_leaf(capacity)),
-        "single trees": lambda capacity: getattr(tree, f"DecisionTree{task}")(max_depth=_depth(capacity)),
-        "small networks": lambda capacity: network((100,), 50 * capacity),
-        "networks of two layers": lambda capacity: network((64, 64), 25 * capacity),
-    }
+    def single_tree(capacity: float) -> Any:
+        return getattr(tree, f"DecisionTree{task}")(max_depth=_depth(capacity))
+
+    found = [
+        Family("linear models", lambda capacity: linear(capacity**-2)),
+        forests("random forests", "RandomForest", "min_samples_leaf", _leaf),
+        forests("shallow forests", "RandomForest", "max_depth", _depth),
+        forests("extra trees", "ExtraTrees", "min_samples_leaf", _leaf),
+        Family("single trees", single_tree),
+        Family("small networks", lambda capacity: network((100,), 50 * capacity)),
+        Family("networks of two layers", lambda capacity: network((64, 64), 25 * capacity)),
+    ]
     if classes is None or features * (1 if classes == 2 else classes) <= _MOST_SPLITS_FOR_BOOSTING:
-        builders |= {
-            "boosted trees": lambda capacity: boosting(100 * capacity),
-            "boosted shallow trees": lambda capacity: boosting(
-                100 * capacity, max_depth=3, min_samples_leaf=5
-            ),
-            "fast-boosted trees": lambda capacity: boosting(50 * capacity, **_FAST_BOOSTING),
-        }
+        found += [
+            boosting("boosted trees", 100),
+            boosting("boosted shallow trees", 100, max_depth=3, min_samples_leaf=5),
+            boosting("fast-boosted trees", 50, **_FAST_BOOSTING),
+        ]
     if rows <= _MOST_ROWS_FOR_KERNELS:
         nearest = getattr(neighbors, f"KNeighbors{task}")
-        builders["nearest neighbours"] = lambda capacity: scaled(nearest(math.ceil(5 / capacity)))
-        builders["kernel machines"] = lambda capacity: kernel(capacity**2)
-    return [Family(name, build) for name, build in builders.items()]
+        found += [
+            Family("nearest neighbours", lambda capacity: scaled(nearest(math.ceil(5 / capacity)))),
+            Family("kernel machines", lambda capacity: kernel(capacity**2)),
+        ]
+    return found
+
+
+def rounded_to_bins(x: Array) -> Array:
+    """A column with more values than boosted trees have bins is rounded to that many of its quantiles.
+
+    With sample weights, scikit-learn 1.9 takes thirty times as long to find the bins of such a column.
+    """
+    shares = (np.arange(_BINS_OF_BOOSTED_TREES) + 0.5) / _BINS_OF_BOOSTED_TREES
+    rounded = x.copy()
+    for column in rounded.T:
+        if len(np.unique(column)) > _BINS_OF_BOOSTED_TREES:
+            levels = np.quantile(column, shares, method="nearest")
+            column[:] = levels[np.searchsorted(levels[:-1] / 2 + levels[1:] / 2, column)]
+    return rounded
 
 
 def for_texts() -> list[Family]:

@@ -43,7 +43,7 @@ def find_stand_ins(audit: LiveAudit) -> ReferenceTrainer | None:
     if not candidates:
         return None
     search = _Search(audit)
-    starts = sorted((_StandIns(search, family) for family in candidates), key=search.mismatch)
+    starts = [_StandIns(search, family) for family in sorted(candidates, key=search.rough_mismatch)]
     promising = starts[:_FAMILIES_REFINED]
     promising += [each for each in starts[_FAMILIES_REFINED:] if each.family.is_the_models_own]
     best = min(map(search.refined, promising), key=search.mismatch)
@@ -105,7 +105,8 @@ class _StandIns(ReferenceTrainer):
             return audit.as_reference(estimator.predict if is_asked_for_labels else estimator, rows)
         stand_in = _OnFeatures(estimator, "a stand-in", Conventions())
         if isinstance(audit.subject, LiveClassifier):
-            estimator.fit(records.x[rows], records.y[rows], **options)
+            x = self.family.before_weighted_fit(records.x[rows]) if options else records.x[rows]
+            estimator.fit(x, records.y[rows], **options)
             stand_in.output_names = audit.subject.classes.labels_of(estimator.classes_).tolist()
         else:
             estimator.fit(records.x[rows], np.asarray(audit.subject.amounts)[rows].squeeze(), **options)
@@ -157,6 +158,9 @@ class _Search:
             if moved is not best:
                 return moved
         return best
+
+    def rough_mismatch(self, family: Family) -> float:
+        return self.mismatch(_StandIns(self, replace(family, build=family.sketch or family.build)))
 
     def mismatch(self, candidate: _StandIns) -> float:
         """The energy score of two trial references, as a forecast of the model's answers.
