@@ -64,7 +64,15 @@ def test_a_forest_behind_a_function_fails_the_gate_as_it_does_as_an_estimator():
     assert with_stand_ins.gate(0.03) == with_clones.gate(0.03) == 3
 
 
-def test_forests_that_were_ranked_by_a_sketch_stand_in_with_all_their_trees(monkeypatch):
+@pytest.mark.parametrize("leaf", [2, 5, 20])
+def test_stand_ins_find_as_much_as_clones_in_a_forest_with_larger_leaves(leaf):
+    model = RandomForestClassifier(min_samples_leaf=leaf, random_state=0).fit(*SIDES[0])
+    with_stand_ins = audit(model.predict_proba)
+    assert with_stand_ins.cautions == []
+    assert calibrated_auc(with_stand_ins) > calibrated_auc(audit(model)) - 0.005
+
+
+def test_forests_that_were_chosen_by_a_sketch_stand_in_with_all_their_trees(monkeypatch):
     model = RandomForestClassifier(random_state=0).fit(*SIDES[0])
     without_sketches = audit(model.predict_proba)
     monkeypatch.setattr(families, "_MOST_ROWS_WITHOUT_SKETCHES", 0)

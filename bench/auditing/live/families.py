@@ -39,7 +39,7 @@ class Family:
     is_the_models_own: bool = False
     """Such a family is always refined, and any other only if its usual capacity is among the closest."""
     sketch: Callable[[float], Any] | None = None
-    """A cheaper `build` that answers much alike. It serves only to rank the families."""
+    """A cheaper `build` that answers much alike. It serves for the search, and never for references."""
     before_weighted_fit: Callable[[Array], Array] = np.asarray
     """What to do to the features before a fit with sample weights."""
 
@@ -84,6 +84,7 @@ def for_a_table(rows: int, features: int, classes: int | None) -> list[Family]:
     found = [
         Family("linear models", lambda capacity: linear(capacity**-2)),
         forests("random forests", "RandomForest", "min_samples_leaf", _leaf),
+        forests("forests with large leaves", "RandomForest", "min_samples_leaf", _large_leaf),
         forests("shallow forests", "RandomForest", "max_depth", _depth),
         forests("extra trees", "ExtraTrees", "min_samples_leaf", _leaf),
         Family("single trees", single_tree),
@@ -148,6 +149,10 @@ def _as_texts(rows: Any) -> list[str]:
 
 def _leaf(capacity: float) -> int:
     return max(1, round(capacity**-1.6))
+
+
+def _large_leaf(capacity: float) -> int:
+    return math.ceil(5 / capacity)
 
 
 def _depth(capacity: float) -> int:

@@ -43,7 +43,7 @@ def find_stand_ins(audit: LiveAudit) -> ReferenceTrainer | None:
     if not candidates:
         return None
     search = _Search(audit)
-    starts = [_StandIns(search, family) for family in sorted(candidates, key=search.rough_mismatch)]
+    starts = sorted((_StandIns(search, family) for family in candidates), key=search.mismatch)
     promising = starts[:_FAMILIES_REFINED]
     promising += [each for each in starts[_FAMILIES_REFINED:] if each.family.is_the_models_own]
     best = min(map(search.refined, promising), key=search.mismatch)
@@ -159,15 +159,14 @@ class _Search:
                 return moved
         return best
 
-    def rough_mismatch(self, family: Family) -> float:
-        return self.mismatch(_StandIns(self, replace(family, build=family.sketch or family.build)))
-
     def mismatch(self, candidate: _StandIns) -> float:
         """The energy score of two trial references, as a forecast of the model's answers.
 
         Their distance from the model alone would favour learners that are smoother than it, and so blind
         to what it has memorised. Taking off half of their distance from each other removes that bias.
         """
+        if sketch := candidate.family.sketch:
+            candidate = replace(candidate, family=replace(candidate.family, build=sketch))
         try:
             settings = repr(candidate.family.build(candidate.capacity).get_params())
             key = candidate.family.name, settings, candidate.weight_strength
