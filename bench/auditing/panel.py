@@ -120,7 +120,8 @@ class PanelOfAnAudit:
 
     def _attack(self, labels: Iterable[str]) -> None:
         (verdict,) = self.audited.verdicts.values()
-        entries = [self.attacks[label] for label in labels]
+        # An attack may be in doubt in several groups. Run again, its targets would count twice.
+        entries = [self.attacks[label] for label in dict.fromkeys(labels)]
         for label, scores in pooled_scores(self.panel, self.attacking, entries).items():
             own = verdict.evidence[label]
             self._figures[label] = panel_figures(self.audited, label, scores, own) if scores else []

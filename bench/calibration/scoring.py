@@ -13,7 +13,7 @@ from bench.seeds import digest
 
 _MOST_MOCK_TARGETS = 8
 _MOST_TRAINING_ROWS = 100_000
-_STACKERS_REMEMBERED = 16
+_STACKERS_REMEMBERED = 64  # more than a panel has rounds
 
 
 def calibrate(signals: Array, members: Array, y: Array, log_probs: Array | None = None) -> Array:

@@ -121,6 +121,8 @@ def test_the_panel_grows_only_near_the_limit_and_the_gate_says_what_would_settle
     grown = audit(model, train=train, attacks=["rmia"])
     assert grown.panel.models[0] in (20, 40)
     assert f"to {grown.panel.models[0]} models" in str(grown)
+    (verdict,) = grown.judged.datasets[0].verdicts.values()
+    assert max(each.targets for each in verdict.panel.figures) <= grown.panel.models[0]  # none counts twice
     fixed = audit(model, train=train, attacks=["rmia"], references=10)
     assert fixed.panel.models[0] == 10
     assert fixed.panel.tpr_low[0] < 0.05 < fixed.panel.tpr_high[0]

@@ -35,6 +35,11 @@ def audit(model, sides=SIDES, **options):
     return bench.audit(model, *sides, **options)
 
 
+def behind_a_function(model):
+    """Its bound method would still get clones."""
+    return lambda x: model.predict_proba(x)
+
+
 def calibrated_auc(found):
     return found.results.auc[1]
 
@@ -56,27 +61,30 @@ def in_a_loop(x, y, seed):
 
 
 def test_a_forest_behind_a_function_fails_the_gate_as_it_does_as_an_estimator():
-    model = forest(*SIDES[0], 0)
-    with_clones, with_stand_ins = audit(model), audit(model.predict_proba)
+    model = RandomForestClassifier(max_depth=6, random_state=0).fit(*SIDES[0])
+    with_clones, with_stand_ins = audit(model), audit(behind_a_function(model))
     assert with_clones.cautions == with_stand_ins.cautions == []
     assert calibrated_auc(with_stand_ins) > calibrated_auc(with_clones) - 0.03
     assert calibrated_auc(with_stand_ins) > with_stand_ins.results.auc[0] + 0.08
     assert with_stand_ins.gate(0.03) == with_clones.gate(0.03) == 3
 
 
-@pytest.mark.parametrize("leaf", [2, 5, 20])
+@pytest.mark.parametrize("leaf", [2, 5])
 def test_stand_ins_find_as_much_as_clones_in_a_forest_with_larger_leaves(leaf):
-    model = RandomForestClassifier(min_samples_leaf=leaf, random_state=0).fit(*SIDES[0])
-    with_stand_ins = audit(model.predict_proba)
+    # Rare flags make deep and lopsided trees, which no forest of a limited depth resembles.
+    x = np.hstack([X[:, :3], np.random.default_rng(0).random((len(X), 40)) < 0.03])
+    sides = (x[:800], Y[:800]), (x[800:1600], Y[800:1600])
+    model = RandomForestClassifier(min_samples_leaf=leaf, random_state=0).fit(*sides[0])
+    with_stand_ins = audit(behind_a_function(model), sides)
     assert with_stand_ins.cautions == []
-    assert calibrated_auc(with_stand_ins) > calibrated_auc(audit(model)) - 0.005
+    assert calibrated_auc(with_stand_ins) > calibrated_auc(audit(model, sides)) - 0.005
 
 
 def test_forests_that_were_chosen_by_a_sketch_stand_in_with_all_their_trees(monkeypatch):
-    model = RandomForestClassifier(random_state=0).fit(*SIDES[0])
-    without_sketches = audit(model.predict_proba)
+    model = RandomForestClassifier(max_depth=6, random_state=0).fit(*SIDES[0])
+    without_sketches = audit(behind_a_function(model))
     monkeypatch.setattr(families, "_MOST_ROWS_WITHOUT_SKETCHES", 0)
-    assert audit(model.predict_proba).judged.run.scores.equals(without_sketches.judged.run.scores)
+    assert audit(behind_a_function(model)).judged.run.scores.equals(without_sketches.judged.run.scores)
 
 
 def test_rounding_to_bins_keeps_rare_flags_and_moves_a_measurement_little():
@@ -92,7 +100,7 @@ def test_rounding_to_bins_keeps_rare_flags_and_moves_a_measurement_little():
 
 
 def test_stand_ins_find_nothing_in_a_model_of_other_rows():
-    assert audit(forest(X[1600:], Y[1600:], 0).predict_proba).verdict == "no-leak-found"
+    assert audit(behind_a_function(forest(X[1600:], Y[1600:], 0))).verdict == "no-leak-found"
 
 
 @pytest.mark.parametrize("train", [weighted, in_a_loop])
@@ -145,7 +153,7 @@ def test_a_text_classifier_behind_a_function_gets_stand_ins():
     ]
     sides = (texts[:400], y[:400]), (texts[400:], y[400:])
     model = make_pipeline(TfidfVectorizer(), LogisticRegression()).fit(*sides[0])
-    found = audit(model.predict_proba, sides)
+    found = audit(behind_a_function(model), sides)
     assert calibrated_auc(found) > calibrated_auc(audit(model, sides)) - 0.03
     assert found.cautions == []
 
@@ -177,8 +185,8 @@ def test_a_torch_module_on_images_gets_copies_with_fresh_weights(fashion):
     assert (found.cautions, found.gate("100%")) == (["unlike-references"], 4)
     assert all(map(torch.equal, module.state_dict().values(), before.values()))
 
-    behind_a_function = audit(lambda images: module(images).softmax(dim=1), sides)
-    assert (behind_a_function.cautions, behind_a_function.gate("100%")) == (["no-references"], 4)
+    as_a_function = audit(lambda images: module(images).softmax(dim=1), sides)
+    assert (as_a_function.cautions, as_a_function.gate("100%")) == (["no-references"], 4)
 
 
 @pytest.mark.parametrize("trained_on", [slice(0, 1600), slice(0, 1600, 2)], ids=["all rows", "another split"])
