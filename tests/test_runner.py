@@ -44,6 +44,11 @@ def test_the_next_command_replaces_a_setting_that_it_changes(run):
     assert command.endswith("--set 'seeds=[3]' --set 'attacks=[threshold, calibrated]'")
 
 
+def test_the_next_command_keeps_the_cache_that_holds_the_networks(run):
+    finished = run("defenses: [none]\nattacks: [threshold]", "--cache-dir", "kept")
+    assert "--cache-dir kept" in " ".join(finished.stdout.partition("Next:")[2].split())
+
+
 def test_the_advice_keeps_a_users_attack_and_a_waived_caution_is_named(run):
     Path("idea.py").write_text(MARGIN)
     suite = "training: {epochs: 40}\nmodel: mlp\nattacks: [threshold, margin]"

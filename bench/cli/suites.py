@@ -73,7 +73,13 @@ def run(
         seconds = time.perf_counter() - started
         headline = f"Trained {networks}; {seconds:.0f} s. Report: {folder / 'report.html'}"
         flags = _flags(
-            {"--profile": [profile], "--data-dir": [data_dir], "--plugin": plugins, "--set": overrides}
+            {
+                "--profile": [profile],
+                "--data-dir": [data_dir],
+                "--cache-dir": [cache_dir],
+                "--plugin": plugins,
+                "--set": overrides,
+            }
         )
         try:
             status = answer(judged, headline, limit, full, [suite, *flags])
