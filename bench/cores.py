@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any, TypeVar
 
 import threadpoolctl
@@ -45,16 +45,16 @@ def side_by_side(
         return
 
     def on_its_own_core(item: Item) -> Result:
-        with _SHARED_POOLS_AT_ONE_THREAD, on_one_core():
+        with _LIGHTGBM_AT_ONE_THREAD, on_one_core():
             return work(item)
 
     # Their first use loads and lists libraries, which two threads cannot do at once.
-    with on_one_core(), _SHARED_POOLS_AT_ONE_THREAD:
+    with on_one_core(), _pools("blas").limit(limits=1), _LIGHTGBM_AT_ONE_THREAD:
         yield from map_in_threads(on_its_own_core, items)
 
 
-class _SharedPoolsAtOneThread:
-    """Limits the libraries that have one limit for the whole process, for as long as any thread is inside.
+class _LightGbmAtOneThread:
+    """Its limit is one for the whole process, and holds for as long as any thread is inside.
 
     After an error or Ctrl-C, a training may outlive its caller. LightGBM sizes its buffers by the limit, so
     that must not rise until the training ends.
@@ -68,7 +68,7 @@ class _SharedPoolsAtOneThread:
     def __enter__(self) -> None:
         with self._lock:
             if not self._threads_inside:
-                self._limits.enter_context(_shared_pools(len(sys.modules)).limit(limits=1))
+                self._limits.enter_context(_pools(_LightGbmPool.user_api).limit(limits=1))
             self._threads_inside += 1
 
     def __exit__(self, *_: object) -> None:
@@ -98,10 +98,14 @@ class _LightGbmPool(threadpoolctl.LibController):  # type: ignore[misc]
 
 
 threadpoolctl.register(_LightGbmPool)
-_SHARED_POOLS_AT_ONE_THREAD = _SharedPoolsAtOneThread()
+_LIGHTGBM_AT_ONE_THREAD = _LightGbmAtOneThread()
 
 
-@lru_cache(maxsize=1)
-def _shared_pools(modules_imported: int) -> Any:
-    """Listing them is slow, and only an import can bring a new one."""
-    return threadpoolctl.ThreadpoolController().select(user_api=["blas", _LightGbmPool.user_api])
+def _pools(library: str) -> Any:
+    return _all_pools("lightgbm" in sys.modules).select(user_api=library)
+
+
+@cache
+def _all_pools(is_lightgbm_loaded: bool) -> Any:
+    """Listing them is slow, and can hang while another thread loads a library."""
+    return threadpoolctl.ThreadpoolController()

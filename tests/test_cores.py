@@ -11,6 +11,8 @@ from bench import cores
 @pytest.fixture(autouse=True)
 def two_cores(monkeypatch):
     monkeypatch.setattr(cores, "core_count", lambda: 2)
+    with threadpoolctl.threadpool_limits({"blas": 2}):
+        yield
 
 
 def limit_of_lightgbm(_=None):
@@ -47,3 +49,6 @@ def test_the_limit_stays_until_work_that_outlives_an_error_has_ended():
             break
         time.sleep(0.01)
     assert limit_of_lightgbm() == -1
+    assert {
+        pool["num_threads"] for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "blas"
+    } == {2}
