@@ -1,6 +1,7 @@
 """One dataset's part of a run."""
 
 import math
+import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -153,4 +154,6 @@ def mean_of(cells: pd.DataFrame, column: str) -> float:
     """The mean over seeds, or NaN if a seed lacks the figure."""
     if column not in cells or cells.empty:
         return float("nan")
-    return float(cells[column].astype(float).groupby(cells["seed"]).mean().mean(skipna=False))
+    by_seed = [own.dropna().tolist() for _, own in cells[column].astype(float).groupby(cells["seed"])]
+    # This mean is exact. That of pandas differs between its versions, by enough to decide a tie in rounding.
+    return float(statistics.mean(map(statistics.mean, by_seed))) if all(by_seed) else float("nan")
