@@ -10,7 +10,7 @@ import pytest
 import torch
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import make_classification
-from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.ensemble import ExtraTreesClassifier, HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
@@ -69,15 +69,26 @@ def test_a_forest_behind_a_function_fails_the_gate_as_it_does_as_an_estimator():
     assert with_stand_ins.gate(0.03) == with_clones.gate(0.03) == 3
 
 
-@pytest.mark.parametrize("leaf", [2, 5])
-def test_stand_ins_find_as_much_as_clones_in_a_forest_with_larger_leaves(leaf):
+@pytest.mark.parametrize(
+    ("learner", "leaf"), [(RandomForestClassifier, 2), (RandomForestClassifier, 5), (ExtraTreesClassifier, 5)]
+)
+def test_stand_ins_find_as_much_as_clones_in_a_forest_with_larger_leaves(learner, leaf):
     # Rare flags make deep and lopsided trees, which no forest of a limited depth resembles.
     x = np.hstack([X[:, :3], np.random.default_rng(0).random((len(X), 40)) < 0.03])
     sides = (x[:800], Y[:800]), (x[800:1600], Y[800:1600])
-    model = RandomForestClassifier(min_samples_leaf=leaf, random_state=0).fit(*sides[0])
+    model = learner(min_samples_leaf=leaf, random_state=0).fit(*sides[0])
     with_stand_ins = audit(behind_a_function(model), sides)
     assert with_stand_ins.cautions == []
     assert calibrated_auc(with_stand_ins) > calibrated_auc(audit(model, sides)) - 0.005
+
+
+def test_a_briefly_boosted_model_gets_stand_ins_that_pass_the_check():
+    x, y = make_classification(4000, 10, n_informative=6, flip_y=0.15, random_state=0)
+    sides = (x[:2000], y[:2000]), (x[2000:], y[2000:])
+    model = HistGradientBoostingClassifier(max_iter=12).fit(*sides[0])
+    with_stand_ins = audit(behind_a_function(model), sides)
+    assert with_stand_ins.cautions == []
+    assert calibrated_auc(with_stand_ins) > calibrated_auc(audit(model, sides)) - 0.03
 
 
 def test_forests_that_were_chosen_by_a_sketch_stand_in_with_all_their_trees(monkeypatch):

@@ -124,16 +124,10 @@ def test_cross_validation_finds_the_one_design_that_can_learn():
 
 
 def test_an_interrupted_attack_network_gives_no_scores(monkeypatch):
-    class Interrupting(np.random.RandomState):
-        def shuffle(self, rows):
-            raise KeyboardInterrupt
+    def interrupt(*_):
+        raise KeyboardInterrupt
 
-    real_fit = MLPClassifier.fit
-
-    def fit_until_the_first_epoch(network, x, y):
-        return real_fit(network.set_params(random_state=Interrupting()), x, y)
-
-    monkeypatch.setattr(MLPClassifier, "fit", fit_until_the_first_epoch)
+    monkeypatch.setattr(MLPClassifier, "_backprop", interrupt)
     rng = np.random.default_rng(0)
     x = rng.normal(size=(30, 4))
     with pytest.raises(KeyboardInterrupt):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -38,6 +38,8 @@ class Family:
     most_capacity: float = 8
     is_the_models_own: bool = False
     """Such a family is always refined, and any other only if its usual capacity is among the closest."""
+    is_a_variant: bool = False
+    """Such a family answers much like another, so it takes no place among the closest from a third."""
     sketch: Callable[[float], Any] | None = None
     """A cheaper `build` that answers much alike. It serves for the search, and never for references."""
     before_weighted_fit: Callable[[Array], Array] = np.asarray
@@ -58,7 +60,7 @@ def for_a_table(rows: int, features: int, classes: int | None) -> list[Family]:
         sketch = partial(build, _TREES_OF_A_SKETCH) if rows > _MOST_ROWS_WITHOUT_SKETCHES else None
         return Family(name, partial(build, _TREES), sketch=sketch)
 
-    def boosting(name: str, rounds: int, **options: Any) -> Family:
+    def boosting(name: str, rounds: float, **options: Any) -> Family:
         def build(capacity: float) -> Any:
             learner = getattr(ensemble, f"HistGradientBoosting{task}")
             return learner(max_iter=math.ceil(rounds * capacity), early_stopping=False, **options)
@@ -84,12 +86,16 @@ def for_a_table(rows: int, features: int, classes: int | None) -> list[Family]:
     found = [
         Family("linear models", lambda capacity: linear(capacity**-2)),
         forests("random forests", "RandomForest", "min_samples_leaf", _leaf),
-        forests("forests with large leaves", "RandomForest", "min_samples_leaf", _large_leaf),
         forests("shallow forests", "RandomForest", "max_depth", _depth),
         forests("extra trees", "ExtraTrees", "min_samples_leaf", _leaf),
         Family("single trees", single_tree),
         Family("small networks", lambda capacity: network((100,), 50 * capacity)),
         Family("networks of two layers", lambda capacity: network((64, 64), 25 * capacity)),
+    ]
+    # Ranked at its usual capacity alone, a model's own family is passed over if the model was held back.
+    variants = [
+        forests("forests with large leaves", "RandomForest", "min_samples_leaf", _large_leaf),
+        forests("extra trees with large leaves", "ExtraTrees", "min_samples_leaf", _large_leaf),
     ]
     if classes is None or features * (1 if classes == 2 else classes) <= _MOST_SPLITS_FOR_BOOSTING:
         found += [
@@ -97,13 +103,14 @@ def for_a_table(rows: int, features: int, classes: int | None) -> list[Family]:
             boosting("boosted shallow trees", 100, max_depth=3, min_samples_leaf=5),
             boosting("fast-boosted trees", 50, **_FAST_BOOSTING),
         ]
+        variants += [boosting("boosted trees", 25), boosting("fast-boosted trees", 12.5, **_FAST_BOOSTING)]
     if rows <= _MOST_ROWS_FOR_KERNELS:
         nearest = getattr(neighbors, f"KNeighbors{task}")
         found += [
             Family("nearest neighbours", lambda capacity: scaled(nearest(math.ceil(5 / capacity)))),
             Family("kernel machines", lambda capacity: kernel(capacity**2)),
         ]
-    return found
+    return [*found, *(replace(family, is_a_variant=True) for family in variants)]
 
 
 def rounded_to_bins(x: Array) -> Array:

@@ -4,7 +4,7 @@ The search never looks at who is a member, so an attack with stand-ins stays at 
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -44,12 +44,18 @@ def find_stand_ins(audit: LiveAudit) -> ReferenceTrainer | None:
         return None
     search = _Search(audit)
     starts = sorted((_StandIns(search, family) for family in candidates), key=search.mismatch)
-    promising = starts[:_FAMILIES_REFINED]
-    promising += [each for each in starts[_FAMILIES_REFINED:] if each.family.is_the_models_own]
-    best = min(map(search.refined, promising), key=search.mismatch)
+    best = min(map(search.refined, _promising(starts)), key=search.mismatch)
     if math.isinf(search.mismatch(best)):
         raise NotApplicable(f"no kind of learner could be fitted; {search.failures[0]}")
     return best
+
+
+def _promising(closest_first: Iterable["_StandIns"]) -> Iterator["_StandIns"]:
+    places_taken = 0
+    for start in closest_first:
+        if places_taken < _FAMILIES_REFINED or start.family.is_the_models_own:
+            yield start
+        places_taken += not start.family.is_a_variant
 
 
 def _families(audit: LiveAudit) -> list[Family]:
