@@ -1,6 +1,7 @@
 """The order in which workers get their jobs, on a simulated clock."""
 
 import heapq
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -55,3 +56,11 @@ def test_fits_start_first_and_an_attack_waits_for_its_own(seed):
     log = simulate(jobs, 2, np.random.default_rng(seed).exponential(size=len(jobs)))
     for job in jobs[len(FITS) :]:
         assert log[job][1] >= max(log[job.fit][2], *(log[fit][1] for fit in FITS))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_attacks_with_references_meet_a_defense_on_one_worker_until_the_very_end(seed):
+    jobs = [replace(job, references=(FITS[0],)) for job in attack_jobs("ab")] + attack_jobs("c")
+    log = simulate(jobs, 2, np.random.default_rng(seed).exponential(size=len(jobs)))
+    workers = [{log[job][0] for job in jobs if job.references and job.fit is fit} for fit in FITS]
+    assert sum(len(own) > 1 for own in workers) <= 1
