@@ -2,6 +2,7 @@
 
 import logging
 import platform
+import threading
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -9,6 +10,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 import pandas as pd
+from cachetools import LRUCache, cached
 
 from bench import __version__, metrics
 from bench.api import Plugin
@@ -20,8 +22,10 @@ from bench.records import Names
 from bench.registry import Registry, kind_of, with_inner
 from bench.results.manifest import DataDescription, JobLog, Manifest, PluginOrigin, SuiteDescription
 from bench.results.run import Run, as_results, named_rows, no_risks, no_rows, no_scores
+from bench.seeds import digest
 from bench.store.identity import library_version
 
+_CELLS_REMEMBERED = 10_000
 _LIBRARIES_OF_THE_HOST = ("numpy", "pandas", "scikit-learn", "scipy")
 
 
@@ -144,15 +148,19 @@ def _results(measurements: Measurements) -> pd.DataFrame:
             row["queries"] = cell.scores.queries
             if cell.scores.notes:
                 row["attack_notes"] = "; ".join(dict.fromkeys(cell.scores.notes))
-            row |= metrics.figures(
-                cell.scores.score,
-                cell.scores.member,
-                attacks=attacks[cell.dataset],
-                delta=cell.columns.get("delta", 0),
-                trials=cell.scores.trials,
-            )
+            row |= _figures(cell.scores, attacks[cell.dataset], cell.columns.get("delta", 0))
         rows.append(row)
     return as_results(rows)
+
+
+def _all_that_figures_read(scores: Scores, attacks: int, delta: float) -> str:
+    return digest(scores.score, scores.member, scores.record, scores.target, attacks, float(delta))
+
+
+# A run is assembled again after each confirmation, which leaves most cells as they were.
+@cached(LRUCache(_CELLS_REMEMBERED), key=_all_that_figures_read, lock=threading.Lock())
+def _figures(scores: Scores, attacks: int, delta: float) -> Mapping[str, float]:
+    return metrics.figures(scores.score, scores.member, attacks=attacks, delta=delta, trials=scores.trials)
 
 
 def _scores(cells: Iterable[MeasuredCell]) -> pd.DataFrame:

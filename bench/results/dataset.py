@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 
 from bench.results.manifest import AttackEntry, DataDescription, DefenseEntry, ExperimentEntry
@@ -154,6 +155,8 @@ def mean_of(cells: pd.DataFrame, column: str) -> float:
     """The mean over seeds, or NaN if a seed lacks the figure."""
     if column not in cells or cells.empty:
         return float("nan")
-    by_seed = [own.dropna().tolist() for _, own in cells[column].astype(float).groupby(cells["seed"])]
+    values = cells[column].to_numpy(float, na_value=np.nan)
+    seeds = cells["seed"].to_numpy()
+    by_seed = [values[(seeds == seed) & ~np.isnan(values)].tolist() for seed in np.unique(seeds)]
     # This mean is exact. That of pandas differs between its versions, by enough to decide a tie in rounding.
     return float(statistics.mean(map(statistics.mean, by_seed))) if all(by_seed) else float("nan")
