@@ -14,7 +14,7 @@ from bench.checks.splits import SplitChecks
 from bench.metrics.roc import relative_ranks
 from bench.results.run import no_scores
 from bench.verdicts import JudgedRun, frames
-from bench.verdicts.permutation_tests import permutation_tests
+from bench.verdicts.permutation_tests import _packed_permutations, _Stratum, permutation_tests
 from bench.verdicts.ranking import TradeOff, pareto_front
 from helpers import made_up_run, verdict_of
 
@@ -165,3 +165,16 @@ def test_the_front_keeps_ties_and_drops_what_is_beaten():
         "best": TradeOff(0.8, 0.9),
     }
     assert pareto_front(points) == ["safe", "twin", "best"]
+
+
+def test_the_permutations_are_those_that_stored_verdicts_were_judged_with():
+    strata = (_Stratum(30, 50), _Stratum(1, 1), _Stratum(2, 21))
+    rng = np.random.default_rng(0)
+    ordered = [np.arange(each.records) >= each.records - each.members for each in strata]
+    expected = [
+        np.hstack([rng.permuted(np.tile(each, (draws, 1)), axis=1) for each in ordered]) for draws in (7, 3)
+    ]
+    next(_packed_permutations(strata, (7, 3)))  # an interrupted call must leave nothing behind
+    for _ in ("drawn", "remembered"):
+        found = np.unpackbits(np.vstack(list(_packed_permutations(strata, (7, 3)))), axis=1)
+        assert np.array_equal(found, np.vstack(expected))
