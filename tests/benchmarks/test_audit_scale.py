@@ -8,10 +8,11 @@ import time
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
-from test_audit_references import adult_sides, forest, network, xgboost
+from test_audit_references import adult_sides, convolutional, forest, network, xgboost
 
 import bench
 from bench.plugins.datasets.public_tables import Adult, Banking77
@@ -129,6 +130,13 @@ def test_pilots_with_stand_ins(train, say):
     members, others = adult_sides(1, 2000)
     model = train(*members, 0)
     beside_the_full_audit(train.__name__, lambda x: model.predict_proba(x), members, others, say)
+
+
+def test_pilots_on_a_module(fashion, say):
+    x = torch.tensor(fashion.x[:3000]).permute(0, 3, 1, 2) / 255
+    y = torch.tensor(fashion.y[:3000]).long()
+    members, others = (x[:1500], y[:1500]), (x[1500:], y[1500:])
+    beside_the_full_audit("convolutional", convolutional(*members, 0), members, others, say)
 
 
 @pytest.mark.parametrize("defense", ["memguard", "hamp", "miashield"])
