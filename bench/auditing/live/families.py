@@ -49,23 +49,8 @@ class Family:
 def for_a_table(rows: int, features: int, classes: int | None) -> list[Family]:
     """Without `classes`, they are regressors."""
     task = "Classifier" if classes else "Regressor"
-
-    def forests(name: str, learner: str, setting: str, value_at: Callable[[float], int]) -> Family:
-        def build(trees: int, capacity: float) -> Any:
-            options: dict[str, Any] = {setting: value_at(capacity)}
-            if features > _MOST_FEATURES_FOR_FULL_FORESTS:  # a regressor's tree tries every feature
-                options["max_features"] = "sqrt"
-            return getattr(ensemble, learner + task)(trees, **options)
-
-        sketch = partial(build, _TREES_OF_A_SKETCH) if rows > _MOST_ROWS_WITHOUT_SKETCHES else None
-        return Family(name, partial(build, _TREES), sketch=sketch)
-
-    def boosting(name: str, rounds: float, **options: Any) -> Family:
-        def build(capacity: float) -> Any:
-            learner = getattr(ensemble, f"HistGradientBoosting{task}")
-            return learner(max_iter=math.ceil(rounds * capacity), early_stopping=False, **options)
-
-        return Family(name, build, before_weighted_fit=rounded_to_bins)
+    forests = partial(_forests, task, rows, features)
+    boosting = partial(_boosting, task)
 
     def scaled(learner: Any) -> Any:
         pipeline = make_pipeline(StandardScaler(), learner)
@@ -111,6 +96,37 @@ def for_a_table(rows: int, features: int, classes: int | None) -> list[Family]:
             Family("kernel machines", lambda capacity: kernel(capacity**2)),
         ]
     return [*found, *(replace(family, is_a_variant=True) for family in variants)]
+
+
+def _forests(
+    task: str,
+    rows: int,
+    features: int,
+    name: str,
+    learner: str,
+    setting: str,
+    value_at: Callable[[float], int],
+) -> Family:
+    """`value_at` gives the learner's `setting` from a capacity."""
+
+    def build(trees: int, capacity: float) -> Any:
+        options: dict[str, Any] = {setting: value_at(capacity)}
+        if features > _MOST_FEATURES_FOR_FULL_FORESTS:  # a regressor's tree tries every feature
+            options["max_features"] = "sqrt"
+        return getattr(ensemble, learner + task)(trees, **options)
+
+    sketch = partial(build, _TREES_OF_A_SKETCH) if rows > _MOST_ROWS_WITHOUT_SKETCHES else None
+    return Family(name, partial(build, _TREES), sketch=sketch)
+
+
+def _boosting(task: str, name: str, rounds: float, **options: Any) -> Family:
+    """`rounds` are those at the usual capacity."""
+
+    def build(capacity: float) -> Any:
+        learner = getattr(ensemble, f"HistGradientBoosting{task}")
+        return learner(max_iter=math.ceil(rounds * capacity), early_stopping=False, **options)
+
+    return Family(name, build, before_weighted_fit=rounded_to_bins)
 
 
 def rounded_to_bins(x: Array) -> Array:
