@@ -35,5 +35,8 @@ def rotated(x: Array, degrees: float) -> Array:
     places = np.stack(np.meshgrid(down[1:-1], across[1:-1], indexing="ij"), axis=-1)
     cosine = np.cos(np.radians(degrees))
     sine = np.sin(np.radians(degrees))
-    turned = pixel_at(places @ np.array([[cosine, -sine], [sine, cosine]]))
-    return np.ascontiguousarray(np.moveaxis(turned, 2, 0), dtype=np.float32)
+    turned = np.empty(x.shape, dtype=np.float32)
+    # One row of pixels at a time, since the interpolation holds several copies in float64.
+    for row, sources in enumerate(places @ np.array([[cosine, -sine], [sine, cosine]])):
+        turned[:, row] = np.moveaxis(pixel_at(sources), 1, 0)
+    return turned
